@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchmarks.fixtures import URLS_PER_HOST, Web
 from benchmarks.meter import Cost, measured
-from sparkcrawl import schema
+from sparkcrawl import schema, sqltext
 from sparkcrawl.crawl.context import Context
 from sparkcrawl.crawl.fetch import close_fetch
 from sparkcrawl.crawl.ledger import pages_held
@@ -51,5 +51,5 @@ def _outlinks(web: Web) -> str:
         target = f"concat('http://', {host}, {path})"
         return f"struct({target}, {host}, 'bench.invalid', 'page {number}', NULL, NULL)"
 
-    links = (f"CAST({link(n)} AS {schema.sql_type(schema.OUTLINK)})" for n in range(LINKS_PER_PAGE))
-    return f"array({', '.join(links)})"
+    kind = sqltext.sql_type(schema.OUTLINK)
+    return f"array({', '.join(f'CAST({link(n)} AS {kind})' for n in range(LINKS_PER_PAGE))})"

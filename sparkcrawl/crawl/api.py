@@ -238,13 +238,14 @@ class Crawl:
         self, key: str, duration: Span | None = None, *, until: Time | None = None
     ) -> Summary:
         """Stops requests to a key, by default until `unblock`, from a fetch's next slice on."""
-        context, mode = self._context, self.config.partition.mode
-        now = context.clock.now()
-        return blocks.block(context.log, key, mode, now, context.run_id, duration, until)
+        return self._operator().block(key, duration, until)
 
     def unblock(self, key: str) -> Summary:
+        return self._operator().unblock(key)
+
+    def _operator(self) -> blocks.Operator:
         context, mode = self._context, self.config.partition.mode
-        return blocks.unblock(context.log, key, mode, context.clock.now(), context.run_id)
+        return blocks.Operator(context.log, mode, context.clock.now(), context.run_id)
 
     def load_hosts(self, file: str | Path, column: str | None = None) -> Summary:
         """Adds a file's columns to `hostdb`, where rules can use them."""

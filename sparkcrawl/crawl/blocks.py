@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Final
 
@@ -15,7 +15,7 @@ from sparkcrawl.crawl.history import already_done
 from sparkcrawl.errors import InputError
 from sparkcrawl.store.log import CommitLog
 from sparkcrawl.store.small import write_small
-from sparkcrawl.store.state import DATA_FOLDER, Block, State
+from sparkcrawl.store.state import DATA_FOLDER, Block, Part, State
 from sparkcrawl.store.vacuum import UNCLAIMED
 from sparkcrawl.web.urls.domains import domain_of, is_address
 from sparkcrawl.web.urls.normalize import clean_host
@@ -24,22 +24,53 @@ from sparkcrawl.web.urls.normalize import clean_host
 UNTIL_LIFTED: Final = datetime(2200, 1, 1, tzinfo=UTC)
 
 
-def block(
-    log: CommitLog,
-    name: str,
-    mode: str,
-    now: datetime,
-    run_id: str | None,
-    duration: Span | None,
-    until: Time | None,
-) -> Summary:
-    command = f"block:{duration}:{until}"
-    return _commit(log, command, name, mode, _end(now, duration, until), now, run_id)
+@dataclass(frozen=True)
+class Operator:
+    log: CommitLog
+    mode: str
+    now: datetime
+    run_id: str | None
 
+    def block(self, name: str, duration: Span | None, until: Time | None) -> Summary:
+        return self._commit(f"block:{duration}:{until}", name, _end(self.now, duration, until))
 
-def unblock(log: CommitLog, name: str, mode: str, now: datetime, run_id: str | None) -> Summary:
-    """Lifts the key's blocks: the operator's, and the site's own."""
-    return _commit(log, "unblock", name, mode, None, now, run_id)
+    def unblock(self, name: str) -> Summary:
+        """Lifts the key's blocks: the operator's, and the site's own."""
+        return self._commit("unblock", name, None)
+
+    def _commit(self, command: str, name: str, until: datetime | None) -> Summary:
+        current, host = self.log.read(), clean_host(name)
+        if host is None:
+            raise InputError(f"{name!r} is not a host, a domain or an address")
+        key, mode = _key_of(host, self.mode)
+        signature, end = f"{command}:{key}", until.timestamp() if until else None
+        if signature in current.run(self.run_id).finished:
+            return already_done(self.log, self.run_id, signature)
+        signal = self._write_signal(key, mode, until)
+        summary = {"key": key, "mode": mode, "blocked_until": end and iso(end)}
+
+        def change(state: State) -> State:
+            if end is None:  # it may have been blocked under another mode, and so as a host
+                orders = dict.fromkeys((key, host), Block(mode, lifted=state.version + 1))
+            else:
+                orders = {key: replace(state.blocks.get(key, Block(mode)), mode=mode, until=end)}
+            state = state.with_table("hostinfo", parts=(*state.table("hostinfo").parts, signal))
+            return replace(
+                state.with_run(self.run_id, finished=(signature,)),
+                blocks={**state.blocks, **orders},
+                action="unblock" if end is None else "block",
+                summary=summary,
+                run_id=self.run_id,
+            )
+
+        self.log.append(change)
+        return summary
+
+    def _write_signal(self, key: str, mode: str, until: datetime | None) -> Part:
+        row = {"key": key, "mode": mode, "signal": "manual", "at": self.now, "blocked_until": until}
+        rows = pa.Table.from_pylist([row], schema.HOSTINFO)
+        folder = f"{DATA_FOLDER}/hostinfo/{UNCLAIMED}-{int(time.time())}-{uuid.uuid4().hex[:12]}"
+        return write_small(self.log.files, self.log.root, folder, rows)
 
 
 def _end(now: datetime, duration: Span | None, until: Time | None) -> datetime:
@@ -51,44 +82,6 @@ def _end(now: datetime, duration: Span | None, until: Time | None) -> datetime:
     if end <= now:
         raise InputError(f"--until {until} is in the past")
     return end
-
-
-def _commit(
-    log: CommitLog,
-    command: str,
-    name: str,
-    mode: str,
-    until: datetime | None,
-    now: datetime,
-    run_id: str | None,
-) -> Summary:
-    current, host = log.read(), clean_host(name)
-    if host is None:
-        raise InputError(f"{name!r} is not a host, a domain or an address")
-    key, mode = _key_of(host, mode)
-    signature = f"{command}:{key}"
-    if signature in current.run(run_id).finished:
-        return already_done(log, run_id, signature)
-    signal = {"key": key, "mode": mode, "signal": "manual", "at": now, "blocked_until": until}
-    folder = f"{DATA_FOLDER}/hostinfo/{UNCLAIMED}-{int(time.time())}-{uuid.uuid4().hex[:12]}"
-    part = write_small(log.files, log.root, folder, pa.Table.from_pylist([signal], schema.HOSTINFO))
-    summary = {"key": key, "mode": mode, "blocked_until": until and iso(until.timestamp())}
-
-    def change(state: State) -> State:
-        if until is None:
-            order = Block(mode, lifted=state.version + 1)
-        else:
-            order = replace(state.blocks.get(key, Block(mode)), mode=mode, until=until.timestamp())
-        state = state.with_table("hostinfo", parts=(*state.table("hostinfo").parts, part))
-        action = "unblock" if until is None else "block"
-        blocks = {**state.blocks, key: order}
-        if until is None:  # it may have been blocked under another mode
-            blocks[host] = order
-        state = state.with_run(run_id, finished=(signature,))
-        return replace(state, blocks=blocks, action=action, summary=summary, run_id=run_id)
-
-    log.append(change)
-    return summary
 
 
 def _key_of(host: str, mode: str) -> tuple[str, str]:

@@ -122,7 +122,9 @@ def _why_absent(
 def _pointing_to(links: DataFrame, fetches: DataFrame, url: str) -> Pointers:
     linking = links.where(F.col("target") == url).select("source", "rejected")
     redirecting = fetches.where(F.col("location") == url).select("url", "location_rejected")
-    return dict(map(tuple, linking.union(redirecting).distinct().orderBy("source").take(_SHOWN)))
+    # Those that were let through come first, so that a few of them can speak for all.
+    found = linking.union(redirecting).distinct().orderBy(F.col("rejected").isNotNull(), "source")
+    return dict(map(tuple, found.take(_SHOWN)))
 
 
 def _keeper(context: Context, state: State, record: dict[str, Any] | None) -> str | None:

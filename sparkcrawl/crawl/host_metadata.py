@@ -5,7 +5,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkcrawl import schema
+from sparkcrawl import schema, sqltext
 from sparkcrawl.bridges.files.hosts import read_host_metadata
 from sparkcrawl.crawl import Summary
 from sparkcrawl.crawl.context import Context
@@ -21,7 +21,7 @@ def load_host_metadata(context: Context, path: str, column: str | None) -> Summa
     """Each column of the file becomes a column of `hostdb`. Other hosts and columns stay."""
     with context.open_input(path, "host metadata") as file:
         table = read_host_metadata(file, path, column)
-    kinds = {each.name: schema.sql_type(each.type) for each in table.schema if each.name != "host"}
+    kinds = {each.name: sqltext.sql_type(each.type) for each in table.schema if each.name != "host"}
     if taken := [name for name in kinds if name in HOST_COLUMNS]:
         raise InputError(f"{path}: hostdb has its own column {taken[0]}; give yours another name")
     hosts = table["host"].to_pylist()

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl import schema
+from sparkcrawl import schema, sqltext
 from sparkcrawl.bridges.files.seeds import clean_seeds, seeds_from_batch, url_column
 from sparkcrawl.crawl import Summary
 from sparkcrawl.crawl.context import Context
@@ -19,6 +19,7 @@ from sparkcrawl.crawl.recording import record
 from sparkcrawl.crawl.seed_files import SHOWN_REJECTIONS, STAGED, Intake, stage_seeds
 from sparkcrawl.errors import InputError
 from sparkcrawl.stages import seeds as stage
+from sparkcrawl.stages.sql import first_of_each
 from sparkcrawl.store.draft import Draft
 from sparkcrawl.store.session import adopt
 
@@ -48,7 +49,7 @@ def inject_frame(
         return (clean_seeds(seeds_from_batch(batch, column), policy) for batch in batches)
 
     with context.caching() as keep:
-        rows = adopt(context.spark, seeds).mapInArrow(clean, schema.ddl(schema.SEEDS))
+        rows = adopt(context.spark, seeds).mapInArrow(clean, sqltext.ddl(schema.SEEDS))
         rows = keep(rows.withColumn("position", F.monotonically_increasing_id()))
         accepted = rows.where("rejected IS NULL").select(*STAGED.names)
         intake = _intake_of(rows)
@@ -79,7 +80,8 @@ def _inject(
             is_first = not draft.state.table("metrics").parts
             buckets = draft.reserve("crawldb", expected)
             draft.size_tasks(expected)
-            distinct = stage.first_of_each(seeds(draft).repartition(buckets, "host"))
+            placed = seeds(draft).repartition(buckets, "host")
+            distinct = first_of_each(placed, "host, url", "position")
             schedule = context.config.schedule
             changes = stage.inject(draft.read("crawldb"), distinct, known, schedule, now)
             moved = apply_changes(draft, changes, now, rows=intake.accepted, for_index=False)

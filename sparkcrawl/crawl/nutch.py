@@ -9,7 +9,7 @@ from typing import Final
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
-from sparkcrawl import schema
+from sparkcrawl import schema, sqltext
 from sparkcrawl.bridges.nutch.reading import Database, open_crawldb, open_hostdb
 from sparkcrawl.bridges.nutch.writing import crawldb_chunks, hostdb_chunks
 from sparkcrawl.crawl import Summary
@@ -19,7 +19,7 @@ from sparkcrawl.crawl.ledger import amend_hosts, apply_changes
 from sparkcrawl.errors import InputError
 from sparkcrawl.stages.changes import HAS_CONTENT, replacing
 from sparkcrawl.stages.hostdb import with_host_row
-from sparkcrawl.stages.sql import URL_KEY, assign, hashed, one_of
+from sparkcrawl.stages.sql import URL_KEY, assign, first_of_each, hashed, one_of
 from sparkcrawl.store.blobs import write_blobs
 from sparkcrawl.store.draft import Draft
 from sparkcrawl.store.filesystem import locate, open_filesystem
@@ -56,9 +56,10 @@ def _import(context: Context, urls: Database, hosts: Database | None) -> Summary
         buckets = draft.reserve("crawldb", expected)
         draft.size_tasks(expected)
         signed = urls.rows.where(f"signature IS NOT NULL AND {one_of('status', HAS_CONTENT)}")
-        records = _one_of_each(urls.rows.repartition(buckets, "host"), "host, url", "next_fetch")
+        placed = urls.rows.repartition(buckets, "host")
+        records = first_of_each(placed, "host, url", "next_fetch DESC")  # a MapFile may repeat keys
         records = assign(records, hops="0", sitemap="false")
-        records = records.selectExpr(*schema.casts(schema.CRAWLDB, records.columns))
+        records = records.selectExpr(*sqltext.casts(schema.CRAWLDB, records.columns))
         moved = apply_changes(
             draft,
             replacing(draft.read("crawldb"), records),
@@ -85,7 +86,7 @@ def _import(context: Context, urls: Database, hosts: Database | None) -> Summary
 
 def _import_hosts(draft: Draft, hosts: Database) -> None:
     draft.reserve("hostdb", max(draft.state.total("hosts"), hosts.records))
-    given = _one_of_each(hosts.rows, "host", "size(metadata)")
+    given = first_of_each(hosts.rows, "host", "size(metadata) DESC")  # two spellings, one host
     theirs = {name: f"their_{name}" for name in given.columns if name not in ("host", "domain")}
     rows = with_host_row(given.withColumnsRenamed(theirs), draft.read("hostdb"))
     values = theirs | {
@@ -94,12 +95,6 @@ def _import_hosts(draft: Draft, hosts: Database) -> None:
         "in_scope": "NOT removed",
     }
     amend_hosts(draft, assign(rows, **values).drop(*theirs.values()))
-
-
-def _one_of_each(rows: DataFrame, key: str, greatest: str) -> DataFrame:
-    """A MapFile may repeat a key, and two spellings may name one host."""
-    place = f"row_number() OVER (PARTITION BY {key} ORDER BY {greatest} DESC)"
-    return assign(rows, place=place).where("place = 1").drop("place")
 
 
 def export_databases(context: Context, folder: str | Path) -> Summary:
@@ -134,7 +129,8 @@ def _write_databases(context: Context, state: State, folder: str) -> None:
 def _with_locations(context: Context, state: State) -> DataFrame:
     """CrawlDb, with the target of each URL's latest redirect."""
     redirects = context.reader.table(state, "fetches").where("location IS NOT NULL")
-    latest = _one_of_each(redirects.select(*URL_KEY, "location", "segment"), "host, url", "segment")
+    located = redirects.select(*URL_KEY, "location", "segment")
+    latest = first_of_each(located, "host, url", "segment DESC")
     return context.reader.table(state, "crawldb").join(hashed(latest), URL_KEY, how="left")
 
 

@@ -62,13 +62,10 @@ def _generate(rounds: Rounds) -> Iterator[Metric]:
 
 
 def _work(rounds: Rounds) -> Iterator[Metric]:
-    def sums(stage: str, *names: str) -> Values:
-        return {name: rounds.total(stage, name) for name in names}
-
     fetches = _all(schema.OUTCOMES, rounds.totals("fetch", "outcome"))
     reasons = _bounded(rounds.totals("fetch", "reason"))
     parses = rounds.totals("parse", "outcome")
-    documents = sums("index", "indexed", "deleted", "rejected")
+    documents = {name: rounds.total("index", name) for name in ("indexed", "deleted", "rejected")}
     yield _counter("fetches", "URLs that fetch dealt with.", outcome=fetches)
     yield _counter("fetch_reasons", "Why URLs gave no page.", reason=reasons)
     yield _counter("fetched_bytes", "Size of the responses.", rounds.total("fetch", "bytes"))

@@ -4,7 +4,7 @@ from typing import Final
 
 from pyspark.sql import DataFrame
 
-from sparkcrawl import schema
+from sparkcrawl import schema, sqltext
 from sparkcrawl.stages.sql import URL_KEY, assign, hashed, one_of
 
 LIVE: Final = ("fetched", "not_modified")
@@ -29,7 +29,7 @@ def with_current(incoming: DataFrame, crawldb: DataFrame) -> DataFrame:
 def as_changes(rows: DataFrame) -> DataFrame:
     """Rows in `schema.CHANGES`. One with no status is a deletion."""
     revived = f"old_status <=> 'duplicate' AND {one_of('status', LIVE)}"
-    columns = schema.casts(schema.CHANGES, rows.columns)[:-1]
+    columns = sqltext.casts(schema.CHANGES, rows.columns)[:-1]
     return rows.selectExpr(*columns, f"({revived}) IS TRUE revived", "status IS NULL _deleted")
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl import schema
+from sparkcrawl import schema, sqltext
 from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.sql import URL_KEY, assign, hashed, one_of
 
@@ -78,9 +78,9 @@ def deliver(changes: DataFrame, send: Send | None) -> DataFrame:
 
     deleted = "_deleted IS TRUE" if "_deleted" in changes.columns else "false"
     rows = changes.selectExpr(
-        *schema.casts(schema.DOCUMENTS, changes.columns), f"{deleted} _deleted"
+        *sqltext.casts(schema.DOCUMENTS, changes.columns), f"{deleted} _deleted"
     )
-    return rows.mapInArrow(task, schema.ddl(DELIVERED))
+    return rows.mapInArrow(task, sqltext.ddl(DELIVERED))
 
 
 def _rejections(batch: pa.RecordBatch, send: Send | None) -> pa.Array:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl import schema
+from sparkcrawl import schema, sqltext
 from sparkcrawl.config.kinds import DAY
 from sparkcrawl.stages.pacing import Pacing
 from sparkcrawl.stages.partitioning import one_task_each
@@ -19,7 +19,7 @@ from sparkcrawl.web.fetch.rows import INPUT, OUTPUT
 
 def fetch_list(partitioned: DataFrame, segment: int) -> DataFrame:
     lineage = f"struct({', '.join(field.name for field in schema.LINEAGE)})"
-    rows = assign(partitioned, segment=schema.parameter(str(segment)), lineage=lineage)
+    rows = assign(partitioned, segment=sqltext.parameter(str(segment)), lineage=lineage)
     return rows.select(*schema.FETCHLIST.names)
 
 
@@ -48,8 +48,8 @@ def fetch(
         F.asc_nulls_last("depth"),
         "url",
     )
-    tasks = in_order.selectExpr(*schema.casts(INPUT, INPUT.names))
-    return tasks.mapInArrow(partial(_fetch_task, job=job), schema.ddl(OUTPUT))
+    tasks = in_order.selectExpr(*sqltext.casts(INPUT, INPUT.names))
+    return tasks.mapInArrow(partial(_fetch_task, job=job), sqltext.ddl(OUTPUT))
 
 
 def _cached_robots(robots: DataFrame, pending: DataFrame, now: datetime) -> DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from sparkcrawl import schema
+from sparkcrawl import schema, sqltext
 from sparkcrawl.config import Config
 from sparkcrawl.stages.sql import one_of
 from sparkcrawl.web.urls.policy import UrlPolicy
@@ -19,7 +19,7 @@ def parse(content: DataFrame, config: Config, policy: UrlPolicy) -> DataFrame:
 
         return parse_pages(batches, settings, policy, agent)
 
-    return content.mapInArrow(parse_task, schema.ddl(schema.PAGES))
+    return content.mapInArrow(parse_task, sqltext.ddl(schema.PAGES))
 
 
 def with_vanished(pages: DataFrame, fetches: DataFrame) -> DataFrame:

@@ -5,7 +5,7 @@ from typing import Final
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
-from sparkcrawl.schema import parameter
+from sparkcrawl.sqltext import parameter
 from sparkcrawl.stages.sql import number
 
 ORDER: Final = "priority DESC, behind, level, url"

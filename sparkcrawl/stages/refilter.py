@@ -7,10 +7,10 @@ from typing import Final
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from sparkcrawl import schema
+from sparkcrawl import schema, sqltext
 from sparkcrawl.config.urls import Urls
 from sparkcrawl.stages.changes import as_changes, removed, with_current
-from sparkcrawl.stages.sql import URL_KEY, assign, at, hashed
+from sparkcrawl.stages.sql import URL_KEY, assign, at, first_of_each, hashed
 from sparkcrawl.web.urls.policy import UrlPolicy
 
 _RULINGS: Final = schema.columns(
@@ -32,7 +32,7 @@ def rulings(crawldb: DataFrame, policy: UrlPolicy) -> DataFrame:
             found = [each for url, host in stored if (each := _ruling(url, host, policy, plain))]
             yield pa.RecordBatch.from_pylist(found, _RULINGS)
 
-    return crawldb.select("url", "host").mapInArrow(task, schema.ddl(_RULINGS))
+    return crawldb.select("url", "host").mapInArrow(task, sqltext.ddl(_RULINGS))
 
 
 def refiltered(crawldb: DataFrame, ruled: DataFrame, now: datetime) -> DataFrame:
@@ -43,9 +43,10 @@ def refiltered(crawldb: DataFrame, ruled: DataFrame, now: datetime) -> DataFrame
         "new_url url",
         "new_domain",
         f"struct({', '.join(f'`{name}`' for name in _CARRIED)}) was",
-        "row_number() OVER (PARTITION BY new_host, new_url ORDER BY score DESC, url) place",
+        "url old_url",
     )
-    coming = with_current(moving.where("place = 1"), crawldb).where("old_status IS NULL")
+    best = first_of_each(moving, "host, url", "was.score DESC, old_url")
+    coming = with_current(best, crawldb).where("old_status IS NULL")
     fresh = {"domain": "new_domain", "status": "'unfetched'", "next_fetch": at(now), "retries": "0"}
     coming = assign(coming, **fresh, **{name: f"was.`{name}`" for name in _CARRIED})
     return removed(going).unionByName(as_changes(coming))

@@ -18,13 +18,6 @@ _HISTORY: Final = (
 )
 
 
-def first_of_each(seeds: DataFrame) -> DataFrame:
-    """Of a URL's repeats, the one with the least `position`."""
-    place = "row_number() OVER (PARTITION BY host, url ORDER BY position)"
-    # Written as `place = 1`, it would gain two more passes that only pay for large groups.
-    return assign(seeds, place=place).where("place - 1 = 0").drop("place", "position")
-
-
 def inject(
     crawldb: DataFrame, seeds: DataFrame, known: Known, schedule: Schedule, now: datetime
 ) -> DataFrame:

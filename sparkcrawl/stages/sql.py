@@ -6,7 +6,7 @@ from typing import Final
 
 from pyspark.sql import DataFrame
 
-from sparkcrawl.schema import parameter
+from sparkcrawl.sqltext import parameter
 
 URL_KEY: Final = ["host", "url"]  # with the host, a join stays inside CrawlDb's buckets
 NO_LIMIT: Final = 2**31 - 1
@@ -42,6 +42,13 @@ def assign(rows: DataFrame, **values: str) -> DataFrame:
     """Sets columns, each from the rows as they were. One step, and so one pass of the analyser."""
     merged = {name: f"`{name}`" for name in rows.columns} | values
     return rows.selectExpr(*(f"{value} AS `{name}`" for name, value in merged.items()))
+
+
+def first_of_each(rows: DataFrame, key: str, order: str) -> DataFrame:
+    """Of the rows that share a key, the first in some order."""
+    place = f"row_number() OVER (PARTITION BY {key} ORDER BY {order})"
+    # Written as `place = 1`, it would gain two more passes that only pay for large groups.
+    return assign(rows, place=place).where("place - 1 = 0").drop("place")
 
 
 def hashed(rows: DataFrame) -> DataFrame:

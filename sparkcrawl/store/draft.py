@@ -9,7 +9,7 @@ from typing import Any, Final
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from sparkcrawl import schema
+from sparkcrawl import sqltext
 from sparkcrawl.errors import CrawlError
 from sparkcrawl.store.claim import Writer
 from sparkcrawl.store.layout import LAYOUTS
@@ -68,7 +68,7 @@ class Draft:
         """Replaces rows by key, or removes those marked `_deleted`. No key may come twice."""
         version = (self.state.version + 1) * WRITES_PER_COMMIT + len(self._folders)
         deleted = "coalesce(_deleted, false)" if "_deleted" in rows.columns else "false"
-        stamp = schema.parameter(f"bigint({version})", beside=LAYOUTS[name].key[0])
+        stamp = sqltext.parameter(f"bigint({version})", beside=LAYOUTS[name].key[0])
         stamps = f"{stamp} _version", f"{deleted} _deleted"
         is_base = not self.state.table(name).parts  # changes are soon merged, and not worth sorting
         return self._add(name, self.write(name, _conformed(name, rows, *stamps), sort=is_base))
@@ -173,4 +173,4 @@ def _conformed(name: str, rows: DataFrame, *more: str) -> DataFrame:
     """The table's columns in their types. Others are stored too, for the writer to read back."""
     layout, present = LAYOUTS[name], rows.columns
     others = [f"`{column}`" for column in present if column not in layout.stored.names]
-    return rows.selectExpr(*schema.casts(layout.schema, present), *others, *more)
+    return rows.selectExpr(*sqltext.casts(layout.schema, present), *others, *more)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from sparkcrawl import schema
+from sparkcrawl import schema, sqltext
 from sparkcrawl.store.filesystem import FileSystem
 from sparkcrawl.store.layout import LAYOUTS, versioned
 from sparkcrawl.store.session import Workload, as_bucketed, prepare
@@ -92,8 +92,8 @@ class Reader:
     def files(self, parts: Parts, columns: pa.Schema) -> DataFrame:
         paths = [self._files.uri(path) for path in paths_of(self._root, parts)]
         if not paths:
-            return self.spark.sql(f"SELECT {', '.join(schema.casts(columns))} WHERE false")
-        ddl = schema.ddl(columns) or "unused int"  # a count needs no column, but Spark wants one
+            return self.spark.sql(f"SELECT {', '.join(sqltext.casts(columns))} WHERE false")
+        ddl = sqltext.ddl(columns) or "unused int"  # a count needs no column, but Spark wants one
         literal = [_GLOB_CHARACTER.sub(r"\\\g<0>", path) for path in paths]
         return self.spark.read.schema(ddl).options(**_OPTIONS).parquet(*literal)
 

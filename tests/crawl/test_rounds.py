@@ -175,6 +175,9 @@ def test_a_host_that_is_taken_down_leaves_no_url_in_any_file(copy):
     crawl = copy()
     crawl.generate()
     assert crawl.remove_host("DRY.test") == {"host": "dry.test", "urls": 93, "documents": 92}
+    for table in ("crawldb", "content", "documents", "links", "fetchlist"):
+        url = "source" if table == "links" else "url"
+        assert crawl.table(table).where(f"{url} LIKE '%//dry.test%'").isEmpty(), table
     crawl.vacuum(keep_versions=0)
     files = Path(crawl.path).rglob("*.parquet")
     assert [file for file in files if "//dry.test" in str(pq.read_table(file).to_pydict())] == []

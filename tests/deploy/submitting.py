@@ -6,6 +6,7 @@ import sys
 
 from tests.support.installs import ROOT
 
+# The quick compiler alone starts soonest. Its own code cache would fill, and then stop it.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 SEEDS = ["http://a.test/", "http://b.test/"]
 

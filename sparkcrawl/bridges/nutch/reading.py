@@ -17,7 +17,7 @@ from pyspark import AccumulatorParam
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from sparkcrawl import schema
+from sparkcrawl import sqltext
 from sparkcrawl.bridges.nutch import crawldatum, hostdatum, seqfile, wire
 from sparkcrawl.bridges.nutch.layout import DataFile, Files, damage, find_files, first_stretch
 from sparkcrawl.bridges.nutch.wire import MALFORMED, FormatError
@@ -57,7 +57,7 @@ class Database:
             splits.add(seen)
 
         scans = [_stretches(spark, files, part, number) for number, part in enumerate(parts)]
-        self.rows = _union(scans).mapInArrow(decode, schema.ddl(columns))
+        self.rows = _union(scans).mapInArrow(decode, sqltext.ddl(columns))
 
     @property
     def identity(self) -> list[bytes]:

@@ -1,8 +1,13 @@
 """An operator's levers: hosts block, unblock, load and remove, and refilter."""
 
+from typing import TYPE_CHECKING
+
 from sparkcrawl.cli.commands.rounds import add_column_option
 from sparkcrawl.cli.invocation import Invocation
 from sparkcrawl.cli.menu import Menu
+
+if TYPE_CHECKING:
+    from sparkcrawl.crawl.blocks import Operator
 
 _KEY = "a host, a domain or an address, as partition.mode has it"
 
@@ -29,19 +34,20 @@ def register(menu: Menu) -> None:
 
 
 def block(call: Invocation) -> None:
-    from sparkcrawl.crawl import blocks
-
-    given, mode, now = call.arguments, call.config.partition.mode, call.clock.now()
-    result = blocks.block(call.log, given.key, mode, now, given.run_id, given.duration, given.until)
+    given = call.arguments
+    result = _operator(call).block(given.key, given.duration, given.until)
     call.show(result, "The {mode} {key} is blocked until {blocked_until}.".format_map)
 
 
 def unblock(call: Invocation) -> None:
-    from sparkcrawl.crawl import blocks
-
-    given, mode = call.arguments, call.config.partition.mode
-    result = blocks.unblock(call.log, given.key, mode, call.clock.now(), given.run_id)
+    result = _operator(call).unblock(call.arguments.key)
     call.show(result, "The {mode} {key} is unblocked.".format_map)
+
+
+def _operator(call: Invocation) -> "Operator":
+    from sparkcrawl.crawl.blocks import Operator
+
+    return Operator(call.log, call.config.partition.mode, call.clock.now(), call.arguments.run_id)
 
 
 def load(call: Invocation) -> None:
