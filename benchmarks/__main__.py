@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import chart, database, fetching, fixtures, nutch
+from benchmarks.database import compaction_cycle, in_session, repeated_round
 from benchmarks.fixtures import EVEN, LARGE, SKEWED
 from benchmarks.meter import Cost, in_own_process
 
@@ -19,12 +20,11 @@ Figures = Iterator[tuple[str, Cost]]
 def at_5m(folder: Path, with_nutch: bool) -> Figures:
     yield "inject 5M, cold", database.inject(EVEN, folder)
     yield from _named("{}, cold", database.cold_commands(folder))
-    rounds = in_own_process(database.repeated_round, EVEN, folder)
+    rounds = in_own_process(in_session, EVEN, folder, repeated_round, compaction_cycle)
     version = rounds["warm"].notes.pop("version")
     database.verify_round(EVEN, folder, version)
     yield "bare Spark scan of 5M", rounds.pop("scan")
     yield from _named("round at 5M, {}", rounds)
-    yield "round at 5M, with compaction", in_own_process(database.compaction_cycle, EVEN, folder)
     if with_nutch:
         costs = nutch.costs(folder, version)
         yield "nutch import of 5M, cold", costs.pop("import")
@@ -33,14 +33,16 @@ def at_5m(folder: Path, with_nutch: bool) -> Figures:
 
 def skewed(folder: Path) -> Figures:
     yield "inject 5M skewed, cold", database.inject(SKEWED, folder)
-    warm = in_own_process(database.repeated_round, SKEWED, folder)["warm"]
+    warm = in_own_process(in_session, SKEWED, folder, repeated_round)["warm"]
     database.verify_round(SKEWED, folder, warm.notes.pop("version"))
     yield "round at 5M skewed, warm", warm
 
 
 def at_50m(folder: Path) -> Figures:
     yield "inject 50M, cold", database.inject(LARGE, folder)
-    yield "round at 50M, with compaction", in_own_process(database.compaction_cycle, LARGE, folder)
+    yield from _named(
+        "round at 50M, {}", in_own_process(in_session, LARGE, folder, compaction_cycle)
+    )
 
 
 def on_the_web(folder: Path) -> Figures:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from sparkcrawl.store.state import Parts, State
 SETTINGS = {"generate.top_n": TOP_N, "generate.max_count_expr": CAP_RULE}
 
 _MOST_ROUNDS = 12
+
+Work = Callable[[SparkSession, Crawl, Web], dict[str, Cost]]
 
 
 def command(*arguments: object) -> tuple[Cost, dict]:
@@ -43,33 +46,39 @@ def cold_commands(folder: Path) -> dict[str, Cost]:
     return costs
 
 
-def repeated_round(web: Web, folder: Path) -> dict[str, Cost]:
-    """The round on the injected URLs: first in a new session, then the median of three more."""
+def in_session(web: Web, folder: Path, *works: Work) -> dict[str, Cost]:
     with spark_session() as spark:
         crawl = Crawl(spark, folder / "crawl", SETTINGS)
-        injected, rounds = crawl.status()["version"], []
-        for _ in range(4):
-            rounds.append(_round(spark, crawl, web))
-            after = crawl.status()["version"]
-            crawl.rollback(injected)
-        costs = {"first": rounds[0], "warm": median(rounds[1:])}
-        with measured() as costs["scan"]:
-            columns = crawl.table("crawldb").select("url", "host", "score", "next_fetch")
-            columns.write.format("noop").mode("append").save()
+        return {name: cost for work in works for name, cost in work(spark, crawl, web).items()}
+
+
+def repeated_round(spark: SparkSession, crawl: Crawl, web: Web) -> dict[str, Cost]:
+    """The round on the injected URLs: first in a new session, then the median of three more."""
+    injected, rounds = crawl.status()["version"], []
+    for _ in range(4):
+        rounds.append(_round(spark, crawl, web))
+        after = crawl.status()["version"]
+        crawl.rollback(injected)
+    costs = {"first": rounds[0], "warm": median(rounds[1:])}
+    with measured() as costs["scan"]:
+        columns = crawl.table("crawldb").select("url", "host", "score", "next_fetch")
+        columns.write.format("noop").mode("append").save()
     costs["warm"].notes["version"] = after
     return costs
 
 
-def compaction_cycle(web: Web, folder: Path) -> Cost:
+def compaction_cycle(spark: SparkSession, crawl: Crawl, web: Web) -> dict[str, Cost]:
     """The mean of the rounds from the injected URLs up to and including CrawlDb's compaction."""
-    with spark_session() as spark:
-        crawl, costs = Crawl(spark, folder / "crawl", SETTINGS), []
-        base = _state(crawl.path).table("crawldb").parts[0]
-        while _state(crawl.path).table("crawldb").parts[0] == base:
-            expect(len(costs) < _MOST_ROUNDS, True, "that CrawlDb is compacted")
-            costs.append(_round(spark, crawl, web))
-        sizes = _bytes_per_row(crawl)
-    return mean(costs) + Cost(notes={"rounds": [round(c.seconds, 1) for c in costs], **sizes})
+    base, costs = _state(crawl.path).table("crawldb").parts[0], []
+    while _state(crawl.path).table("crawldb").parts[0] == base:
+        expect(len(costs) < _MOST_ROUNDS, True, "that CrawlDb is compacted")
+        costs.append(_round(spark, crawl, web))
+    fetched = len(costs) * TOP_N
+    wanted = {"fetched": fetched, "unfetched": _state(crawl.path).total("urls") - fetched}
+    found = dict(map(tuple, crawl.table("crawldb").groupBy("status").count().collect()))
+    expect(found, wanted, "CrawlDb's count of each status")
+    notes = {"rounds": [round(cost.seconds, 1) for cost in costs], **_bytes_per_row(crawl)}
+    return {"with compaction": mean(costs) + Cost(notes=notes)}
 
 
 def verify_round(web: Web, folder: Path, version: int) -> None:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,7 +58,7 @@ def many_rounds(port: int, folder: Path) -> dict[str, Cost]:
                     crawl.vacuum(keep_versions=0)
                 costs.append(Cost(cost.seconds / 10, cost.cpu_seconds / 10, cost.peak_gib))
                 files.append(sum(path.is_file() for path in Path(crawl.path).rglob("*")))
-            notes = {"files": f"{min(files)} to {max(files)}"}
+            notes = {"files": f"{min(files)} to {max(files)}", "live heap MB": _live_heap(spark)}
             quarters[f"{first} to {first + length - 1}"] = mean(costs) + Cost(notes=notes)
             most_files.append(max(files))
         expect(most_files[-1] < 1.5 * most_files[0], True, "that the file count stays flat")
@@ -118,6 +119,15 @@ def _fetch_and_parse(spark: SparkSession, port: int, folder: Path) -> Cost:
     )
     notes = {"fetch": round(fetching.seconds, 1), "parse": round(parsing.seconds, 1)}
     return fetching + parsing + Cost(notes=notes)
+
+
+def _live_heap(spark: SparkSession) -> int:
+    """What Java cannot collect. Resident memory also counts garbage, and so could hide a leak."""
+    runtime = spark._jvm.Runtime.getRuntime()
+    runtime.gc()
+    time.sleep(2)  # Spark's cleaner then drops the broadcasts that nothing refers to
+    runtime.gc()
+    return (runtime.totalMemory() - runtime.freeMemory()) // 10**6
 
 
 def _small_round(spark: SparkSession, crawl: Crawl) -> Cost:

@@ -29,6 +29,12 @@ _LOCAL: Final = {
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": "16",
     "spark.sql.catalogImplementation": "in-memory",
+    # With no UI, nobody reads the record of finished jobs.
+    "spark.sql.ui.retainedExecutions": "20",
+    "spark.ui.retainedJobs": "100",
+    "spark.ui.retainedStages": "200",
+    # Spark frees old shuffles and broadcasts only after a full collection.
+    "spark.cleaner.periodicGC.interval": "1min",
 }
 
 _LOCAL_MEMORY: Final = "2600m"

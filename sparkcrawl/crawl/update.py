@@ -66,5 +66,6 @@ def _changes(draft: Draft, own: dict[str, DataFrame], config: Config, now: datet
     buckets, any_removed = draft.state.table("crawldb").buckets, draft.state.total("takedowns") > 0
     targets = discovery.by_target(pointed, stage.tried(fetches), scope, buckets)
     targets = discovery.with_admission(targets, draft.read("hostdb"), fetches, scope, any_removed)
-    outcomes = stage.results(fetches, pages, now)
+    placed = fetches.repartition(buckets, "host")  # as CrawlDb is, so that one shuffle serves
+    outcomes = stage.results(placed, pages, now)
     return stage.merge(draft.read("crawldb"), targets, outcomes, config.schedule, now)

@@ -61,7 +61,7 @@ def by_target(pointed: DataFrame, fetched: DataFrame, scope: Scope, buckets: int
     } | ({"link_metadata": inherited} if scope.inherit else {})
     targets = rows.repartition(buckets, "host").groupBy(*URL_KEY)
     summed = targets.agg(*(F.expr(f"{value} {name}") for name, value in sums.items()))
-    return summed if scope.inherit else assign(summed, link_metadata="map()")
+    return summed if scope.inherit else assign(summed, link_metadata="NULL")
 
 
 def with_admission(

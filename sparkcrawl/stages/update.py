@@ -35,7 +35,7 @@ def merge(
     crawldb: DataFrame, targets: DataFrame, outcomes: DataFrame, schedule: Schedule, now: datetime
 ) -> DataFrame:
     """The rows that change. `targets` has a row for each URL that was pointed to or tried."""
-    rows = with_current(targets.join(hashed(outcomes), URL_KEY, how="left"), crawldb)
+    rows = with_current(targets, crawldb).join(hashed(outcomes), URL_KEY, how="left")
     rows = _after_links(rows.where("old_status IS NOT NULL OR admitted"), schedule, now)
     return as_changes(after_fetch(rows.where("outcome IS NOT NULL OR moved"), schedule))
 

@@ -44,6 +44,7 @@ _WORKING: Final = _READING | {
     "spark.sql.execution.arrow.pyspark.enabled": "true",
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
+    "spark.sql.hive.filesourcePartitionFileCacheSize": "0",  # or it keeps every file ever read
     "spark.sql.files.openCostInBytes": str(512 * 1024),
     "spark.sql.files.maxRecordsPerFile": "0",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
