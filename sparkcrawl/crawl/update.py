@@ -68,4 +68,5 @@ def _changes(draft: Draft, own: dict[str, DataFrame], config: Config, now: datet
     targets = discovery.with_admission(targets, draft.read("hostdb"), fetches, scope, any_removed)
     placed = fetches.repartition(buckets, "host")  # as CrawlDb is, so that one shuffle serves
     outcomes = stage.results(placed, pages, now)
-    return stage.merge(draft.read("crawldb"), targets, outcomes, config.schedule, now)
+    targets = draft.reader.look_up(draft.state, "crawldb", targets)
+    return stage.merge(targets, outcomes, config.schedule, now)

@@ -2,12 +2,11 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -15,6 +14,7 @@ from sparkcrawl.config.steering import Partition
 from sparkcrawl.stages.sql import hashed
 
 _WORD = 0xFFFFFFFF
+_POSITIVE = 0x7FFFFFFF
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def nutch_partition(key: str, seed: int, partitions: int) -> int:
     code = 0
     for unit in memoryview(key.encode("utf-16")).cast("H")[1:]:
         code = (31 * code + unit) & _WORD
-    return ((code ^ seed) & 0x7FFFFFFF) % partitions
+    return ((code ^ seed) & _POSITIVE) % partitions
 
 
 def one_task_each(rows: DataFrame, partitions: int) -> DataFrame:
@@ -103,17 +103,13 @@ def _hashed_from(
     loads: DataFrame, seconds: float, key: str, seed: int, partitions: int
 ) -> DataFrame:
     """The hosts from a key on, in the order of weight, each with its partition by hash."""
-
-    def place(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            places = [nutch_partition(key, seed, partitions) for key in batch["key"].to_pylist()]
-            yield batch.append_column("hashed", pa.array(places, pa.int64()))
-
     weight = F.col("key_seconds")
     light = loads.where((weight < seconds) | ((weight == seconds) & (F.col("key") >= key)))
-    return light.select("host", "key", "urls", "seconds").mapInArrow(
-        place, "host string, key string, urls bigint, seconds double, hashed bigint"
-    )
+    # `nutch_partition` in SQL, since Python costs each of a large CrawlDb's many tasks 50 ms.
+    step = f"(code, at) -> (31 * code + ascii(substr(key, at, 1))) & {_WORD}"
+    code = f"aggregate(sequence(1, length(key)), 0L, {step})"
+    place = f"(({code} ^ {seed & _WORD}) & {_POSITIVE}) % {partitions}"
+    return light.selectExpr("host", "urls", "seconds", f"{place} hashed")
 
 
 def _spark_hash(number: int) -> int:

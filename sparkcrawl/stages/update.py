@@ -5,7 +5,7 @@ from datetime import datetime
 from pyspark.sql import DataFrame
 
 from sparkcrawl.config.steering import Schedule
-from sparkcrawl.stages.changes import LIVE, as_changes, remembering, with_current
+from sparkcrawl.stages.changes import LIVE, as_changes, remembering
 from sparkcrawl.stages.schedule import after_fetch
 from sparkcrawl.stages.sql import URL_KEY, assign, at, hashed, number, one_of
 
@@ -31,11 +31,9 @@ def results(fetches: DataFrame, pages: DataFrame, now: datetime) -> DataFrame:
     )
 
 
-def merge(
-    crawldb: DataFrame, targets: DataFrame, outcomes: DataFrame, schedule: Schedule, now: datetime
-) -> DataFrame:
-    """The rows that change. `targets` has a row for each URL that was pointed to or tried."""
-    rows = with_current(targets, crawldb).join(hashed(outcomes), URL_KEY, how="left")
+def merge(targets: DataFrame, outcomes: DataFrame, schedule: Schedule, now: datetime) -> DataFrame:
+    """The rows that change. `targets` has each URL that was pointed to or tried, and its record."""
+    rows = remembering(targets).join(hashed(outcomes), URL_KEY, how="left")
     rows = _after_links(rows.where("old_status IS NOT NULL OR admitted"), schedule, now)
     return as_changes(after_fetch(rows.where("outcome IS NOT NULL OR moved"), schedule))
 

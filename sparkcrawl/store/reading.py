@@ -67,17 +67,20 @@ class Reader:
 
     def newest(self, name: str, parts: Parts, columns: pa.Schema | None = None) -> DataFrame:
         """The last version of each key, even if that is its deletion."""
-        rows = self.scan(name, parts, columns)
-        if len(parts) < 2:
-            return rows
-        key = LAYOUTS[name].key
-        later = self.scan(name, parts[1:]).selectExpr(
-            *(f"`{column}` later_{column}" for column in (*key, "_version"))
+        return self._unsuperseded(self.scan(name, parts, columns), name, parts)
+
+    def look_up(self, state: State, name: str, keys: DataFrame) -> DataFrame:
+        """Adds a table's columns to rows with its key, as a left join does.
+
+        Old versions are dropped after the join, so that only the rows found pay for it.
+        """
+        layout, parts = LAYOUTS[name], state.table(name).parts
+        found = keys.hint("shuffle_hash").join(self.scan(name, parts), list(layout.key), "left")
+        added = (column for column in layout.schema.names if column not in layout.key)
+        return self._unsuperseded(found, name, parts).selectExpr(
+            *(f"`{column}`" for column in keys.columns),
+            *(f"if(_deleted, NULL, `{column}`) `{column}`" for column in added),
         )
-        same_key = " AND ".join(f"`{column}` = later_{column}" for column in key)
-        superseded = F.expr(f"{same_key} AND _version < later__version")
-        later = later.hint("shuffle_hash") if self._tuned else later
-        return rows.join(later, superseded, how="left_anti")
 
     def scan(self, name: str, parts: Parts, columns: pa.Schema | None = None) -> DataFrame:
         """Every stored row of some parts. `columns` may name more than the table's own."""
@@ -110,6 +113,18 @@ class Reader:
 
     def count(self, parts: Parts) -> int:
         return int(self.totals(parts, schema.columns())[0]["rows"])
+
+    def _unsuperseded(self, rows: DataFrame, name: str, parts: Parts) -> DataFrame:
+        if len(parts) < 2:
+            return rows
+        key = LAYOUTS[name].key
+        later = self.scan(name, parts[1:]).selectExpr(
+            *(f"`{column}` later_{column}" for column in (*key, "_version"))
+        )
+        same_key = " AND ".join(f"`{column}` = later_{column}" for column in key)
+        superseded = F.expr(f"{same_key} AND _version < later__version")
+        later = later.hint("shuffle_hash") if self._tuned else later
+        return rows.join(later, superseded, how="left_anti")
 
 
 def paths_of(root: str, parts: Parts) -> Iterable[str]:

@@ -64,13 +64,13 @@ def test_past_its_size_the_map_holds_the_heavy_keys_and_the_rest_are_hashed(sess
     heavy = {f"{sub}.big{n}.test": 20 for n in range(2) for sub in "ab"}
     light = {f"{sub}.small{n}.test": 1 for n in range(6) for sub in "ab"}
     rows = picked(session, heavy | light, key=lambda host: host[2:])
-    placed = partition(rows, Partition(mode="domain", map_size=5), 4)  # cuts a key in two
+    placed = partition(rows, Partition(mode="domain", map_size=5, seed=77), 4)  # cuts a key in two
 
     found = [tuple(row) for row in placed.rows.select("key", "partition").collect()]
     places = dict(found)
     assert len(set(found)) == 8
     assert places["big0.test"] != places["big1.test"]
-    assert all(places[key] == nutch_partition(key, 0, 4) for key in places if "small" in key)
+    assert all(places[key] == nutch_partition(key, 77, 4) for key in places if "small" in key)
     assert placed.hosts == 16
     assert placed.urls == [[place for _, place in found].count(each) for each in range(4)]
 

@@ -31,9 +31,9 @@ def merged(session, old, outcomes, links=(), schedule=None):
     """The changed rows by URL, with times in milliseconds."""
     targets = {each["url"]: place(each["url"]) for each in outcomes}
     targets |= {each["url"]: place(each["url"]) | {"admitted": True} | each for each in links}
+    crawldb = frame(session, schema.CRAWLDB, old)
     changes = merge(
-        frame(session, schema.CRAWLDB, old),
-        frame(session, TARGETS, targets.values()),
+        frame(session, TARGETS, targets.values()).join(crawldb, ["host", "url"], "left"),
         frame(session, OUTCOMES, (place(o["url"]) | {"fetched_at": START} | o for o in outcomes)),
         schedule or Schedule(),
         START,

@@ -1,5 +1,6 @@
 import io
 import random
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -80,6 +81,11 @@ def test_a_table_is_its_newest_rows_through_changes_merges_and_growth(spark, log
     )
     plan = reader.table(log.read(), "crawldb")._jdf.queryExecution().executedPlan().toString()
     assert "Exchange" not in plan
+    keys = reader.spark.range(35).selectExpr("concat('h', id % 7) host", "string(id) url")
+    found = reader.look_up(log.read(), "crawldb", keys).collect()
+    assert sorted((int(row.url), row.depth) for row in found) == [
+        (n, model.get(n)) for n in range(35)
+    ]
 
     before = len(files_of(log))
     writer = Writer(log, "vacuum", None, 60)
@@ -87,6 +93,27 @@ def test_a_table_is_its_newest_rows_through_changes_merges_and_growth(spark, log
         assert remove_old(writer, keep_seconds=3600)["files"] == 0
         assert remove_old(writer, keep_seconds=0)["files"] == before - len(files_of(log)) > 0
     assert stored(reader, log.read()) == sorted(model.items())
+
+
+def test_vacuum_spares_what_a_reader_or_an_operator_may_be_using(log, reader, drafting):
+    states = []
+    for depth in range(3):
+        with drafting() as draft:
+            put(draft, {1: depth})
+            draft.merge("crawldb", draft.state.table("crawldb").parts)
+        states.append(draft.state)
+    blocks = [
+        Path(log.root, f"data/hostinfo/unclaimed-{at}-{'a' * 12}") for at in (int(time.time()), 1)
+    ]
+    for folder in blocks:
+        folder.mkdir(parents=True)
+
+    writer = Writer(log, "vacuum", None, 60)
+    with writer.claimed(lambda: None):
+        remove_old(writer, time.time() - (states[1].committed_at + states[2].committed_at) / 2)
+    assert log.find(states[0].version) is None
+    assert stored(reader, log.read(states[1].version)) == [(1, 1)]
+    assert [folder.exists() for folder in blocks] == [True, False]
 
 
 def test_totals_are_the_same_from_the_driver_and_from_spark(reader, drafting, monkeypatch):
