@@ -51,6 +51,7 @@ class Wanted:
     column: str | None = None
     headers: tuple[tuple[str, ...], ...] = SEED_HEADERS
     remedy: str = "name one with --column"
+    takes_suffixes: bool = False  # such as `gov`, which look like headers
 
     def is_header(self, cell: str) -> bool:
         name = identifier(cell[:200])

@@ -17,9 +17,10 @@ _DECORATION = re.compile(r"^(?:\*?\.|\|\||(?:0\.0\.0\.0|127\.0\.0\.1) +)|\^$")
 
 def read_domain_list(source: BinaryIO, name: str) -> Iterator[str]:
     """Each name as `clean_host` spells it. A bad line is an error: skipping it would lift a ban."""
-    wanted = Wanted(name, headers=DOMAIN_HEADERS, remedy="give one the header `domain`")
+    remedy = "give one the header `domain`"
+    wanted = Wanted(name, headers=DOMAIN_HEADERS, remedy=remedy, takes_suffixes=True)
     with open_listing(source, wanted) as listing:
-        for batch in map(uncommented, listing.batches):
+        for batch in uncommented(listing.batches):
             entries = zip(batch["url"].to_pylist(), batch["rejected"].to_pylist(), strict=True)
             for row, (text, rejected) in enumerate(entries):
                 if rejected or not (host := _host(text)):

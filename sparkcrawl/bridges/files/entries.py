@@ -107,8 +107,15 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def uncommented(batch: pa.RecordBatch) -> pa.RecordBatch:
-    return batch.filter(pc.not_equal(batch["rejected"], COMMENTED_OUT).fill_null(True))
+def uncommented(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Where every row starts with `#`, those are likelier to be ticket numbers than comments."""
+    first, any_kept = None, False
+    for batch in filter(len, batches):
+        kept = batch.filter(pc.not_equal(batch["rejected"], COMMENTED_OUT).fill_null(True))
+        first, any_kept = first or place(batch, 0), any_kept or bool(kept.num_rows)
+        yield kept
+    if first and not any_kept:
+        raise InputError(f"{first}: every row starts with #, as a comment does; move that column")
 
 
 def place(entries: pa.RecordBatch | pa.Table, row: int) -> str:

@@ -30,7 +30,7 @@ MAX_WORKBOOK_BYTES = 1024**3  # unzipped; its texts are held in memory
 
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 _ZIP, _PARQUET = b"PK\x03\x04", b"PAR1"

@@ -19,7 +19,7 @@ from sparkcrawl.web.urls.normalize import clean_host
 def read_host_metadata(source: BinaryIO, name: str, column: str | None = None) -> pa.Table:
     """`host`, and each other column as doubles, booleans or text. An empty cell is null."""
     with open_listing(source, Wanted(name, column, HOST_HEADERS)) as listing:
-        entries = pa.Table.from_batches(map(uncommented, listing.batches), ENTRIES)
+        entries = pa.Table.from_batches(uncommented(listing.batches), ENTRIES)
     hosts = _hosts(entries)
     texts = _text_columns(entries)
     if hosts and not texts:

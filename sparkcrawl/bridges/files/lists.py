@@ -1,6 +1,7 @@
 """One URL a line, with Nutch's optional `<TAB>key=value` fields."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from sparkcrawl.bridges.files.columns import Wanted
 from sparkcrawl.bridges.files.entries import BLANKS, REMARKS, Fields, entry_batch
 from sparkcrawl.bridges.files.text import Block
 from sparkcrawl.schema import TEXT
+from sparkcrawl.web.urls.domains import has_known_suffix
 
 # A comment, or what a spreadsheet writes for an empty row.
 _NOTHING = rf'^(?:{"|".join(REMARKS)}|[,;"\s]*$)'
@@ -55,10 +57,12 @@ def _fields(cells: pa.ListArray, starts: np.ndarray) -> Fields:
 
 
 def _header(sample: Sequence[tuple[int, str]], wanted: Wanted) -> tuple[int, str | None]:
-    found: tuple[int, str | None] = 0, None
-    for number, text in sample:
-        if is_url_or_domain(text.strip(BLANKS).partition("\t")[0]):
-            break
-        if not text.startswith("#") and wanted.is_header(text):
-            found = number, text.strip(BLANKS)
-    return found
+    lines = ((number, text.strip(BLANKS)) for number, text in sample if not text.startswith("#"))
+    top = dict(takewhile(lambda line: not is_url_or_domain(line[1].partition("\t")[0]), lines))
+    if wanted.takes_suffixes:
+        # `site` or `link` alone is a header. Among other suffixes, or as `.site`, it is an entry.
+        suffixes = [n for n, text in top.items() if has_known_suffix(text.strip("*.|^").lower())]
+        if len(suffixes) > 1 or not all(top[number].isalpha() for number in suffixes):
+            top = {number: text for number, text in top.items() if number < suffixes[0]}
+    headers = ((number, text) for number, text in top.items() if wanted.is_header(text))
+    return max(headers, default=(0, None))

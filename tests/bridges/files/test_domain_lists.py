@@ -1,3 +1,4 @@
+import bz2
 import io
 import re
 
@@ -44,3 +45,25 @@ def test_a_list_may_hold_suffixes_and_addresses():
 def test_a_bad_line_is_an_error_that_names_it(line):
     with pytest.raises(InputError, match=re.escape(f"file, line 3: {line!r} is not a domain")):
         read(f"a.test\n\n{line}\n".encode())
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("zip\ntop\nlink\nsite\nxyz", ["zip", "top", "link", "site", "xyz"]),
+        ("*.site\na.test", ["site", "a.test"]),
+        ("Banned in 2026\nDomain\nsite\nlink", ["site", "link"]),
+        ("Site\na.test", ["a.test"]),
+    ],
+)
+def test_a_suffix_that_could_be_a_header_is_told_by_its_company(text, names):
+    assert read(text.encode()) == names
+
+
+def test_a_column_of_ticket_numbers_does_not_empty_a_list():
+    with pytest.raises(InputError, match="line 2: every row starts with #"):
+        read(b"ticket,domain\n#4711,a.test\n#4712,b.test\n")
+
+
+def test_bzip2_is_read_at_any_level():
+    assert read(bz2.compress(b"a.test", 1)) == ["a.test"]
