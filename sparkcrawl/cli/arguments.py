@@ -11,6 +11,10 @@ _GROUPS = (demo, rounds, looking, observe, hosts, upkeep, bridges)
 
 
 def parse_arguments(argv: Sequence[str]) -> Namespace:
+    return build_parser().parse_args(argv)
+
+
+def build_parser() -> Parser:
     parser = Parser(
         prog="sparkcrawl",
         description="A batch web crawler on PySpark, with its state in Parquet tables.",
@@ -20,4 +24,4 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     menu = Menu(parser)
     for group in _GROUPS:
         group.register(menu)
-    return parser.parse_args(argv)
+    return parser

@@ -1,0 +1,59 @@
+"""Records what a release promises: `python -m tests.releases.record`.
+
+It only adds. A crawl that is on record, or a line of `surface.txt`, stays for good.
+"""
+
+import json
+import tempfile
+import zipfile
+from pathlib import Path
+
+from sparkcrawl.cli.session import spark_session
+from sparkcrawl.store.state import FORMAT_VERSION
+from tests.releases.surface import surface
+from tests.support import small_web
+from tests.support.crawls import START, crawl_of
+from tests.support.web import Web
+
+HERE = Path(__file__).parent
+SURFACE = HERE / "surface.txt"
+
+
+def contents(crawl):
+    """The tables, as they come back from JSON."""
+    return json.loads(json.dumps(small_web.tables(crawl)))
+
+
+def _crawl_with_a_round_under_way(spark, path):
+    with Web() as web:
+        small_web.declare(web)
+        crawl = crawl_of(spark, path, web, now=START)
+        crawl.crawl(small_web.SEEDS, rounds=small_web.ROUNDS - 1)
+        crawl.generate()
+        crawl.fetch()
+    crawl.block("b.test")
+    crawl.vacuum(keep_versions=0)
+    return crawl
+
+
+def _store(crawl, archive):
+    root = Path(crawl.path)
+    for earlier in sorted(root.glob("_log/*.json"))[:-1]:  # their claims name a machine
+        earlier.unlink()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
+        packed.writestr("tables.json", json.dumps(contents(crawl)))
+        for file in sorted(filter(Path.is_file, root.rglob("*"))):
+            packed.write(file, Path("crawl", file.relative_to(root)))
+
+
+def main():
+    with spark_session() as spark, tempfile.TemporaryDirectory() as folder:
+        crawl = _crawl_with_a_round_under_way(spark, Path(folder, "crawl"))
+        if not (archive := HERE / f"format-{FORMAT_VERSION}.zip").exists():
+            _store(crawl, archive)
+        promised = SURFACE.read_text().splitlines() if SURFACE.exists() else []
+        SURFACE.write_text("\n".join(sorted(surface(crawl) | set(promised))) + "\n")
+
+
+if __name__ == "__main__":
+    main()
