@@ -49,7 +49,7 @@ def many_rounds(port: int, folder: Path) -> dict[str, Cost]:
     with spark_session() as spark:
         crawl = Crawl(spark, folder / "long", _SETTINGS | {"generate.top_n": 10})
         crawl.inject(site.urls(port, 10 * MANY_ROUNDS))
-        quarters, most_files, length = {}, [], MANY_ROUNDS // 4
+        quarters, most_files, heaps, length = {}, [], [], MANY_ROUNDS // 4
         for first in range(1, MANY_ROUNDS, length):
             costs, files = [], []
             for _ in range(length // 10):
@@ -58,10 +58,12 @@ def many_rounds(port: int, folder: Path) -> dict[str, Cost]:
                     crawl.vacuum(keep_versions=0)
                 costs.append(Cost(cost.seconds / 10, cost.cpu_seconds / 10, cost.peak_gib))
                 files.append(sum(path.is_file() for path in Path(crawl.path).rglob("*")))
-            notes = {"files": f"{min(files)} to {max(files)}", "live heap MB": _live_heap(spark)}
+            heaps.append(_live_heap(spark))
+            notes = {"files": f"{min(files)} to {max(files)}", "live heap MB": heaps[-1]}
             quarters[f"{first} to {first + length - 1}"] = mean(costs) + Cost(notes=notes)
             most_files.append(max(files))
         expect(most_files[-1] < 1.5 * most_files[0], True, "that the file count stays flat")
+        expect(heaps[-1] < 1.25 * heaps[0], True, f"that the live heap of {heaps} MB stays flat")
         expect(crawl.check()["problems"], [], "what check finds")
     return quarters
 

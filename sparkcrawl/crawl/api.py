@@ -201,7 +201,7 @@ class Crawl:
             return export.export(self._context, table, folder, format, segment, version)
 
     def status(self) -> Summary:
-        return history.status(self._context.log)
+        return history.status(self._context.log, self._context.clock.now())
 
     def explain(self, url: str) -> Summary:
         """A URL's history, and the reason that it is or is not next."""

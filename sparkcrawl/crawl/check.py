@@ -1,4 +1,4 @@
-"""The check command: reads every stored byte, and counts afresh what is otherwise only moved."""
+"""The check command: reads every table, and counts afresh what is otherwise only moved."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from sparkcrawl.errors import StorageError
 from sparkcrawl.stages.duplicates import signed
 from sparkcrawl.stages.hostdb import miscounted
 from sparkcrawl.store.failures import explained
-from sparkcrawl.store.layout import LAYOUTS
+from sparkcrawl.store.layout import LAYOUTS, versioned
 from sparkcrawl.store.reading import Reader
 from sparkcrawl.store.state import State, distinct
 from sparkcrawl.store.verifying import faulty_files
@@ -32,11 +32,12 @@ def _unreadable(reader: Reader, state: State) -> Iterator[str]:
     for name in state.tables:
         logger.info(f"check {name}")
         reader.size_tasks(state, state.total("urls"), name)
-        parts = distinct(state.parts_of(name), state.unindexed if name == "crawldb" else ())
+        parts, columns = state.parts_of(name), LAYOUTS[name].stored
+        if name == "crawldb":
+            parts, columns = distinct(parts, state.unindexed), versioned(schema.CHANGES)
         try:
             with explained("check"):
-                rows = reader.files(parts, LAYOUTS[name].stored)
-                rows.write.format("noop").mode("append").save()
+                reader.files(parts, columns).write.format("noop").mode("append").save()
         except StorageError as error:
             yield str(error)
 

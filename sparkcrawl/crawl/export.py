@@ -12,15 +12,17 @@ from pyspark.sql import DataFrame
 
 from sparkcrawl.crawl import Summary, views
 from sparkcrawl.crawl.context import Context
+from sparkcrawl.crawl.destination import Destination
 from sparkcrawl.crawl.query import JSON_OPTIONS
 from sparkcrawl.errors import InputError
 from sparkcrawl.store.blobs import write_blobs
-from sparkcrawl.store.filesystem import is_local, locate, open_filesystem
+from sparkcrawl.store.filesystem import is_local
 from sparkcrawl.store.layout import LAYOUTS
 from sparkcrawl.store.writing import write_options
 
 FORMATS: Final = ("parquet", "jsonl", "warc")
 
+_OUR_FILES: Final = r"\.?part-\d+-.*|crawl-\w+\.warc\.gz|_temporary"
 _CHUNK_BYTES: Final = 1024 * 1024
 
 
@@ -32,21 +34,23 @@ def export(
     segment: int | None,
     version: int | None,
 ) -> Summary:
-    state, target = context.log.read(version), locate(folder)
+    state = context.log.read(version)
     rows = views.view(
         context.reader, state, table, context.config.partition.mode, context.clock.now()
     )
     _check(table, rows, format, segment)
-    files = open_filesystem(context.callers_spark, target)
-    if (found := files.stat(target)) and (not found.is_folder or files.names(target)):
-        raise InputError(f"{folder} exists already: export into a new or empty folder")
     if segment is not None:
         rows = rows.where(f"segment = {segment}")
     context.reader.size_tasks(state, state.total("urls"), table if table in LAYOUTS else "pages")
+    into = Destination(context, folder, (table, format, segment, version))
+    return into.fill(lambda: _write(rows, format, into), makes=_OUR_FILES, in_the_way=".*")
+
+
+def _write(rows: DataFrame, format: str, into: Destination) -> Summary:
+    files, target = into.files, into.path
     if format == "warc":
-        write_blobs(
-            context.spark, rows.mapInArrow(_warc_chunks, "name string, data binary"), target
-        )
+        chunks = rows.mapInArrow(_warc_chunks, "name string, data binary")
+        write_blobs(rows.sparkSession, chunks, target)
     else:
         writer = rows.write.mode("append").options(**write_options(is_local(target)))
         if format == "parquet":

@@ -99,6 +99,7 @@ def _fetch_slice(context: Context, draft: Draft, segment: Segment, deadline: flo
 def _keep_pacing(draft: Draft, written: Parts, mode: str) -> None:
     if not written:
         return
+    draft.catch_up()  # or an unblock during the slice would void a block that came after it
     draft.reserve("pacing", draft.state.total("hosts"))
     draft.upsert("pacing", draft.reader.files(written, schema.PACING))
     draft.discard(written)

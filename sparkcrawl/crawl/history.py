@@ -1,8 +1,8 @@
 """What the log alone can tell and do: status, history and rollback. None of it needs Spark."""
 
-from collections import deque
 from dataclasses import replace
-from itertools import dropwhile, islice, takewhile
+from datetime import datetime
+from itertools import dropwhile, islice, pairwise
 
 from sparkcrawl.crawl import Summary
 from sparkcrawl.crawl.clock import iso
@@ -16,7 +16,7 @@ _NOT_STATUSES = ("urls", "hosts", "throttled", "takedowns")
 _STAGES = ("fetch", "parse", "update", "index")
 
 
-def status(log: CommitLog) -> Summary:
+def status(log: CommitLog, now: datetime) -> Summary:
     state = log.read()
     statuses = {name: n for name, n in state.totals.items() if n and name not in _NOT_STATUSES}
     return {
@@ -31,7 +31,9 @@ def status(log: CommitLog) -> Summary:
         "bytes": sum(part.size for part in state.parts()),
         "open_segments": [_standing(segment) for segment in state.segments],
         "operator_blocks": {
-            k: iso(block.until) for k, block in state.blocks.items() if block.until
+            key: iso(block.until)
+            for key, block in state.blocks.items()
+            if block.until and block.until > now.timestamp()
         },
     }
 
@@ -55,10 +57,10 @@ def history(log: CommitLog, limit: int | None = None) -> list[Summary]:
 
 def already_done(log: CommitLog, run_id: str | None, signature: str) -> Summary:
     """What the commit that finished a command said, if that commit is still kept."""
-    since = takewhile(lambda state: signature in state.run(run_id).finished, log.newest_first())
-    (finishing,) = deque(since, maxlen=1)
-    said = finishing.summary if finishing.run_id == run_id else {}
-    return {**said, "already_done": True}
+    for commit, before in pairwise(log.newest_first()):
+        if signature not in before.run(run_id).finished:
+            return {**(commit.summary if commit.run_id == run_id else {}), "already_done": True}
+    return {"already_done": True}
 
 
 def rollback(log: CommitLog, version: int | None, run_id: str | None, lease: float) -> Summary:
@@ -72,13 +74,13 @@ def rollback(log: CommitLog, version: int | None, run_id: str | None, lease: flo
         target = log.read(_before_latest(log) if version is None else version)
         if faults := faulty_files(log, target):
             raise StorageError(f"cannot return to version {target.version}: {faults[0]}")
-        summary = {"to_version": target.version}
 
         def restore(state: State) -> State:
+            summary = {"to_version": target.version, "version": state.version + 1}
             restored = replace(target, action=state.action, run_id=run_id, summary=summary)
             return _as_polite(log, restored, state).with_run(run_id, finished=(signature,))
 
-        return summary | {"version": writer.commit("rollback", restore).version}
+        return dict(writer.commit("rollback", restore).summary)
 
 
 def _as_polite(log: CommitLog, restored: State, current: State) -> State:

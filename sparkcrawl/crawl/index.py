@@ -63,12 +63,12 @@ def _index_one(
     counted = _deliver(context, draft, _changes(draft, pages, use_crawldb))
     counts = _counts(counted)
     if segment is None:
-        return counts
+        return {"segments": [], **counts}
     if not segment.reparsed:
         values = {**counts, "seconds": time.monotonic() - started}
         record(draft, segment.number, "index", values, context.clock.now(), counted.digest)
     draft.change(lambda state: state.with_segment(segment.after("index")))
-    return {"segment": segment.number, **counts}
+    return {"segments": [segment.number], **counts}
 
 
 def _size(segment: Segment | None) -> int:

@@ -93,11 +93,11 @@ def _inject(
             }
             if is_first:  # round 0 is the crawl's creation; `history` counts later seeds
                 record(draft, 0, "inject", {**counts, "seconds": time.monotonic() - started}, now)
-            context.commit(draft, "inject", counts)
-        return counts | {"reasons": dict(intake.reasons), "rejections": intake.examples}
+            return context.commit(draft, "inject", counts)
 
     _require_a_seed(context, intake)
-    return context.once("inject", (identity, known), work, create=True)
+    counts = context.once("inject", (identity, known), work, create=True)
+    return counts | {"reasons": dict(intake.reasons), "rejections": intake.examples}
 
 
 def _require_a_seed(context: Context, intake: Intake) -> None:

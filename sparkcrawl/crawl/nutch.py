@@ -15,8 +15,8 @@ from sparkcrawl.bridges.nutch.writing import crawldb_chunks, hostdb_chunks
 from sparkcrawl.crawl import Summary
 from sparkcrawl.crawl.context import Context, logger
 from sparkcrawl.crawl.creating import check_room_for_crawl
+from sparkcrawl.crawl.destination import Destination
 from sparkcrawl.crawl.ledger import amend_hosts, apply_changes
-from sparkcrawl.errors import InputError
 from sparkcrawl.stages.changes import HAS_CONTENT, replacing
 from sparkcrawl.stages.hostdb import with_host_row
 from sparkcrawl.stages.sql import URL_KEY, assign, first_of_each, hashed, one_of
@@ -98,12 +98,13 @@ def _import_hosts(draft: Draft, hosts: Database) -> None:
 
 
 def export_databases(context: Context, folder: str | Path) -> Summary:
-    state, target = context.log.read(), locate(folder)
-    files = open_filesystem(context.callers_spark, target)
-    if (found := files.stat(target)) and not found.is_folder:
-        raise InputError(f"{folder} is a file, not a folder")
-    if taken := [name for name in _DATABASES if files.stat(f"{target}/{name}")]:
-        raise InputError(f"{target}/{taken[0]} exists already: export into another folder")
+    state, names = context.log.read(), "|".join(_DATABASES)
+    into = Destination(context, folder, "nutch")
+    return into.fill(lambda: _export(context, state, into), makes=names, in_the_way=names)
+
+
+def _export(context: Context, state: State, into: Destination) -> Summary:
+    files, target = into.files, into.path
     logger.info("nutch export")
     # Nutch would take a database with parts missing for a whole one.
     drafts = f"{target}/.{uuid.uuid4().hex}.tmp"

@@ -50,6 +50,10 @@ class Draft:
         self._changes.append(change)
         self.state = change(self.state)
 
+    def catch_up(self) -> None:
+        """Takes in operators' commits, so that the rows written from now on count as later."""
+        self.state = self._applied(self._writer.log.read())
+
     def size_tasks(self, rows: int, of: str = "crawldb") -> None:
         self.reader.size_tasks(self.state, rows, of)
 
@@ -135,9 +139,7 @@ class Draft:
 
     def commit(self, action: str, summary: Mapping[str, Any]) -> State:
         def apply(state: State) -> State:
-            for change in self._changes:
-                state = change(state)
-            return replace(state, summary=summary)
+            return replace(self._applied(state), summary=summary)
 
         self._may_be_committed = True
         self.state = self._writer.commit(action, apply)
@@ -150,6 +152,11 @@ class Draft:
             if not any(f"{name}/".startswith(f"{folder}/") for name in named):
                 with suppress(CrawlError):
                     self._files.delete(f"{self._root}/{folder}")
+
+    def _applied(self, state: State) -> State:
+        for change in self._changes:
+            state = change(state)
+        return state
 
     def _new_folder(self, name: str) -> str:
         label = f"{self.state.version + 1:07}-{self._writer.token}-{self._writer.next_write()}"

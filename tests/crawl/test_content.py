@@ -166,6 +166,23 @@ def test_export_as_parquet_and_json_lines(story, tmp_path):
         story.crawl.export("documents", tmp_path / "parquet")
 
 
+def test_an_export_under_a_run_id_is_finished_once(spark, story, tmp_path):
+    def export(run_id="nightly"):
+        return crawl_of(spark, story.crawl.path, run_id=run_id).export("documents", tmp_path)
+
+    first = export()
+    assert export() == first | {"already_done": True}
+    with pytest.raises(InputError, match="exists already"):
+        export("another")
+
+    (receipt,) = tmp_path.glob("_export-*")
+    receipt.write_text("")  # as a kill before the end leaves it
+    (tmp_path / "_notes").touch()
+    assert export() == first
+    assert pq.read_table(tmp_path).num_rows == len(story.reparsed.documents)
+    assert (tmp_path / "_notes").exists()
+
+
 def test_export_of_a_segment_as_warc(story, tmp_path):
     story.crawl.export("content", tmp_path, "warc", segment=2)
 

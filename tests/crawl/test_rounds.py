@@ -120,6 +120,17 @@ def test_the_same_run_repeats_nothing(done, copy):
     )
 
 
+def test_a_repeated_command_gives_its_own_result_or_none(copy):
+    crawl = copy(run_id="again")
+    commands = lambda: crawl.inject("http://new.test/"), crawl.generate, crawl.rollback
+    for command in commands:
+        assert command() | {"already_done": True} == command()
+    crawl.generate(1)
+    crawl.drop(5)
+    crawl.vacuum(keep_versions=0)
+    assert crawl.generate(1) == {"already_done": True}
+
+
 def test_an_open_segments_urls_are_free_again_on_day_8_or_when_it_is_dropped(copy):
     assert copy().generate()["urls"] == 1
     assert copy(now=day(1 + 6)).generate()["urls"] == 0
@@ -142,6 +153,8 @@ def test_rollback_and_vacuum(copy):
     own.parent.mkdir()
     own.touch()
     crawl.compact()
+    crawl.vacuum(keep_content="18000d")
+    assert crawl.table("content").count() == 92
     freed = crawl.vacuum(keep_versions=0, keep_content=0)
     assert freed["versions"] and freed["files"] and own.exists()
     assert crawl.table("content").count() == 0

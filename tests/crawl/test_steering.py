@@ -126,6 +126,7 @@ def test_another_block_under_the_same_run_id_is_a_command_of_its_own(spark, tmp_
     told = [crawl.block("a.test", duration) for duration in ("1h", "7d", "1h")]
     assert ["already_done" in each for each in told] == [False, False, True]
     assert crawl.status()["operator_blocks"] == {"a.test": "2026-01-08T00:00:00.000Z"}
+    assert crawl_of(spark, tmp_path, now=day(8)).status()["operator_blocks"] == {}
 
 
 def test_explain_names_a_rule_that_has_since_been_dropped(spark, tmp_path):

@@ -26,8 +26,8 @@ def web():
 
 
 @contextmanager
-def started(web, *arguments):
-    settings = f"fetch.proxy={web.proxy}", "fetch.delay=0.2", "fetch.slice=2"
+def started(web, *arguments, delay=0.2, slice=2):
+    settings = f"fetch.proxy={web.proxy}", f"fetch.delay={delay}", f"fetch.slice={slice}"
     command = [sys.executable, "-m", "sparkcrawl", *map(str, arguments)]
     command += [f"--set={each}" for each in settings]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
@@ -70,6 +70,17 @@ def test_a_signal_keeps_the_finished_slices(spark, web, tmp_path, number):
     assert {requests[url] for url in kept} == {1}
     assert requests.total() - len(URLS) <= 11  # one slice
     assert rows(crawl, "documents", "url") == sorted(URLS, key=repr)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_does_not_wait_for_the_slice_to_end(spark, web, tmp_path, number):
+    crawl_of(spark, tmp_path, web).inject(URLS)
+    with started(web, "crawl", tmp_path, delay=1, slice=600) as process:
+        wait_for(lambda: len(web.requests()) >= 2)
+        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+        assert process.wait(timeout=120) == 128 + number
+        time.sleep(3)
+        assert len(web.requests()) < 15  # of the slice's 60
 
 
 def test_of_two_writers_one_proceeds_and_the_other_exits_3(spark, web, tmp_path):

@@ -51,6 +51,28 @@ def test_delay_holds_across_slices_and_rounds(spark, tmp_path, web):
     assert "fetch slice" in [commit["action"] for commit in crawl.history()]
 
 
+def test_blocks_hold_across_slices(spark, tmp_path, web):
+    """One site asks for a block, just after an operator's unblock. Another gets an operator's."""
+    operator = crawl_of(spark, tmp_path, web)
+
+    def busy(path, _):
+        if path == "/robots.txt":
+            return None
+        operator.unblock("busy.test")
+        operator.block("banned.test")
+        return Reply(429, {"Retry-After": "3600"})
+
+    web.site("busy.test", busy)
+    serve(web, "banned.test", "calm.test")
+    crawl = crawl_of(spark, tmp_path, web, {"fetch.delay": 2, "fetch.slice": 5})
+    seeds = [url for host in ("busy", "banned", "calm") for url in pages(f"{host}.test", 6)]
+    assert crawl.crawl(seeds)["stopped"] == "nothing_due"
+    assert "fetch slice" in [commit["action"] for commit in crawl.history()]
+    assert len(web.paths("busy.test")) == 1
+    assert len(web.paths("banned.test")) <= 3  # the slice in which it was blocked
+    assert len(web.paths("calm.test")) == 6
+
+
 def test_time_limit_defers_the_rest_and_costs_it_nothing(spark, tmp_path, web):
     for url in pages("a.test", 3):
         web.page(url, delay=3)

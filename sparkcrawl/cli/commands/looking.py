@@ -42,7 +42,7 @@ def register(menu: Menu) -> None:
 
 
 def status(call: Invocation) -> None:
-    call.show(history.status(call.log))
+    call.show(history.status(call.log, call.clock.now()))
 
 
 def explain(call: Invocation) -> None:
