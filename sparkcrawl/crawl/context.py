@@ -26,6 +26,11 @@ from sparkcrawl.web.urls.policy import UrlPolicy
 logger = logging.getLogger("sparkcrawl")
 
 
+def fingerprint(arguments: object) -> str:
+    """By this a run knows a command again. It is stored, so it must never change."""
+    return hashlib.sha256(repr(arguments).encode(errors="replace")).hexdigest()[:12]
+
+
 class Context:
     def __init__(
         self, spark: SparkSession, log: CommitLog, config: Config, clock: Clock, run_id: str | None
@@ -73,8 +78,7 @@ class Context:
         self, command: str, arguments: object, work: Callable[[], Summary], *, create: bool = False
     ) -> Summary:
         """Does a command's work under the claim, unless this run has finished it before."""
-        digest = hashlib.sha256(repr(arguments).encode(errors="replace")).hexdigest()
-        signature = f"{command}:{digest[:12]}"
+        signature = f"{command}:{fingerprint(arguments)}"
         with self.claim(command, create=create):
             if signature in self.log.read().run(self.run_id).finished:
                 return already_done(self.log, self.run_id, signature)

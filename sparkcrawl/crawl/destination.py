@@ -1,6 +1,5 @@
 """The folder that an export writes into."""
 
-import hashlib
 import json
 import re
 from collections.abc import Callable
@@ -8,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sparkcrawl.crawl import Summary
-from sparkcrawl.crawl.context import Context
+from sparkcrawl.crawl.context import Context, fingerprint
 from sparkcrawl.errors import InputError
 from sparkcrawl.store.filesystem import locate, open_filesystem
 
@@ -19,9 +18,8 @@ class Destination:
     def __init__(self, context: Context, folder: str | Path, arguments: object) -> None:
         self.path = locate(folder)
         self.files = open_filesystem(context.callers_spark, self.path)
-        command = repr((context.log.root, context.run_id, arguments)).encode(errors="replace")
-        digest = hashlib.sha256(command).hexdigest()[:12]
-        self._receipt = f"{self.path}/_export-{digest}" if context.run_id else None
+        command = fingerprint((context.log.root, context.run_id, arguments))
+        self._receipt = f"{self.path}/_export-{command}" if context.run_id else None
 
     def fill(self, write: Callable[[], Summary], *, makes: str, in_the_way: str) -> Summary:
         """Patterns name the files that `write` makes, and those that must not be there before."""
