@@ -1,8 +1,14 @@
 """Decodes a user's text file, however an editor or a spreadsheet saved it."""
 
 import codecs
+import logging
+import re
 
-_FALLBACK = "sparkcrawl-windows-1252"
+# Converting line ends twice leaves `\r\r\n`.
+LINE_END = re.compile(r"\r\r\n|\r\n?")
+
+_UNDECODED = re.compile("[\udc80-\udcff]{1,20}")
+_WINDOWS_1252 = {0xDC00 + n: bytes([n]).decode("cp1252", "replace") for n in range(128, 256)}
 
 # UTF-32 comes first, as its little-endian mark starts with UTF-16's.
 _MARKS = (
@@ -13,15 +19,40 @@ _MARKS = (
 )
 
 
+def decode_file(data: bytes, name: str) -> str:
+    """A small file's text, with `\\n` for every line end."""
+    text = LINE_END.sub("\n", decoder_for(data).decode(data, final=True))
+    warn_of_guess(text, name, first_line=1)
+    return with_windows_1252(text)
+
+
 def decoder_for(head: bytes) -> codecs.IncrementalDecoder:
     """A decoder for the file that starts with `head`. It drops a byte-order mark.
 
-    Bytes that are not UTF-8 are read as Windows-1252, one by one, since the first of them may
-    lie far past the head.
+    Bytes that are not UTF-8 are left for `with_windows_1252`, since the first of them may lie
+    far past the head.
     """
     if wide := _wide_encoding(head):
         return codecs.getincrementaldecoder(wide)("replace")
-    return codecs.getincrementaldecoder("utf-8-sig")(_FALLBACK)
+    return codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
+
+
+def with_windows_1252(text: str) -> str:
+    if text.isascii():
+        return text
+    return _UNDECODED.sub(lambda run: run[0].translate(_WINDOWS_1252), text)
+
+
+def warn_of_guess(text: str, name: str, first_line: int) -> bool:
+    """Nothing tells Windows-1252 from other old encodings for sure, so the user gets to judge."""
+    if text.isascii() or not (run := _UNDECODED.search(text)):
+        return False
+    line = first_line + text.count("\n", 0, run.start())
+    logging.getLogger("sparkcrawl").warning(
+        f"{name}, line {line}: not UTF-8, so read as Windows-1252 ({with_windows_1252(run[0])!r}); "
+        "if that is wrong, save the file as UTF-8"
+    )
+    return True
 
 
 def _wide_encoding(head: bytes) -> str | None:
@@ -32,11 +63,3 @@ def _wide_encoding(head: bytes) -> str | None:
     if max(even, odd) > len(head[:4096]) / 8 > min(even, odd) * 2:
         return "utf-16-be" if even > odd else "utf-16-le"
     return None
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_FALLBACK, _as_windows_1252)

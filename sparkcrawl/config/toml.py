@@ -6,12 +6,12 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sparkcrawl.config.encoding import decoder_for
+from sparkcrawl.config.encoding import decode_file
 from sparkcrawl.errors import InputError
 
 
 def parse_toml(data: bytes, name: str) -> dict[str, Any]:
-    text = re.sub(r"\r+\n?", "\n", decoder_for(data).decode(data, final=True)).rstrip("\x1a")
+    text = decode_file(data, name).rstrip("\x1a")
     try:
         return tomllib.loads(text)
     except RecursionError:

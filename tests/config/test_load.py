@@ -89,6 +89,11 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, newline):
     assert parse_toml(data, "crawl.toml") == {"urls": {"exclude": ["café"]}}
 
 
+def test_a_file_that_is_not_utf_8_is_reported_with_its_line(caplog):
+    parse_toml('[urls]\rexclude = ["Москва"]'.encode("cp1251"), "crawl.toml")
+    assert "crawl.toml, line 2: not UTF-8" in caplog.text
+
+
 def test_a_syntax_error_names_the_file_the_line_and_the_fix():
     with pytest.raises(InputError, match=r"crawl\.toml, line 2: .* need quotes"):
         parse_toml(b"[fetch]\ntime_limit = 3h\n", "crawl.toml")

@@ -121,7 +121,8 @@ def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
 
 def _text_listing(stream: IO[bytes], wanted: Wanted) -> Listing:
     name = wanted.source
-    written = (line for line in numbered_lines(read_blocks(stream, name)) if _is_written(line[1]))
+    lines = numbered_lines(read_blocks(stream, name, quiet=True))
+    written = (line for line in lines if _is_written(line[1]))
     sample = [(number, text[:65_536]) for number, text in islice(written, SAMPLE_ROWS)]
     stream.seek(0)
     blocks = read_blocks(stream, name)

@@ -1,16 +1,12 @@
 """A text file as blocks of whole lines, whatever its encoding and line ends."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
-from sparkcrawl.config.encoding import decoder_for
+from sparkcrawl.config.encoding import LINE_END, decoder_for, warn_of_guess, with_windows_1252
 from sparkcrawl.errors import InputError
 
 MAX_LINE_LENGTH = 1024 * 1024
-
-# Converting line ends twice leaves `\r\r\n`.
-_LINE_END = re.compile(r"\r\r\n|\r\n?")
 
 
 class Block(NamedTuple):
@@ -18,10 +14,11 @@ class Block(NamedTuple):
     text: str  # lines parted by `\n`, with none after the last
 
 
-def read_blocks(stream: IO[bytes], name: str) -> Iterator[Block]:
+def read_blocks(stream: IO[bytes], name: str, *, quiet: bool = False) -> Iterator[Block]:
     line, rest = 1, ""
-    for text in _decode(stream):
-        text = rest + text
+    for decoded in _decode(stream):
+        quiet = quiet or warn_of_guess(decoded, name, line)
+        text = rest + with_windows_1252(decoded)
         if len(text) > MAX_LINE_LENGTH and text.find("\n", 0, MAX_LINE_LENGTH + 1) < 0:
             raise InputError(f"{name}, line {line}: longer than {MAX_LINE_LENGTH:,} characters")
         if (nul := text.find("\0")) >= 0:
@@ -51,5 +48,5 @@ def _decode(stream: IO[bytes]) -> Iterator[str]:
         text = held + decoder.decode(data, final=not following)
         held = text[len(text[:-2]) + len(text[-2:].rstrip("\r")) :] if following else ""
         text = text.removesuffix(held)  # its `\n` may come with the next read
-        yield _LINE_END.sub("\n", text) if "\r" in text else text
+        yield LINE_END.sub("\n", text) if "\r" in text else text
         data = following

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import re2
 
-from sparkcrawl.config.encoding import decoder_for
+from sparkcrawl.config.encoding import decode_file
 from sparkcrawl.config.load import load_config, to_toml
 from sparkcrawl.config.urls import pattern_options
 from sparkcrawl.errors import InputError
@@ -107,8 +107,7 @@ def read_xml(path: Path) -> ElementTree.Element:
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
     """Each line that is not blank or a comment, after its place."""
-    data = _read(path)
-    for number, line in enumerate(re.split(r"\r\n?|\n", decoder_for(data).decode(data, True)), 1):
+    for number, line in enumerate(decode_file(_read(path), path.name).split("\n"), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             yield f"{path.name}, line {number}", line
 

@@ -206,3 +206,21 @@ def test_any_damaged_file_is_read_or_refused_in_one_line(form, random):
     for _ in range(random.randint(1, 3)):
         data[random.randrange(len(data))] = random.randrange(256)
     assert_read_or_refused(bytes(data))
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding", "misread"),
+    [("Москва", "cp1251", "Ìîñêâà"), ("łódź", "cp1250", "³ó"), ("東京", "shift_jis", "“Œ‹ž")],
+)
+def test_a_guess_at_windows_1252_is_reported_once_with_its_line(word, encoding, misread, caplog):
+    filler = "http://a.test/\n" * 100_000
+    read(f"{filler}http://a.test/{word}\n{filler}http://b.test/{word}".encode(encoding))
+    (warning,) = caplog.messages
+    assert warning.startswith("file, line 100001: not UTF-8")
+    assert misread in warning
+
+
+@pytest.mark.parametrize(("encoding", "warnings"), [("utf-8", 0), ("utf-16", 0), ("cp1252", 1)])
+def test_only_a_guessed_encoding_is_reported(encoding, warnings, caplog):
+    assert outcomes("http://a.test/café".encode(encoding)) == ["http://a.test/caf%C3%A9"]
+    assert len(caplog.messages) == warnings
