@@ -40,4 +40,6 @@ def load_host_metadata(context: Context, path: str, column: str | None) -> Summa
             draft.change(lambda s: replace(s, host_columns={**s.host_columns, **kinds}))
             return context.commit(draft, "load hosts", {"hosts": count, "columns": kinds})
 
-    return context.once("hosts load", path, work) if hosts else {"hosts": 0, "columns": {}}
+    if not hosts:
+        return {"hosts": 0, "columns": {}}
+    return context.once("hosts load", (path, column), work)

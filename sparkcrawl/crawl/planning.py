@@ -100,9 +100,9 @@ def dry_run(context: Context, top_n: int, segments: int) -> Summary:
         }
 
 
-def next_due(context: Context) -> datetime | None:
+def next_due(context: Context, after: datetime) -> datetime | None:
     """When the next URL that no rule stops will be due and unblocked."""
-    waiting = plan(context, context.log.read(), context.clock.now()).waiting()
+    waiting = plan(context, context.log.read(), after).waiting()
     ((milliseconds,),) = waiting.selectExpr("unix_millis(min(ready))").collect()
     return None if milliseconds is None else datetime.fromtimestamp(milliseconds / 1000, UTC)
 

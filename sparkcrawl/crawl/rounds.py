@@ -43,12 +43,12 @@ def run_rounds(context: Context, budget: Budget, on_round: Callable[[Summary], N
     index(context)  # an earlier run may have ended between update and index
     rounds: list[Summary] = []
     while not (stopped := budget.spent()):
-        started = time.monotonic()
+        started, looked_at = time.monotonic(), context.clock.now()
         if context.log.read().waiting("update") or _generate(context, budget):
             rounds.append(_finish_round(context, budget) | {"seconds": _since(started)})
             on_round(rounds[-1])
             continue
-        due = next_due(context)
+        due = next_due(context, looked_at)  # a URL may have fallen due while generate looked
         if due is None or not _wait(budget, due.timestamp(), context.clock.now().timestamp()):
             return {
                 "rounds": rounds,

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from sparkcrawl import Crawl, InputError
+from sparkcrawl.crawl import rounds
 from tests.support.crawls import START, by_url, crawl_of, day, metrics, rows
 from tests.support.web import RESOLVER, Web
 
@@ -135,3 +136,32 @@ def test_explain_names_a_rule_that_has_since_been_dropped(spark, tmp_path):
         crawl_of(spark, tmp_path, web, {"urls.exclude": ["old"]}).crawl("http://a.test/", rounds=1)
     told = crawl_of(spark, tmp_path).explain("http://a.test/old")
     assert (told["verdict"], "rule excluded" in told["explanation"]) == ("was_filtered", True)
+
+
+def test_another_column_of_hosts_under_the_same_run_id_is_loaded_too(spark, tmp_path):
+    crawl = crawl_of(spark, tmp_path / "crawl", run_id="daily")
+    crawl.inject("http://a.test/")
+    (tmp_path / "hosts.csv").write_text("main,mirror,tier\na.test,b.test,gold\n")
+    for column in ("main", "mirror"):
+        crawl.load_hosts(tmp_path / "hosts.csv", column)
+    assert rows(crawl, "hostdb", "host", "tier") == [("a.test", "gold"), ("b.test", "gold")]
+
+
+def test_a_block_that_ends_while_generate_looks_does_not_end_the_crawl(
+    spark, tmp_path, monkeypatch
+):
+    generate = rounds.generate
+
+    def outlasting_the_block(context, top_n):
+        summary = generate(context, top_n)
+        context.clock.offset += 3600
+        return summary
+
+    monkeypatch.setattr(rounds, "generate", outlasting_the_block)
+    with Web() as web:
+        web.page("http://a.test/")
+        crawl = crawl_of(spark, tmp_path, web, now=START)
+        crawl.inject("http://a.test/")
+        crawl.block("a.test", "30m")
+        crawl.crawl(rounds=1)
+    assert web.paths() == ["/"]
