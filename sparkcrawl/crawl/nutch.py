@@ -1,6 +1,5 @@
 """The commands that bring Nutch's databases into a crawl, and write them out again."""
 
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -20,7 +19,7 @@ from sparkcrawl.crawl.ledger import amend_hosts, apply_changes
 from sparkcrawl.stages.changes import HAS_CONTENT, replacing
 from sparkcrawl.stages.hostdb import with_host_row
 from sparkcrawl.stages.sql import URL_KEY, assign, first_of_each, hashed, one_of
-from sparkcrawl.store.blobs import write_blobs
+from sparkcrawl.store.blobs import new_drafts_folder, write_blobs
 from sparkcrawl.store.draft import Draft
 from sparkcrawl.store.filesystem import locate, open_filesystem
 from sparkcrawl.store.state import State
@@ -107,7 +106,7 @@ def _export(context: Context, state: State, into: Destination) -> Summary:
     files, target = into.files, into.path
     logger.info("nutch export")
     # Nutch would take a database with parts missing for a whole one.
-    drafts = f"{target}/.{uuid.uuid4().hex}.tmp"
+    drafts = new_drafts_folder(target)
     try:
         _write_databases(context, state, drafts)
         for name in reversed(_DATABASES):

@@ -15,7 +15,14 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkcrawl.errors import StorageError
 from sparkcrawl.store.filesystem import FileSystem, locate, open_filesystem
 
+DRAFTS_NAME = r"\.[0-9a-f]{32}\.tmp"
+
 _SEPARATOR = b"\0"
+
+
+def new_drafts_folder(parent: str) -> str:
+    """A hidden place for files until they are whole."""
+    return f"{parent}/.{uuid.uuid4().hex}.tmp"
 
 
 def write_blobs(spark: SparkSession, chunks: DataFrame, folder: str) -> list[str]:
@@ -26,7 +33,7 @@ def write_blobs(spark: SparkSession, chunks: DataFrame, folder: str) -> list[str
     """
     folder = locate(folder)
     files = open_filesystem(spark, folder, single_writer=True)
-    drafts = f"{folder}/.{uuid.uuid4().hex}.tmp"
+    drafts = new_drafts_folder(folder)
     names = spark.sparkContext.accumulator(dict[int, str](), _ByPartition())
 
     def cut(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
