@@ -60,7 +60,7 @@ def _index_one(
     _gather_anchors(draft, pages, segment)
     draft.reserve("documents", pages_held(draft.state) + (0 if use_crawldb else _size(segment)))
     draft.size_tasks(_size(segment), "documents")
-    counted = _deliver(context, draft, _changes(draft, pages, use_crawldb))
+    counted = _deliver(context, draft, _changes(context, draft, pages, use_crawldb))
     counts = _counts(counted)
     if segment is None:
         return {"segments": [], **counts}
@@ -84,7 +84,7 @@ def _gather_anchors(draft: Draft, pages: DataFrame, segment: Segment | None) -> 
     draft.upsert("anchors", stage.anchor_changes(draft.read("anchors"), pages))
 
 
-def _changes(draft: Draft, pages: DataFrame, use_crawldb: bool) -> DataFrame:
+def _changes(context: Context, draft: Draft, pages: DataFrame, use_crawldb: bool) -> DataFrame:
     records, layers = None, draft.state.unindexed
     if use_crawldb:
         records = draft.reader.newest("crawldb", layers, schema.CHANGES)
@@ -92,6 +92,8 @@ def _changes(draft: Draft, pages: DataFrame, use_crawldb: bool) -> DataFrame:
             pages = pages.unionByName(_revived(draft, layers, pages), allowMissingColumns=True)
     added = stage.additions(pages, records, draft.read("anchors"))
     deleted = stage.deletions(draft.read("documents"), pages, records)
+    if records is not None and context.config.index.engine:
+        deleted = stage.with_removed(deleted, records)
     return added.unionByName(deleted, allowMissingColumns=True)
 
 

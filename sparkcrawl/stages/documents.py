@@ -60,6 +60,12 @@ def deletions(documents: DataFrame, pages: DataFrame, records: DataFrame | None)
     return indexed.withColumn("_deleted", F.lit(True))
 
 
+def with_removed(deleted: DataFrame, records: DataFrame) -> DataFrame:
+    """Adds every removed page, which a step that never committed may have sent to the engine."""
+    gone = records.where(f"status IS NULL AND {one_of('old_status', LIVE)}")
+    return deleted.union(gone.selectExpr(*URL_KEY, "true _deleted")).distinct()
+
+
 def deliver(changes: DataFrame, send: Send | None) -> DataFrame:
     """Sends documents and deletions to the search engine, if there is one, and times each.
 

@@ -68,6 +68,22 @@ def test_crawl_search_remove_a_page_and_crawl_again(spark, engine, tmp_path):
     assert engine.urls("second") == {home, herons}
 
 
+def test_a_takedown_deletes_what_an_index_step_sent_and_never_committed(spark, engine, tmp_path):
+    target = engine.new_index("takedown")
+    settings = {"index.engine": target.engine, "index.url": target.url}
+    urls = ["http://a.test/", "http://b.test/"]
+    with Web() as web:
+        for url in urls:
+            web.page(url, title=url)
+        crawl = crawl_of(spark, tmp_path, web, settings)
+        crawl.crawl(urls, rounds=1)
+    crawl.rollback()  # as a kill between the sending and the commit leaves it
+    assert (engine.urls("takedown"), by_url(crawl, "documents")) == (set(urls), {})
+
+    assert crawl.remove_host("b.test")["documents"] == 1
+    assert engine.urls("takedown") == set(by_url(crawl, "documents")) == {"http://a.test/"}
+
+
 def test_with_the_server_down_the_step_fails_and_a_rerun_completes_it(spark, tmp_path, capsys):
     (tmp_path / "solr").mkdir()
     solr = Solr(tmp_path / "solr")
