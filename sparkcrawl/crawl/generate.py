@@ -54,9 +54,15 @@ def drop_segment(context: Context, number: int) -> Summary:
             raise InputError(
                 f"segment {number} is not open, or is updated already; open: {choices}"
             )
-        summary = {"segment": number, "urls": draft.state.segment(number).urls}
+        segment = draft.state.segment(number)
+        if pages := segment.parts.get("pages"):
+            if "index" in segment.done or pages[0] not in draft.state.table("pages").parts:
+                raise InputError(
+                    f"segment {number} has replaced earlier pages for good: update it, or roll back"
+                )
+            draft.withdraw("pages", pages)
         draft.change(lambda state: state.without_segment(number))
-        return context.commit(draft, "drop", summary)
+        return context.commit(draft, "drop", {"segment": number, "urls": segment.urls})
 
 
 def _without_expired(state: State, now: datetime) -> State:

@@ -9,11 +9,12 @@ from sparkcrawl.crawl.clock import iso
 from sparkcrawl.errors import InputError, StorageError
 from sparkcrawl.store.claim import BOOKKEEPING, Writer, describe, stands
 from sparkcrawl.store.log import CommitLog
-from sparkcrawl.store.state import Segment, State
+from sparkcrawl.store.state import Claim, Segment, State
 from sparkcrawl.store.verifying import faulty_files
 
 _NOT_STATUSES = ("urls", "hosts", "throttled", "takedowns")
 _STAGES = ("fetch", "parse", "update", "index")
+_UNDONE_WHOLE = ("hosts remove", "refilter")  # each makes one change in several commits
 
 
 def status(log: CommitLog, now: datetime) -> Summary:
@@ -97,9 +98,15 @@ def _as_polite(log: CommitLog, restored: State, current: State) -> State:
 def _before_latest(log: CommitLog) -> int:
     """Undoing a compaction alone would change no row."""
     commits = (state for state in log.newest_first() if state.action not in BOOKKEEPING)
-    for earlier in islice(dropwhile(lambda state: state.action == "compact", commits), 1, None):
-        return earlier.version
+    changes = dropwhile(lambda state: state.action == "compact", commits)
+    for later, earlier in pairwise(changes):
+        if not _are_one_change(later.claim, earlier.claim):
+            return earlier.version
     raise InputError("there is no earlier version to return to")
+
+
+def _are_one_change(claim: Claim | None, other: Claim | None) -> bool:
+    return bool(claim and other and claim.token == other.token and claim.command in _UNDONE_WHOLE)
 
 
 def _standing(segment: Segment) -> Summary:

@@ -31,12 +31,12 @@ def vacuum(context: Context, keep_versions: float, keep_content: float | None) -
     """Expired bodies leave the table now, and the disk once no kept version names them."""
     if keep_content is not None:
         with context.draft() as draft:
-            before = draft.state.table("content").parts
+            before = draft.state.parts_of("content")
             real_now = datetime.now(UTC)
             expired = f"fetched_at <= {instant(real_now, -keep_content)}"
             waiting = [each.number for each in draft.state.segments if each.waits_for("parse")]
             unwanted = F.expr(expired) & ~F.col("segment").isin(waiting)
-            purge(draft, "content", unwanted, open_segments=False)
-            if draft.state.table("content").parts != before:
+            purge(draft, "content", unwanted)
+            if draft.state.parts_of("content") != before:
                 context.commit(draft, "expire content", {"keep_content": keep_content})
     return dict(remove_old(context.writer, keep_versions))

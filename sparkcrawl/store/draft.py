@@ -97,6 +97,9 @@ class Draft:
     def attach(self, name: str, parts: Parts) -> None:
         self._add(name, parts)
 
+    def withdraw(self, name: str, parts: Parts) -> None:
+        self._swap(name, parts, ())
+
     def merge(self, name: str, parts: Parts) -> None:
         """Rewrites some parts of a table as one: for a keyed table, its last few, or all."""
         if not parts:

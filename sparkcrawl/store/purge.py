@@ -11,15 +11,14 @@ from sparkcrawl.store.layout import LAYOUTS
 from sparkcrawl.store.state import Part, Parts, State
 
 
-def purge(draft: Draft, name: str, unwanted: Column, *, open_segments: bool = True) -> None:
+def purge(draft: Draft, name: str, unwanted: Column) -> None:
     """Rewrites each part that holds such rows. In a keyed table they must be chosen by key."""
     draft.size_tasks(0, name)
-    parts = draft.state.parts_of(name) if open_segments else draft.state.table(name).parts
     rewritten = {}
-    for part in _holding(draft, name, parts, unwanted):
+    for part in _holding(draft, name, draft.state.parts_of(name), unwanted):
         rest = draft.reader.scan(name, (part,)).where(~F.coalesce(unwanted, F.lit(False)))
         rewritten[part.folder] = draft.write(name, rest, part.buckets)
-    draft.change(lambda state: _replaced(state, name, rewritten, open_segments))
+    draft.change(lambda state: _replaced(state, name, rewritten))
 
 
 def _holding(draft: Draft, name: str, parts: Parts, unwanted: Column) -> list[Part]:
@@ -29,11 +28,11 @@ def _holding(draft: Draft, name: str, parts: Parts, unwanted: Column) -> list[Pa
     return [part for part in parts if any(path.endswith(f"/{part.folder}/") for path in found)]
 
 
-def _replaced(state: State, name: str, rewritten: Mapping[str, Parts], segments: bool) -> State:
+def _replaced(state: State, name: str, rewritten: Mapping[str, Parts]) -> State:
     def swap(parts: Parts) -> Parts:
         return tuple(new for part in parts for new in rewritten.get(part.folder, (part,)))
 
-    for segment in state.segments if segments else ():
+    for segment in state.segments:
         if name in segment.parts:
             parts = {**segment.parts, name: swap(segment.parts[name])}
             state = state.with_segment(replace(segment, parts=parts))

@@ -6,7 +6,9 @@ from sparkcrawl.store.state import State
 
 
 def damaged(path: str) -> StorageError:
-    return StorageError(f"{path} is missing or damaged: restore it, or use `sparkcrawl rollback`")
+    """Rollback goes by files' sizes, so it cannot tell that one of the right size is damaged."""
+    remedy = "restore it, or move it away and use `sparkcrawl rollback`"
+    return StorageError(f"{path} is missing or damaged: {remedy}")
 
 
 def faulty_files(log: CommitLog, state: State) -> list[str]:

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from sparkcrawl import InputError
 from tests.support.crawl_model import HOSTS, STAGES, Model, host_of, links_of
 from tests.support.crawls import crawl_of, rows
 from tests.support.web import Web, html
@@ -43,6 +44,17 @@ def choose(chance, model):
     return chance.choices(choices, [weight for weight, *_ in choices])[0][1:]
 
 
+def give(crawl, model, name, arguments):
+    """The model has no files, so it cannot tell whether a parsed segment's pages are compacted."""
+    try:
+        getattr(crawl, name)(*arguments)
+    except InputError:
+        assert name == "drop"
+        assert STAGES[model.now.segments[arguments[0]][0]] == "update"
+        return False
+    return True
+
+
 @pytest.mark.parametrize(("seed", "steps"), [(69, 22), *SLOW])
 def test_any_sequence_of_commands_agrees_with_the_model(spark, web, tmp_path, seed, steps):
     chance, model, done = random.Random(seed), Model(), []
@@ -51,10 +63,10 @@ def test_any_sequence_of_commands_agrees_with_the_model(spark, web, tmp_path, se
     for _ in range(steps):
         done.append(command)
         name, *arguments = command
-        getattr(crawl, name)(*arguments)
+        obeyed = give(crawl, model, name, arguments)
         if name == "vacuum":
             model.versions.clear()
-        elif name != "compact":
+        elif obeyed and name != "compact":
             getattr(model, name)(*arguments)
         model.remember(crawl.status()["version"])
 
