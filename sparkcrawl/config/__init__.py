@@ -1,4 +1,4 @@
-"""Settings: one frozen dataclass per section. `docs/settings.md` explains them."""
+"""Settings: one frozen dataclass per section. `conf/crawl.toml` lists them."""
 
 from sparkcrawl.config.root import Config
 
