@@ -9,8 +9,7 @@ from pathlib import Path
 from sparkcrawl.crawl import Summary
 from sparkcrawl.crawl.context import Context, fingerprint
 from sparkcrawl.errors import InputError
-from sparkcrawl.store.blobs import DRAFTS_NAME
-from sparkcrawl.store.filesystem import locate, open_filesystem
+from sparkcrawl.store.filesystem import TEMPORARY_NAME, locate, open_filesystem
 
 
 class Destination:
@@ -29,7 +28,7 @@ class Destination:
         if self._receipt and (said := self.files.read(self._receipt)) is not None:
             with suppress(ValueError):  # an export that did not end left it empty
                 return {**json.loads(said), "already_done": True}
-            for path in self._holds(f"{makes}|{DRAFTS_NAME}"):
+            for path in self._holds(f"{makes}|{TEMPORARY_NAME}"):
                 self.files.delete(path)
         elif taken := self._holds(in_the_way):
             raise InputError(f"{taken[0]} exists already: export into a new or empty folder")

@@ -19,9 +19,9 @@ from sparkcrawl.crawl.ledger import amend_hosts, apply_changes
 from sparkcrawl.stages.changes import HAS_CONTENT, replacing
 from sparkcrawl.stages.hostdb import with_host_row
 from sparkcrawl.stages.sql import URL_KEY, assign, first_of_each, hashed, one_of
-from sparkcrawl.store.blobs import new_drafts_folder, write_blobs
+from sparkcrawl.store.blobs import write_blobs
 from sparkcrawl.store.draft import Draft
-from sparkcrawl.store.filesystem import locate, open_filesystem
+from sparkcrawl.store.filesystem import locate, open_filesystem, temporary_name
 from sparkcrawl.store.state import State
 
 _DATABASES: Final = ("crawldb", "hostdb")
@@ -106,7 +106,7 @@ def _export(context: Context, state: State, into: Destination) -> Summary:
     files, target = into.files, into.path
     logger.info("nutch export")
     # Nutch would take a database with parts missing for a whole one.
-    drafts = new_drafts_folder(target)
+    drafts = f"{target}/{temporary_name()}"
     try:
         _write_databases(context, state, drafts)
         for name in reversed(_DATABASES):

@@ -5,7 +5,6 @@ each row. So a file is cut at zero bytes, which the sink puts back.
 """
 
 import re
-import uuid
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -13,16 +12,9 @@ from pyspark import AccumulatorParam, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcrawl.errors import StorageError
-from sparkcrawl.store.filesystem import FileSystem, locate, open_filesystem
-
-DRAFTS_NAME = r"\.[0-9a-f]{32}\.tmp"
+from sparkcrawl.store.filesystem import FileSystem, locate, open_filesystem, temporary_name
 
 _SEPARATOR = b"\0"
-
-
-def new_drafts_folder(parent: str) -> str:
-    """A hidden place for files until they are whole."""
-    return f"{parent}/.{uuid.uuid4().hex}.tmp"
 
 
 def write_blobs(spark: SparkSession, chunks: DataFrame, folder: str) -> list[str]:
@@ -33,7 +25,7 @@ def write_blobs(spark: SparkSession, chunks: DataFrame, folder: str) -> list[str
     """
     folder = locate(folder)
     files = open_filesystem(spark, folder, single_writer=True)
-    drafts = new_drafts_folder(folder)
+    drafts = f"{folder}/{temporary_name()}"
     names = spark.sparkContext.accumulator(dict[int, str](), _ByPartition())
 
     def cut(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -1,6 +1,7 @@
 """What the driver needs of a file system, and which one serves a path."""
 
 import re
+import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol
 
@@ -8,6 +9,8 @@ from sparkcrawl.errors import InputError
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+TEMPORARY_NAME = r"\.[0-9a-f]{32}\.tmp"
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 _WEB_SCHEME = re.compile(r"(https?|s?ftps?|wss?):/", re.IGNORECASE)
@@ -64,6 +67,11 @@ def is_local(path: str) -> bool:
 def is_web_address(text: str) -> bool:
     """Hadoop has file systems for some of these, but a mistaken argument must send no request."""
     return _WEB_SCHEME.match(text.strip()) is not None
+
+
+def temporary_name() -> str:
+    """Hides a file or a folder until it is whole."""
+    return f".{uuid.uuid4().hex}.tmp"
 
 
 def locate(path: str | Path) -> str:

@@ -2,7 +2,6 @@
 
 import io
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -13,7 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkcrawl.errors import InputError, StorageError
-from sparkcrawl.store.filesystem import Entry
+from sparkcrawl.store.filesystem import Entry, temporary_name
 
 _CONDITIONAL_CREATE = "fs.option.create.conditional.overwrite"
 _PASSWORD = re.compile(r"[^/]+//[^/@:]*:(?!\d+/)[^@]*@")
@@ -137,7 +136,7 @@ class HadoopFileSystem:
 
     @contextmanager
     def _draft(self, beside: str, data: bytes) -> Iterator[str]:
-        draft = f"{beside.rpartition('/')[0]}/.{uuid.uuid4().hex}.tmp"
+        draft = f"{beside.rpartition('/')[0]}/{temporary_name()}"
         try:
             self.write(draft, data)
             yield draft

@@ -3,14 +3,13 @@
 import os
 import shutil
 import stat
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from sparkcrawl.errors import StorageError
-from sparkcrawl.store.filesystem import Entry
+from sparkcrawl.store.filesystem import Entry, temporary_name
 
 _MISSING = (FileNotFoundError, NotADirectoryError)
 
@@ -50,7 +49,7 @@ class LocalFileSystem:
     def publish(self, path: str, data: bytes) -> bool:
         # Hadoop's local create(overwrite=false) checks and then creates, so two writers can win.
         target = Path(path)
-        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        draft = target.with_name(temporary_name())
         with _explained("write", path):
             try:
                 _write_durably(draft, data)

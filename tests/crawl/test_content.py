@@ -2,7 +2,6 @@
 
 import json
 import ssl
-from pathlib import Path
 from types import SimpleNamespace
 
 import pyarrow.parquet as pq
@@ -11,7 +10,7 @@ import trustme
 from warcio.archiveiterator import ArchiveIterator
 
 from sparkcrawl.errors import InputError
-from sparkcrawl.store.blobs import new_drafts_folder
+from sparkcrawl.store.filesystem import temporary_name
 from tests.support.crawls import by_url, crawl_of, day, metrics, rows
 from tests.support.web import RESOLVER, Web, html
 
@@ -180,7 +179,7 @@ def test_an_export_under_a_run_id_is_finished_once(spark, story, tmp_path):
     (receipt,) = tmp_path.glob("_export-*")
     receipt.write_text("")  # as a kill before the end leaves it
     (tmp_path / "_notes").touch()
-    (drafts := Path(new_drafts_folder(str(tmp_path)))).mkdir()
+    (drafts := tmp_path / temporary_name()).mkdir()
     assert export() == first
     assert not drafts.exists()
     assert pq.read_table(tmp_path).num_rows == len(story.reparsed.documents)
