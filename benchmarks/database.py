@@ -12,9 +12,9 @@ from benchmarks.fixtures import CAP_RULE, TOP_N, Web
 from benchmarks.meter import Cost, Meter, expect, mean, measured, run_cold
 from benchmarks.results import stage_results
 from sparkcrawl import Crawl
-from sparkcrawl.crawl.opening import open_crawl
-from sparkcrawl.log.state import State, TableParts
 from sparkcrawl.spark.launch import spark_session
+from sparkcrawl.store.settings import open_crawl
+from sparkcrawl.store.state import State, TableParts
 
 SETTINGS = {"generate.top_n": TOP_N, "generate.max_count_expr": CAP_RULE}
 

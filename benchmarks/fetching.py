@@ -73,9 +73,9 @@ def one_task(port: int, pages: int) -> Cost:
     import pyarrow as pa
 
     from sparkcrawl.config import Config
-    from sparkcrawl.web.tasks.fetch import fetch_list
-    from sparkcrawl.web.tasks.job import FetchJob
-    from sparkcrawl.web.tasks.rows import INPUT
+    from sparkcrawl.web.fetcher.job import FetchJob
+    from sparkcrawl.web.fetcher.output import INPUT
+    from sparkcrawl.web.fetcher.task import fetch_list
     from sparkcrawl.web.urls.policy import UrlPolicy
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import duckdb
 
-from sparkcrawl.log.state import TableParts
+from sparkcrawl.store.state import TableParts
 
 URLS_PER_HOST = 50
 TOP_N = 500_000

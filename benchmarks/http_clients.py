@@ -17,7 +17,7 @@ from typing import Any
 import aiohttp
 import pycurl
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.web.http.client import HttpClient
 from sparkcrawl.web.http.network import Network
 from sparkcrawl.web.urls.normalize import UrlParts

@@ -15,8 +15,8 @@ from pyspark.sql import SparkSession
 from benchmarks.meter import Cost, in_own_process, measured
 from sparkcrawl import Crawl
 from sparkcrawl.spark.launch import spark_session
-from sparkcrawl.store.writing import write_options
-from sparkcrawl.tables import schema
+from sparkcrawl.store import schema
+from sparkcrawl.store.tables import write_options
 from tests.support import installs
 from tests.support.indexing import page, updated_round
 from tests.support.pages import parse

@@ -20,8 +20,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks.meter import Cost, measured, run_cold
-from sparkcrawl.config.content import Parse
-from sparkcrawl.config.urls import Urls
+from sparkcrawl.config import Parse, Urls
 from sparkcrawl.web.extract.minhash import THRESHOLD, band_keys, minhash, similarity, stack
 from sparkcrawl.web.extract.parser import Parser
 from sparkcrawl.web.extract.records import Response

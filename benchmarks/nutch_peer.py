@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyspark
 
-from sparkcrawl.bridges.nutch import crawldatum, seqfile, wire
+from sparkcrawl.bridges.nutch import crawldatum, seqfile
 from tests.support.installs import installed, maven_jars, run
 
 VERSION = "1.22"
@@ -85,7 +85,7 @@ def write_file(
     with path.open("wb") as file:
         for number, (key, value) in enumerate(records):
             if number % 128 == 0:
-                index.append(key, wire.LONG.pack(data.position))
+                index.append(key, seqfile.LONG.pack(data.position))
                 file.write(data.take())
             data.append(key, value)
         file.write(data.finish())

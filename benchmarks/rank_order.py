@@ -17,7 +17,7 @@ from benchmarks.rank_web import GeneratedWeb
 from sparkcrawl import Crawl
 from sparkcrawl.demo.server import LoopbackServer
 from sparkcrawl.spark.launch import spark_session
-from sparkcrawl.web.robots.tdmrep import TDMREP_PATH
+from sparkcrawl.web.robots import TDMREP_PATH
 
 SETTINGS = {"scope.mode": "web", "fetch.delay": 0, "parse.main_text": "off"}
 BEST_SHARES = (0.01, 0.05)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import nutch_peer
 from benchmarks.meter import Cost, run_cold
-from sparkcrawl.bridges.nutch import wire
+from sparkcrawl.bridges.nutch import seqfile
 
 DEFAULT_ITERATIONS = 10
 
@@ -14,10 +14,15 @@ _ALL_LINKS = {
     for which in ("internal.host", "internal.domain", "limit.page", "limit.domain")
 }
 # ParseData's version, a status of success with no arguments, and no title.
-_PARSED = b"\5\2\1\0\0" + wire.INT.pack(-1) + wire.text("")
-_ANCHOR = wire.text("link") + b"\0"
-_NO_METADATA = wire.INT.pack(0)
-_FETCH_TIME = wire.INT.pack(1) + wire.text("_ftk_") + wire.INT.pack(1) + wire.text("1700000000000")
+_PARSED = b"\5\2\1\0\0" + seqfile.INT.pack(-1) + seqfile.text("")
+_ANCHOR = seqfile.text("link") + b"\0"
+_NO_METADATA = seqfile.INT.pack(0)
+_FETCH_TIME = (
+    seqfile.INT.pack(1)
+    + seqfile.text("_ftk_")
+    + seqfile.INT.pack(1)
+    + seqfile.text("1700000000000")
+)
 
 
 def webgraph(work: Path, pages: Iterable[tuple[str, list[str]]]) -> Cost:
@@ -39,5 +44,5 @@ def _run(tool: str, work: Path, *arguments: object, **properties: object) -> Cos
 
 
 def _parse_data(targets: list[str]) -> bytes:
-    outlinks = b"".join(wire.text(target) + _ANCHOR for target in targets)
-    return _PARSED + wire.INT.pack(len(targets)) + outlinks + _FETCH_TIME + _NO_METADATA
+    outlinks = b"".join(seqfile.text(target) + _ANCHOR for target in targets)
+    return _PARSED + seqfile.INT.pack(len(targets)) + outlinks + _FETCH_TIME + _NO_METADATA

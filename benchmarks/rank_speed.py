@@ -16,11 +16,12 @@ from benchmarks.fixtures import URLS_PER_HOST
 from benchmarks.meter import Cost, expect, in_own_process, run_cold
 from benchmarks.results import LINKS_PER_PAGE
 from sparkcrawl import Crawl
-from sparkcrawl.crawl.opening import open_crawl
-from sparkcrawl.crawl.rounds.crawldb import apply_changes, expect_changes
+from sparkcrawl.spark import sql
 from sparkcrawl.spark.launch import spark_session
 from sparkcrawl.stages.changes import replacing
-from sparkcrawl.tables import schema, sqltext
+from sparkcrawl.stages.crawldb import apply_changes, expect_changes
+from sparkcrawl.store import schema
+from sparkcrawl.store.settings import open_crawl
 
 _LINKS_WITHIN_HOST = 7
 
@@ -33,7 +34,7 @@ def write_crawl(path: Path, count: int) -> None:
             expect_changes(txn, count, urls=count, new_pages=count)
             pages = _pages(context.spark, count)
             records = pages.selectExpr("*", "'fetched' status", "1 score", "md5(url) signature")
-            records = records.selectExpr(*sqltext.casts(schema.CRAWLDB, records.columns))
+            records = records.selectExpr(*sql.casts(schema.CRAWLDB, records.columns))
             changes, now = replacing(txn.read("crawldb"), records), context.clock.now()
             apply_changes(txn, changes, now, any_signed=True, for_index=False, deduplicate=False)
             outlinks = ", ".join(_link(number, count) for number in range(LINKS_PER_PAGE))
@@ -63,7 +64,7 @@ def _link(number: int, count: int) -> str:
         page = f"bigint(pow({draw}, 3) * {count})"
     target, host = _place(page)
     link = f"struct({target}, {host}, 'test', 'link', NULL, NULL)"
-    return f"CAST({link} AS {sqltext.sql_type(schema.OUTLINK)})"
+    return f"CAST({link} AS {sql.sql_type(schema.OUTLINK)})"
 
 
 def _files(path: Path, table: str) -> str:

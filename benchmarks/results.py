@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from benchmarks.fixtures import URLS_PER_HOST, Web
 from benchmarks.meter import Cost, Meter
-from sparkcrawl.crawl.context import CrawlContext
-from sparkcrawl.crawl.rounds.fetch.metrics import close_fetch
-from sparkcrawl.tables import schema, sqltext
+from sparkcrawl.spark import sql
+from sparkcrawl.stages.context import CrawlContext
+from sparkcrawl.stages.fetch import close_fetch
+from sparkcrawl.store import schema
 
 LINKS_PER_PAGE = 9
 
@@ -51,5 +52,5 @@ def _outlinks(web: Web) -> str:
         target = f"concat('http://', {host}, {path})"
         return f"struct({target}, {host}, 'bench.invalid', 'page {number}', NULL, NULL)"
 
-    kind = sqltext.sql_type(schema.OUTLINK)
+    kind = sql.sql_type(schema.OUTLINK)
     return f"array({', '.join(f'CAST({link(n)} AS {kind})' for n in range(LINKS_PER_PAGE))})"

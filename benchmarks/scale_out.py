@@ -15,7 +15,7 @@ from benchmarks import database
 from benchmarks.fixtures import EVEN
 from benchmarks.meter import Cost, in_own_process, measured
 from sparkcrawl import Crawl
-from sparkcrawl.spark.jvm_options import JAVA_OPTIONS
+from sparkcrawl.spark.launch import JAVA_OPTIONS
 
 _ROUNDS = 2  # the first warms Java up
 

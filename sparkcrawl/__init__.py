@@ -7,13 +7,13 @@ from sparkcrawl.errors import CrawlBusyError, CrawlError, InputError, StorageErr
 
 if TYPE_CHECKING:
     from sparkcrawl.config import Config
-    from sparkcrawl.crawl.api import Crawl
+    from sparkcrawl.crawl import Crawl
 
 __version__ = "0.1.0"
 __all__ = ["Config", "Crawl", "CrawlBusyError", "CrawlError", "InputError", "StorageError"]
 
 # Executors and `--help` import this package too, and should not wait for pyspark.
-_LAZY = {"Config": "sparkcrawl.config", "Crawl": "sparkcrawl.crawl.api"}
+_LAZY = {"Config": "sparkcrawl.config", "Crawl": "sparkcrawl.crawl"}
 
 
 def __getattr__(name: str) -> Any:

@@ -21,3 +21,12 @@ class CrawlBusyError(CrawlError):
 
 class StorageError(CrawlError):
     """The crawl's folder cannot be read or written, or is damaged."""
+
+
+def damaged(path: str) -> StorageError:
+    """The error for a missing or damaged file.
+
+    It says to move the file away, since rollback goes by sizes and may not see the damage.
+    """
+    remedy = "restore it, or move it away and use `sparkcrawl rollback`"
+    return StorageError(f"{path} is missing or damaged: {remedy}")

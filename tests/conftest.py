@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from sparkcrawl.log.commits import CommitLog
-from sparkcrawl.log.local import LocalFileSystem
-from sparkcrawl.spark.jvm_options import JAVA_OPTIONS
+from sparkcrawl.spark.launch import JAVA_OPTIONS
+from sparkcrawl.store.filesystem import LocalFileSystem
+from sparkcrawl.store.log import CommitLog
 from tests.support.installs import ROOT
 
 settings.register_profile(

@@ -5,12 +5,12 @@ import tomllib
 from pathlib import Path
 
 from sparkcrawl import Config
-from sparkcrawl.config.load import load_config, setting_kinds
-from sparkcrawl.stages.hosts import host_allowances, host_view
+from sparkcrawl.config import load_config, setting_kinds
+from sparkcrawl.stages.hostdb import host_allowances, host_view
 from sparkcrawl.stages.pacing import PacingTable
 from sparkcrawl.stages.rules import Rules
-from sparkcrawl.tables import schema
-from sparkcrawl.tables.catalog import CATALOG
+from sparkcrawl.store import schema
+from sparkcrawl.store.schema import CATALOG
 from tests.support.crawls import START, day
 from tests.support.frames import frame
 

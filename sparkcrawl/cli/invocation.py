@@ -1,29 +1,36 @@
-"""One run of a command. Spark starts only when it is needed, and after the cheap checks."""
+"""Helpers with which commands register their argument parsers."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Final, Self
+from typing import TYPE_CHECKING, Any, Final, NoReturn, Self
 
 from sparkcrawl.cli.output import describe, print_json, print_lines
 from sparkcrawl.cli.progress import Progress
-from sparkcrawl.config import Config
-from sparkcrawl.config.load import parse_assignment
-from sparkcrawl.crawl.clock import Clock
-from sparkcrawl.crawl.opening import CommandLineLayer, Layer, SettingsReader, open_crawl
-from sparkcrawl.crawl.settings import SettingsInForce
+from sparkcrawl.clock import Clock
+from sparkcrawl.config import Config, parse_assignment
 from sparkcrawl.errors import InputError
-from sparkcrawl.log.commits import CommitLog
-from sparkcrawl.log.filesystem import is_local, locate
 from sparkcrawl.spark.launch import spark_session
+from sparkcrawl.store.filesystem import is_local, locate
+from sparkcrawl.store.log import CommitLog
+from sparkcrawl.store.settings import (
+    CommandLineLayer,
+    Layer,
+    SettingsInForce,
+    SettingsReader,
+    open_crawl,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
     from sparkcrawl.crawl import Crawl
+
+
+# § One run of a command. Spark starts only when it is needed, and after the cheap checks.
 
 SMALL_CRAWL_URLS: Final = 1_000_000
 
@@ -92,10 +99,10 @@ class Invocation:
 
         with ThreadPoolExecutor(1) as thread:
             thread.submit(import_module, "pandas")  # while Java starts
-            api = thread.submit(import_module, "sparkcrawl.crawl.api")
+            api = thread.submit(import_module, "sparkcrawl.crawl")
             spark = self.spark
         if fetches:
-            from sparkcrawl.spark.warm_up import warm_up_workers
+            from sparkcrawl.spark.session import warm_up_workers
 
             warm_up_workers(spark)
         given = self.arguments
@@ -122,3 +129,43 @@ class Invocation:
         paths = self.arguments.crawl, self.arguments.config or ""
         spark = None if all(is_local(locate(path)) for path in paths) else self.spark
         return open_crawl(spark, self.arguments.crawl, self.layers)
+
+
+# § Helpers with which commands register their argument parsers.
+
+# A command returns its exit status, or None for 0.
+Command = Callable[[Invocation], int | None]
+
+
+class CommandParser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A script that shortened a flag would break when another flag is added.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+class Subcommands:
+    def __init__(self, parser: ArgumentParser) -> None:
+        self._choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def group(self, name: str, purpose: str) -> "Subcommands":
+        return Subcommands(self._choices.add_parser(name, help=purpose, description=purpose))
+
+    def add(self, name: str, purpose: str, run: Command, *, crawl: bool = True) -> ArgumentParser:
+        """A command, by default with CRAWL as its first argument."""
+        parser = self._choices.add_parser(name, help=purpose, description=purpose)
+        parser.set_defaults(run=run)
+        if crawl:
+            parser.add_argument(
+                "crawl", metavar="CRAWL", help="the crawl's folder: a path or a Hadoop URI"
+            )
+        common = parser.add_argument_group("for every command").add_argument
+        common("--config", metavar="FILE", help="a TOML file of settings")
+        common("--set", metavar="KEY=VALUE", action="append", default=[], help="one setting")
+        common("--now", metavar="TIME", help="set the crawl's clock, as in 2026-01-31T12:00:00Z")
+        common("--run-id", metavar="ID", help="under the same id, a command repeats nothing")
+        common("--json", action="store_true", help="print the result as JSON")
+        common("--verbose", action="store_true", help="log what happens to each URL")
+        return parser

@@ -5,16 +5,50 @@ import os
 import signal
 import sys
 import threading
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
-from sparkcrawl.cli.arguments import parse_arguments
-from sparkcrawl.cli.invocation import Invocation
+from sparkcrawl import __version__
+from sparkcrawl.cli import commands
+from sparkcrawl.cli.invocation import CommandParser, Invocation, Subcommands
 from sparkcrawl.cli.output import printable
-from sparkcrawl.crawl.signals import STOP_SIGNALS
 from sparkcrawl.errors import CrawlError
 from sparkcrawl.spark.launch import debugging
+from sparkcrawl.stages.fetch import STOP_SIGNALS
+
+# § The commands and their arguments.
+
+_GROUPS = (
+    commands.register_demo,
+    commands.register_rounds,
+    commands.register_query,
+    commands.register_observe,
+    commands.register_hosts,
+    commands.register_admin,
+    commands.register_exchange,
+)
+
+
+def parse_arguments(argv: Sequence[str]) -> Namespace:
+    return build_parser().parse_args(argv)
+
+
+def build_parser() -> CommandParser:
+    parser = CommandParser(
+        prog="sparkcrawl",
+        description="A batch web crawler on PySpark, with its state in Parquet tables.",
+        epilog="Exit status: 0 done; 1 failed; 2 bad usage or input; 3 another writer is at work.",
+    )
+    parser.add_argument("--version", action="version", version=f"sparkcrawl {__version__}")
+    menu = Subcommands(parser)
+    for register in _GROUPS:
+        register(menu)
+    return parser
+
+
+# § The command line's one error boundary: every failure becomes a line and an exit status.
 
 
 class Stopped(KeyboardInterrupt):

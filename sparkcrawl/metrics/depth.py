@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import accumulate, zip_longest
 from typing import Any, Self
 
-from sparkcrawl.config.steering import Depth
+from sparkcrawl.config import Depth
 
 # Every commit record holds the history, so past this many spans, neighbours are joined.
 MAX_SPANS = 32

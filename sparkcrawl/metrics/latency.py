@@ -16,7 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import BinaryType, StructField, StructType
 
 from sparkcrawl.metrics.digest import Digest
-from sparkcrawl.tables import schema
+from sparkcrawl.store import schema
 
 # Each task sends the driver one digest of about 16 KB, so this bounds what the driver holds.
 MAX_TASKS = 1000

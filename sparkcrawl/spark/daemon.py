@@ -8,8 +8,8 @@ from sparkcrawl.web.allocator import collect_garbage_rarely
 _PRELOADED = (
     "pyspark.worker",
     "pandas",
-    "sparkcrawl.store.streaming",
-    "sparkcrawl.web.tasks.fetch",
+    "sparkcrawl.store.parquet",
+    "sparkcrawl.web.fetcher.task",
 )
 
 if __name__ == "__main__":

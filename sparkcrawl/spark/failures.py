@@ -10,8 +10,7 @@ from pyspark import SparkContext
 from pyspark.errors import PySparkException
 
 from sparkcrawl import errors
-from sparkcrawl.errors import CrawlError, StorageError
-from sparkcrawl.log.verifying import damaged
+from sparkcrawl.errors import CrawlError, StorageError, damaged
 
 _OUR_OWN = re.compile(r"sparkcrawl\.errors\.(\w+): (.*)")
 _CANNOT_WRITE = re.compile(

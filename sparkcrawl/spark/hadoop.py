@@ -12,7 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkcrawl.errors import InputError, StorageError
-from sparkcrawl.log.filesystem import FileStatus, temporary_name
+from sparkcrawl.store.filesystem import FileStatus, temporary_name
 
 _CONDITIONAL_CREATE = "fs.option.create.conditional.overwrite"
 _PASSWORD = re.compile(r"[^/]+//[^/@:]*:(?!\d+/)[^@]*@")

@@ -3,7 +3,9 @@
 import logging
 import os
 import re
+import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,13 +15,82 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Final
 
 from sparkcrawl.errors import CrawlError
-from sparkcrawl.spark.driver import is_local_master
-from sparkcrawl.spark.java import check_java
-from sparkcrawl.spark.jvm_options import JAVA_OPTIONS, QUICK_START, class_path
+from sparkcrawl.spark.cluster import is_local_master
 from sparkcrawl.web.allocator import KEEP_FREED_MEMORY
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+
+# § Says what to install where Java is missing or will not run this Spark.
+
+_ADVICE = "install Java 17, as with `apt install openjdk-17-jre-headless`, or set JAVA_HOME to it"
+
+
+def check_java(spark_version: str) -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(f"{home}/bin/java" if home else "java")
+    if java is None:
+        where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
+        raise CrawlError(f"{where}: {_ADVICE}")
+    found, (oldest, newest) = _version_of(java), supported(spark_version)
+    if found is None:
+        raise CrawlError(f"{java} does not run: {_ADVICE}")
+    if not oldest <= found <= newest:
+        raise CrawlError(f"Spark {spark_version} does not run on Java {found}: {_ADVICE}")
+
+
+def supported(spark_version: str) -> tuple[int, int]:
+    release = tuple(map(int, spark_version.split(".")[:2]))
+    if release < (4, 0):
+        return 8, 17
+    return (17, 21) if release < (4, 2) else (17, 25)
+
+
+def _version_of(java: str) -> int | None:
+    release = Path(java).resolve().parent.parent / "release"
+    try:
+        if release.is_file():  # quicker than starting a JVM
+            text = release.read_text()
+        else:
+            text = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+    except OSError:
+        return None
+    found = re.search(r'(?:JAVA_VERSION=|version )"(?:1\.)?(\d+)', text)
+    return int(found[1]) if found else None
+
+
+# § Options that make the command line's own Java start sooner, and waste less on its compiler.
+
+JAVA_OPTIONS: Final = (
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages "
+    "-XX:-DontCompileHugeMethods "
+    # Left to itself, Java's compiler takes a third of the CPU time of a session's first minutes.
+    "-XX:InlineSmallCode=1000 -XX:MaxInlineLevel=9 -XX:FreqInlineSize=120 -XX:LoopOptsCount=5 "
+    # Spark loads 25,000 classes of its own, which would be verified and cause full collections.
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:MetaspaceSize=256m"
+)
+# In a few rounds on little data, Java's optimising compiler costs more time than it wins back.
+# Nor should the heap grow to save the last few percent of garbage collection.
+QUICK_START: Final = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:GCTimeRatio=19"
+
+# By the number of classes that a crawl loads from them.
+_BUSIEST_JARS: Final = (
+    *("spark-catalyst_", "scala-library", "spark-core_", "scala-reflect", "spark-sql_"),
+    *("log4j-core", "spark-sql-api_", "parquet-", "hadoop-client-", "jackson-databind"),
+    *("arrow-", "janino", "spark-common-", "spark-config_", "spark-network-common_"),
+    *("netty-common", "netty-transport-4", "antlr4-runtime", "jackson-module-scala", "ivy"),
+)
+
+
+def class_path(spark_home: str) -> str:
+    """The jars to search first. Java looks for each class in one jar after another, of some 280."""
+    folder = Path(spark_home, "jars")
+    jars = (jar for prefix in _BUSIEST_JARS for jar in sorted(folder.glob(f"{prefix}*.jar")))
+    return os.pathsep.join(map(str, jars))
+
+
+# § The command line's Spark session: the one that spark-submit prepared, or a quiet local one.
 
 _ALWAYS: Final = {
     "spark.speculation": "false",  # a second copy of a fetch task would repeat its requests

@@ -1,5 +1,6 @@
-"""Sessions of our own beside the caller's, whose settings are never touched."""
+"""Starts a local session's first Python worker early, while the driver is still planning."""
 
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Final
@@ -8,6 +9,9 @@ from weakref import WeakKeyDictionary
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcrawl.errors import InputError
+from sparkcrawl.spark.cluster import is_local_master
+
+# § Sessions of our own beside the caller's, whose settings are never touched.
 
 _READING: Final = {
     "spark.sql.session.timeZone": "UTC",
@@ -128,3 +132,18 @@ def _clone(spark: SparkSession, settings: Mapping[str, str]) -> SparkSession:
     for name, value in settings.items():
         clone.conf.set(name, value)
     return clone
+
+
+# § Starts a local session's first Python worker early, while the driver is still planning.
+
+
+def warm_up_workers(spark: SparkSession) -> None:
+    """Runs one empty task in the background. A fault shows later, in real work."""
+
+    def run() -> None:
+        with suppress(Exception):
+            session.range(1, numPartitions=1).mapInArrow(lambda rows: rows, "id long").collect()
+
+    if is_local_master(spark.sparkContext.master):
+        session = working_session(spark)
+        threading.Thread(target=run, daemon=True).start()

@@ -9,8 +9,57 @@ from typing import Final
 
 from pyspark.sql import SparkSession
 
-from sparkcrawl.spark.cores import task_slots
-from sparkcrawl.tables.catalog import TableSpec
+from sparkcrawl.spark.cluster import is_local_master
+from sparkcrawl.store.schema import TableSpec
+
+# § How many tasks a cluster can run at once.
+
+# Dynamic allocation may have no maximum, or one in the thousands that stands for none.
+EXECUTORS_IF_UNLIMITED: Final = 32
+MOST_SLOTS: Final = 1024
+
+
+def task_slots(spark: SparkSession, rows: int = MOST_SLOTS) -> int:
+    """The cores at hand; or those that dynamic allocation can add, up to one for each row."""
+    return max(spark.sparkContext.defaultParallelism, min(_reachable(spark), rows))
+
+
+def _reachable(spark: SparkSession) -> int:
+    def setting(name: str) -> str:
+        return spark.conf.get(f"spark.{name}", None) or ""
+
+    if setting("dynamicAllocation.enabled").lower() != "true" or setting("default.parallelism"):
+        return 0
+    if is_local_master(setting("master")):  # where Spark allocates nothing
+        return 0
+    executors = int(setting("dynamicAllocation.maxExecutors") or EXECUTORS_IF_UNLIMITED)
+    each = int(float(setting("executor.cores") or 1) / float(setting("task.cpus") or 1))
+    return min(executors * each, MOST_SLOTS)
+
+
+# § How much memory a Python task may take before its executor's container is killed.
+
+_INTERPRETER_MIB: Final = 150
+_LEAST_OVERHEAD_MIB: Final = 384
+_PYTHON_OVERHEAD_FACTORS: Final = {"yarn": 0.1, "k8s": 0.4}  # Spark's defaults
+
+
+def within_overhead(spark: SparkSession, wanted_bytes: int) -> int:
+    """So many bytes; or on YARN and Kubernetes, at most a task's share of the memory overhead."""
+    conf = spark.sparkContext._jsc.sc().conf()
+    if not (usual := _PYTHON_OVERHEAD_FACTORS.get(conf.get("spark.master").partition(":")[0])):
+        return wanted_bytes
+    factor = conf.getDouble("spark.executor.memoryOverheadFactor", usual)
+    by_factor = max(factor * conf.getSizeAsMb("spark.executor.memory", "1g"), _LEAST_OVERHEAD_MIB)
+    overhead = conf.getSizeAsMb("spark.executor.memoryOverhead", "0") or by_factor
+    overhead += conf.getSizeAsMb("spark.executor.pyspark.memory", "0")
+    tasks = conf.getInt("spark.executor.cores", 1) / conf.getDouble("spark.task.cpus", 1.0)
+    return min(wanted_bytes, int(max(overhead / tasks - _INTERPRETER_MIB, 0) * 2**20))
+
+
+# § Task sizing: how many tasks, buckets and rows to a batch, and whether to compile code.
+#
+# A stage says once how many rows it expects. All else is decided here.
 
 ROWS_PER_TASK: Final = 400_000
 # Below this many rows, another task costs more than it saves.

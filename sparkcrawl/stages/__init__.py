@@ -1,1 +1,1 @@
-"""The crawl's transforms: DataFrames, settings and a time in; DataFrames out."""
+"""The stages of a round. Each file has its pure transforms first, and then reads and commits."""

@@ -4,8 +4,9 @@ from typing import Final
 
 from pyspark.sql import DataFrame
 
-from sparkcrawl.stages.sql import URL_KEY, assign, hashed, one_of
-from sparkcrawl.tables import schema, sqltext
+from sparkcrawl.spark import sql
+from sparkcrawl.spark.sql import URL_KEY, assign, hashed, one_of
+from sparkcrawl.store import schema
 
 LIVE: Final = ("fetched", "not_modified")
 HAS_CONTENT: Final = (*LIVE, "duplicate")
@@ -40,7 +41,7 @@ def as_changes(rows: DataFrame) -> DataFrame:
     revived = f"old_status <=> 'duplicate' AND {one_of('status', LIVE)}"
     is_local_seed = f"{IS_SEED} AND host RLIKE '{_LOCAL}'" if "outcome" in rows.columns else "false"
     return rows.selectExpr(
-        *sqltext.casts(schema.CHANGES, rows.columns)[:-2],
+        *sql.casts(schema.CHANGES, rows.columns)[:-2],
         f"({is_local_seed}) IS TRUE is_local_seed",
         f"({revived}) IS TRUE revived",
         "status IS NULL _deleted",

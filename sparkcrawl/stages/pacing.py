@@ -1,5 +1,6 @@
 """Each key's politeness state: its blocks, back-off and Crawl-delay."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,7 +9,12 @@ from typing import Final
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.stages.sql import assign, hashed, instant, number
+from sparkcrawl.spark.sql import assign, hashed, instant, number
+from sparkcrawl.store.state import State
+from sparkcrawl.store.tables import TableReader
+from sparkcrawl.store.transaction import WRITES_PER_COMMIT
+
+# § Each key's politeness state: its blocks, back-off and Crawl-delay.
 
 KEY_BY_MODE: Final = {"host": "host", "domain": "domain", "ip": "coalesce(ip, host)"}
 
@@ -69,3 +75,26 @@ class PacingTable:
             )
         fields = f"last_request, crawl_delay, backoff_level, blocked_until, {held_until} held_until"
         return rows.selectExpr("key", "mode", f"struct({fields}) pace")
+
+
+def read_pacing(reader: TableReader, state: State, mode: str) -> PacingTable:
+    """An operator's block holds under the mode that it was given in, and under the current one."""
+    learnt = reader.newest("pacing", state.table("pacing").parts)
+    if not state.blocks:
+        return PacingTable(learnt, None, state.pacing_modes)
+    modes = sorted({mode, *state.pacing_modes, *(block.mode for block in state.blocks.values())})
+    orders = [
+        {
+            "key": key,
+            "mode": each,
+            "until": block.until if each in (mode, block.mode) else None,
+            "lifted_before": (block.lifted + 1) * WRITES_PER_COMMIT,
+        }
+        for key, block in state.blocks.items()
+        for each in modes
+    ]
+    kind = "array<struct<key: string, mode: string, until: double, lifted_before: bigint>>"
+    listed = F.inline(F.from_json(F.lit(json.dumps(orders)), kind))
+    rows = reader.spark.range(1, numPartitions=1).select(listed)
+    until = F.expr("timestamp_millis(bigint(round(until * 1000)))")
+    return PacingTable(learnt, rows.withColumn("until", until), modes)

@@ -1,6 +1,7 @@
-"""Applies the stored robots.txt and tdmrep.json files to stored URLs, with no request."""
+"""Update's part in a changed robots.txt or tdmrep.json: the URLs that it affects become due."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import partial
 from typing import Final
 
@@ -8,10 +9,21 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.stages.sql import URL_KEY, hashed
-from sparkcrawl.tables import schema, sqltext
-from sparkcrawl.web.robots.rules import RobotsRules
+from sparkcrawl.spark import sql
+from sparkcrawl.spark.sql import URL_KEY, hashed
+from sparkcrawl.stages.context import CrawlContext
+from sparkcrawl.stages.crawldb import apply_changes
+from sparkcrawl.stages.schedule import made_due
+from sparkcrawl.store import schema
+from sparkcrawl.store.parquet import SMALL_BYTES, opened
+from sparkcrawl.store.schema import CATALOG
+from sparkcrawl.store.state import Segment, TableParts
+from sparkcrawl.store.tables import paths_of
+from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.web.robots import RobotsRules
 from sparkcrawl.web.urls.normalize import parse
+
+# § Applies the stored robots.txt and tdmrep.json files to stored URLs, with no request.
 
 RULED: Final = schema.columns(
     host=schema.TEXT,
@@ -39,7 +51,7 @@ def apply_rules(urls: DataFrame, files: DataFrame, agent: str) -> DataFrame:
         keys, allowMissingColumns=True
     )
     in_order = rows.repartition("host").sortWithinPartitions("host", F.asc_nulls_first("url"))
-    return in_order.mapInArrow(partial(_rule_batches, agent=agent), sqltext.ddl(RULED))
+    return in_order.mapInArrow(partial(_rule_batches, agent=agent), sql.ddl(RULED))
 
 
 def _rule_batches(batches: Iterable[pa.RecordBatch], agent: str) -> Iterator[pa.RecordBatch]:
@@ -55,3 +67,98 @@ def _rule_batches(batches: Iterable[pa.RecordBatch], agent: str) -> Iterator[pa.
                 said = {"allowed": rules.allows(url), "optouts": sorted(rules.optouts(url))}
                 ruled.append(row | said | {"origin": parts.origin})
         yield pa.RecordBatch.from_pylist(ruled, RULED)
+
+
+# § Finds the known URLs of which a changed robots.txt or tdmrep.json says something new.
+
+# The columns of `robots` that `any_changed` reads.
+SCREENED: Final = pa.schema(
+    map(schema.ROBOTS.field, ("segment", "origin", "reason", "body", "tdmrep", "fetched_at"))
+)
+
+
+def any_changed(robots: Iterable[pa.RecordBatch], segment: int) -> bool:
+    """Whether `changed_files` would find any. This runs on the driver, and spares it a job."""
+    current: dict[str, tuple[object, ...]] = {}
+    previous: dict[str, tuple[object, ...]] = {}
+    for row in (row for batch in robots for row in batch.to_pylist()):
+        if row["reason"] is None and row["segment"] <= segment:
+            newest = current if row["segment"] == segment else previous
+            content = hash((row["body"] or b"", row.get("tdmrep") or b""))
+            file = row["segment"], row["fetched_at"], content
+            newest[row["origin"]] = max(file, newest.get(row["origin"], file))
+    return any(file[-1] != previous.get(origin, file)[-1] for origin, file in current.items())
+
+
+def changed_files(robots: DataFrame, segment: int) -> DataFrame:
+    """The files that a segment found changed, each with its `old_body` and `old_tdmrep`."""
+    number = sql.parameter(str(segment))
+    current = robots.where(f"segment = {number}")
+    earlier = robots.where(f"segment < {number}")
+    earlier = earlier.join(hashed(current.select("host")), "host", how="left_semi")
+    previous = newest_files(earlier).selectExpr("origin", "body old_body", "tdmrep old_tdmrep")
+    differs = (f"nvl({name}, X'') != nvl(old_{name}, X'')" for name in ("body", "tdmrep"))
+    return newest_files(current).join(previous, "origin").where(" OR ".join(differs))
+
+
+def believed(changed: DataFrame, shutouts: DataFrame) -> DataFrame:
+    """Leaves out the files that have lost all rules while their host's pages are missing too."""
+    lost = (
+        changed.join(shutouts.select("host"), "host", how="left_semi")
+        .where("NOT lower(string(nvl(body, X''))) LIKE '%user-agent%'")
+        .select("origin")
+    )
+    return changed.join(lost, "origin", how="left_anti")
+
+
+def outdated(crawldb: DataFrame, changed: DataFrame, fetches: DataFrame, agent: str) -> DataFrame:
+    """The CrawlDb rows that the changed files treat otherwise, unless `fetches` went by them."""
+    tried = crawldb.where("status != 'unfetched'")  # the others are due, or soon retried
+    old_files = changed.selectExpr("host", "origin", "old_body body", "old_tdmrep tdmrep")
+    before = apply_rules(tried, old_files, agent).selectExpr(
+        *URL_KEY, "allowed was_allowed", "optouts old_optouts"
+    )
+    affected = (
+        apply_rules(tried, changed, agent)
+        .join(before, URL_KEY)
+        .where("allowed != was_allowed OR allowed AND optouts != old_optouts")
+        .join(changed.selectExpr("origin", "fetched_at changed_at"), "origin")
+        .join(fetches.select(*URL_KEY, "started_at"), URL_KEY, how="left")
+    )
+    follows = "if(allowed, started_at >= changed_at, status = 'denied')"
+    rows = tried.join(hashed(affected), URL_KEY).where(f"({follows}) IS NOT TRUE")
+    return rows.select(*crawldb.columns)
+
+
+# § Update's part in a changed robots.txt or tdmrep.json: the URLs that it affects become due.
+
+
+def recheck(context: CrawlContext, txn: Transaction, segment: Segment, now: datetime) -> None:
+    """Makes URLs due whose permission or opt-outs have changed, so that documents follow."""
+    if not _may_have_changed(context, txn, segment):
+        return
+    with context.caching() as keep:
+        changed = changed_files(txn.read("robots"), segment.number)
+        if txn.state.shutout_count:
+            changed = believed(changed, txn.read("shutouts"))
+        changed = keep(changed)
+        if not changed.isEmpty():
+            fetches = txn.reader.scan("fetches", segment.parts["fetches"])
+            rows = outdated(txn.read("crawldb"), changed, fetches, context.config.fetch.agent)
+            apply_changes(txn, made_due(rows, now), now, for_index=False, deduplicate=False)
+
+
+def _may_have_changed(context: CrawlContext, txn: Transaction, segment: Segment) -> bool:
+    if not any(part.files for part in segment.parts.get("robots", ())):
+        return False
+    parts = txn.state.table("robots").parts
+    if sum(part.size for part in parts) > SMALL_BYTES:
+        return True
+    return any_changed(_batches(context, parts), segment.number)
+
+
+def _batches(context: CrawlContext, parts: TableParts) -> Iterator[pa.RecordBatch]:
+    """A few rows at a time, since a small file can hold many copies of a large body."""
+    for path in paths_of(context.log.root, parts):
+        file = opened(path, pa.BufferReader(context.log.files.read(path) or b""))
+        yield from file.iter_batches(CATALOG["robots"].batch_rows, columns=SCREENED.names)

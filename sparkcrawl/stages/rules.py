@@ -9,7 +9,7 @@ from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame
 from pyspark.sql.types import BooleanType, DataType, NullType, NumericType
 
-from sparkcrawl.config.steering import Generate
+from sparkcrawl.config import Generate
 from sparkcrawl.errors import InputError
 
 _TOKEN = re.compile(

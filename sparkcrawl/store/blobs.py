@@ -12,8 +12,8 @@ from pyspark import AccumulatorParam, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcrawl.errors import StorageError
-from sparkcrawl.log.filesystem import FileSystem, locate, temporary_name
-from sparkcrawl.spark.filesystems import open_filesystem
+from sparkcrawl.spark.cluster import open_filesystem
+from sparkcrawl.store.filesystem import FileSystem, locate, temporary_name
 
 _SEPARATOR = b"\0"
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sparkcrawl.log.commits import CommitLog
-from sparkcrawl.log.state import State
+from sparkcrawl.store.log import CommitLog
+from sparkcrawl.store.state import State
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -42,8 +42,8 @@ def _marked_in_hostdb(log: CommitLog, state: State) -> tuple[str, ...]:
 
 
 def _host_rows(log: CommitLog, state: State) -> Iterator["pa.Table"]:
-    from sparkcrawl.store.small import read_small
-    from sparkcrawl.tables import schema
+    from sparkcrawl.store import schema
+    from sparkcrawl.store.parquet import read_small
 
     columns = schema.columns(host=schema.TEXT, removed=schema.BOOL, _version=schema.LONG)
     for part in state.table("hostdb").parts:

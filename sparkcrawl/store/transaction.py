@@ -1,5 +1,6 @@
-"""A transaction: files are written as it goes, and become visible when it commits."""
+"""Removes rows from the files themselves, where a deletion mark would only hide them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,23 +9,64 @@ from pathlib import Path
 from typing import Any, Final
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
-from sparkcrawl.config.storage import Storage
+from sparkcrawl.config import Storage
 from sparkcrawl.errors import CrawlError
-from sparkcrawl.log.claim import LogWriter
-from sparkcrawl.log.commits import Change
-from sparkcrawl.log.state import DATA_FOLDER, Part, State, TableParts
-from sparkcrawl.spark.memory import within_overhead
-from sparkcrawl.store import bucket_tasks, streaming
-from sparkcrawl.store.bucket_tasks import BucketResults, BucketRunner, BucketTask
-from sparkcrawl.store.checkpoints import Checkpoints
-from sparkcrawl.store.merging import MOST_SPLITS, merge_bucket
-from sparkcrawl.store.reading import TableReader
-from sparkcrawl.store.small import FILE_NAME, write_small
-from sparkcrawl.store.writing import PartWriter, bucket_file
-from sparkcrawl.tables import sqltext
-from sparkcrawl.tables.catalog import CATALOG
+from sparkcrawl.spark import sql
+from sparkcrawl.spark.session import as_bucketed
+from sparkcrawl.spark.sizing import shuffle_width, within_overhead
+from sparkcrawl.store import parquet
+from sparkcrawl.store.buckets import (
+    LEAST_URLS,
+    MOST_SPLITS,
+    BucketResults,
+    BucketRunner,
+    BucketTask,
+    merge_bucket,
+)
+from sparkcrawl.store.claim import LogWriter
+from sparkcrawl.store.filesystem import FileSystem
+from sparkcrawl.store.log import Change
+from sparkcrawl.store.parquet import FILE_NAME, write_small
+from sparkcrawl.store.schema import CATALOG
+from sparkcrawl.store.state import DATA_FOLDER, Part, State, TableParts
+from sparkcrawl.store.tables import PartWriter, TableReader, bucket_file
+
+# § Checkpoints for iterative jobs: Parquet files that last until their transaction ends.
+#
+# Unlike Spark's local checkpoints, they outlive an executor and take none of its memory.
+
+
+class Checkpoints:
+    def __init__(self, reader: TableReader, files: FileSystem, root: str, folder: str) -> None:
+        self._reader = reader
+        self._files, self._root, self._folder = files, root, folder
+        self._saves: Counter[str] = Counter()
+
+    def save(self, name: str, rows: DataFrame, columns: pa.Schema) -> DataFrame:
+        """Writes rows, bucketed by their first column, and reads them back with a fresh plan.
+
+        It deletes the last checkpoint of the same name.
+        """
+        earlier = self._saves[name]
+        self._saves[name] += 1
+        key, buckets = columns.names[0], shuffle_width(self._reader.spark)
+        parts = PartWriter(self._files, self._root).bucketed(
+            rows.selectExpr(*sql.casts(columns, rows.columns)),
+            f"{self._folder}/{name}-{earlier + 1}",
+            [key],
+            buckets,
+            sort=False,
+        )
+        if earlier:
+            self._files.delete(f"{self._root}/{self._folder}/{name}-{earlier}")
+        saved = self._reader.files(parts, columns)
+        return as_bucketed(saved, buckets, key) if parts else saved
+
+
+# § A transaction: files are written as it goes, and become visible when it commits.
 
 # A row's `_version` is its commit's number times this, plus its write's place in that commit.
 WRITES_PER_COMMIT: Final = 1000
@@ -133,14 +175,14 @@ class Transaction:
         self._swap(name, tiny, self.write_small(name, pa.concat_tables([earlier, rows])))
 
     def split(
-        self, rows: DataFrame, task: streaming.TableTask, names: Sequence[str]
+        self, rows: DataFrame, task: parquet.TableTask, names: Sequence[str]
     ) -> dict[str, TableParts]:
         """Runs a task once on each partition, and writes the tables' rows that it gives.
 
         They are added to no table.
         """
-        encode = partial(streaming.encode, task=task, version=self.next_version())
-        pieces = rows.mapInArrow(encode, streaming.PIECES)
+        encode = partial(parquet.encode, task=task, version=self.next_version())
+        pieces = rows.mapInArrow(encode, parquet.PIECES)
         return self._parts.split(pieces, self._new_folder("fetch"), names)
 
     def attach(self, name: str, parts: TableParts) -> None:
@@ -163,7 +205,7 @@ class Transaction:
 
     def suits_bucket_tasks(self, name: str) -> bool:
         counts = {part.buckets for part in self.state.table(name).parts}
-        is_large = self.state.total("urls") >= bucket_tasks.LEAST_URLS
+        is_large = self.state.total("urls") >= LEAST_URLS
         return is_large and CATALOG[name].weight == 1 and len(counts) == 1 and 0 not in counts
 
     def map_buckets(
@@ -249,7 +291,7 @@ class Transaction:
 
     def _stamped(self, name: str, rows: DataFrame) -> DataFrame:
         deleted = "coalesce(_deleted, false)" if "_deleted" in rows.columns else "false"
-        stamp = sqltext.parameter(f"bigint({self.next_version()})", beside=CATALOG[name].key[0])
+        stamp = sql.parameter(f"bigint({self.next_version()})", beside=CATALOG[name].key[0])
         return _conformed(name, rows, f"{stamp} _version", f"{deleted} _deleted")
 
     def _grow(self, name: str, rows: int) -> None:
@@ -287,4 +329,58 @@ def _conformed(name: str, rows: DataFrame, *more: str) -> DataFrame:
     """The table's columns in their types. Others are stored too, for the writer to read back."""
     spec, present = CATALOG[name], rows.columns
     others = [f"`{column}`" for column in present if column not in spec.stored.names]
-    return rows.selectExpr(*sqltext.casts(spec.schema, present), *others, *more)
+    return rows.selectExpr(*sql.casts(spec.schema, present), *others, *more)
+
+
+# § Removes rows from the files themselves, where a deletion mark would only hide them.
+
+
+def purge(txn: Transaction, name: str, unwanted: Column | DataFrame) -> None:
+    """Rewrites each part that holds rows which meet a condition, or match a row of a DataFrame.
+
+    In a keyed table they must be chosen by key.
+    """
+    txn.reader.expect(txn.state, 0)
+    rewritten = {}
+    for part in _holding(txn, name, txn.state.parts_of(name), unwanted):
+        rest = _matching(txn.reader.scan(name, (part,)), unwanted, wanted=False)
+        rewritten[part.folder] = txn.write(name, rest, part.buckets)
+    txn.change(lambda state: _replaced(state, name, rewritten))
+
+
+def withhold(txn: Transaction, name: str, number: int, keys: DataFrame) -> None:
+    """Takes rows out of an open segment's parts of a keyed table, so that the older ones stand."""
+    parts = txn.state.segment(number).parts[name]
+    rows = txn.reader.files(parts, CATALOG[name].stored)
+    if not _matching(rows.select(*keys.columns), keys, wanted=True).isEmpty():
+        rest = txn.write(name, _matching(rows, keys, wanted=False))
+        rewritten = {part.folder: rest if part is parts[0] else () for part in parts}
+        txn.change(lambda state: _replaced(state, name, rewritten))
+
+
+def _holding(
+    txn: Transaction, name: str, parts: TableParts, unwanted: Column | DataFrame
+) -> list[Part]:
+    folder = F.expr("regexp_replace(input_file_name(), '[^/]*$', '')")
+    rows = txn.reader.files(parts, CATALOG[name].schema).withColumn("_folder", folder)
+    folders = _matching(rows, unwanted, wanted=True).select("_folder").distinct()
+    found = [row[0] for row in folders.collect()]
+    return [part for part in parts if any(path.endswith(f"/{part.folder}/") for path in found)]
+
+
+def _matching(rows: DataFrame, test: Column | DataFrame, *, wanted: bool) -> DataFrame:
+    if isinstance(test, Column):
+        return rows.where(test if wanted else ~F.coalesce(test, F.lit(False)))
+    how = "left_semi" if wanted else "left_anti"
+    return rows.join(test.hint("shuffle_hash"), test.columns, how).select(*rows.columns)
+
+
+def _replaced(state: State, name: str, rewritten: Mapping[str, TableParts]) -> State:
+    def swap(parts: TableParts) -> TableParts:
+        return tuple(new for part in parts for new in rewritten.get(part.folder, (part,)))
+
+    for segment in state.segments:
+        if name in segment.parts:
+            parts = {**segment.parts, name: swap(segment.parts[name])}
+            state = state.with_segment(replace(segment, parts=parts))
+    return state.with_table(name, parts=swap(state.table(name).parts))

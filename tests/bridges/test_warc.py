@@ -5,7 +5,7 @@ import pyarrow as pa
 from warcio.archiveiterator import ArchiveIterator
 
 from sparkcrawl.bridges.warc import warc_records
-from sparkcrawl.tables import schema
+from sparkcrawl.store import schema
 from tests.support.pages import URL, content_row
 
 

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from sparkcrawl.cli.main import main
-from sparkcrawl.log.claim import LogWriter
-from sparkcrawl.log.commits import CommitLog
-from sparkcrawl.log.local import LocalFileSystem
+from sparkcrawl.store.claim import LogWriter
+from sparkcrawl.store.filesystem import LocalFileSystem
+from sparkcrawl.store.log import CommitLog
 from tests.support.web import Web
 
 pytestmark = pytest.mark.usefixtures("spark")

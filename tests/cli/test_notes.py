@@ -1,12 +1,12 @@
 from dataclasses import replace
 
-from sparkcrawl.cli.commands.rounds import round_line
-from sparkcrawl.cli.notes import with_shutouts
-from sparkcrawl.crawl.notices import host_notices, notices
-from sparkcrawl.crawl.rounds.parse.notes import segment_counts
-from sparkcrawl.log.state import Notice, Shutout
+from sparkcrawl.cli.commands import round_line
+from sparkcrawl.cli.output import with_shutouts
 from sparkcrawl.metrics.latency import Tally
-from sparkcrawl.metrics.report.page import render
+from sparkcrawl.metrics.notices import host_notices, notices
+from sparkcrawl.metrics.report import render
+from sparkcrawl.stages.parse import segment_counts
+from sparkcrawl.store.state import Notice, Shutout
 from tests.support.rounds import long_crawl, snapshot
 
 SHUTOUTS = notices([Shutout("a.test", "redirect", "http://a.test/<b>\x1b", 0, 1200, 3)])

@@ -6,9 +6,9 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from sparkcrawl.cli.commands.rounds import ending
+from sparkcrawl.cli.commands import ending
 from sparkcrawl.cli.progress import Progress
-from sparkcrawl.crawl import progress
+from sparkcrawl.stages import progress
 from sparkcrawl.web.coordination.messages import TaskCounts
 
 COUNTS = TaskCounts(60, 2, 30, active_keys=5, blocked_keys=1, longest_queue_seconds=600)
@@ -38,7 +38,7 @@ def test_a_log_gets_a_line_now_and_then(capsys, monkeypatch):
 
 def test_jupyter_gets_one_bar_that_is_updated_in_place():
     cell = nbformat.v4.new_code_cell(
-        "from sparkcrawl.crawl.progress import ProgressMeter, TaskCounts\n"
+        "from sparkcrawl.stages.progress import ProgressMeter, TaskCounts\n"
         "meter = ProgressMeter(1, 0)\n"
         "for done in (1, 3): meter.show(TaskCounts(done, queued=4 - done), 0)"
     )

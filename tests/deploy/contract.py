@@ -9,8 +9,8 @@ from threading import Barrier
 import pytest
 
 from sparkcrawl.errors import StorageError
-from sparkcrawl.log.commits import CommitLog
 from sparkcrawl.spark.hadoop import HadoopFileSystem
+from sparkcrawl.store.log import CommitLog
 
 
 class StoreContract:

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from sparkcrawl.log.commits import CommitLog
-from sparkcrawl.log.local import LocalFileSystem
+from sparkcrawl.store.filesystem import LocalFileSystem
+from sparkcrawl.store.log import CommitLog
 from tests.deploy.submitting import (
     QUICK_JVM,
     SEEDS,

@@ -127,9 +127,7 @@ def test_options_override_the_profile_and_unknown_ones_go_to_spark(fake):
 )
 def test_yarn_gets_the_code_and_the_environment(fake, mode, driver):
     words = fake.yarn("--deploy-mode", mode, "--", "status", CRAWL)
-    assert (
-        "sparkcrawl/tables/schema.py" in zipfile.ZipFile(paths(words, "--py-files")[0]).namelist()
-    )
+    assert "sparkcrawl/store/schema.py" in zipfile.ZipFile(paths(words, "--py-files")[0]).namelist()
     assert values(words, "--archives") == [f"file://{fake.home}/dist.tar.gz#environment"]
     assert "spark.pyspark.python=./environment/bin/python" in values(words, "--conf")
     assert f"spark.pyspark.driver.python={driver}" in values(words, "--conf")

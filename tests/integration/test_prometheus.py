@@ -9,8 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sparkcrawl.cli.main import main
 from sparkcrawl.errors import CrawlError
-from sparkcrawl.metrics.prometheus import crawl_registry, prometheus_text
-from sparkcrawl.metrics.pushgateway import metric_group, push
+from sparkcrawl.metrics.prometheus import crawl_registry, metric_group, prometheus_text, push
 from tests.support import installs
 from tests.support.crawls import crawl_of
 from tests.support.rounds import long_crawl, rounds_of

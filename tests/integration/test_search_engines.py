@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from sparkcrawl.bridges.search.opensearch import OpenSearch as BulkApi
+from sparkcrawl.bridges.search.engines import OpenSearch as BulkApi
 from sparkcrawl.bridges.search.send import count_missing, finish, prepare
 from sparkcrawl.bridges.search.server import EngineClient
 from sparkcrawl.cli.main import main

@@ -7,8 +7,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from sparkcrawl.bridges.frontier.client import connect
-from sparkcrawl.bridges.frontier.messages import URLInfo
+from sparkcrawl.bridges.frontier.client import URLInfo, connect
 from tests.support.installs import free_port, maven_jars, server
 
 pytestmark = pytest.mark.integration

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sparkcrawl.config.steering import Depth
+from sparkcrawl.config import Depth
 from sparkcrawl.metrics.depth import MAX_SPANS, DepthHistory, depth_metrics
 
 START = datetime(2030, 1, 1, tzinfo=UTC)

@@ -1,6 +1,6 @@
 from datetime import UTC, datetime
 
-from sparkcrawl.metrics.hosts import LISTED, count_blocked, notable_hosts
+from sparkcrawl.metrics.report import LISTED, count_blocked, notable_hosts
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 LATENCIES = ("latency_p95_ms / 2 AS latency_p50_ms", "latency_p95_ms AS latency_p99_ms")

@@ -14,7 +14,7 @@ from sparkcrawl.metrics.latency import (
     merge_stages,
     tally,
 )
-from sparkcrawl.tables import schema
+from sparkcrawl.store import schema
 from tests.support.ranks import rank_error
 
 

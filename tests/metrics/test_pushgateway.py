@@ -5,7 +5,7 @@ import pytest
 from prometheus_client import CollectorRegistry, Gauge
 
 from sparkcrawl.errors import CrawlError, InputError
-from sparkcrawl.metrics.pushgateway import PASSWORD, USER, metric_group, push
+from sparkcrawl.metrics.prometheus import PASSWORD, USER, metric_group, push
 
 
 def gauge(value):

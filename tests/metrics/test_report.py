@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
+from sparkcrawl.metrics import charts
+from sparkcrawl.metrics.charts import Chart, Series
 from sparkcrawl.metrics.depth import depth_metrics
-from sparkcrawl.metrics.hosts import NotableHosts, Shortlist
-from sparkcrawl.metrics.report import figures, units
-from sparkcrawl.metrics.report.charts import Chart, Series
-from sparkcrawl.metrics.report.page import render
+from sparkcrawl.metrics.report import NotableHosts, Shortlist, render
 from tests.support.report import card, rows, tooltips
 from tests.support.rounds import crowded_snapshot, rounds_of, snapshot
 
@@ -34,7 +33,7 @@ def test_depth_shows_shares_with_the_top_scope_and_the_unknown():
 
 def test_many_depths_share_a_few_bands():
     counts = dict.fromkeys(range(40), 1)
-    chart = figures.depth(rounds_of((1, "generate", depth_metrics(counts, metric_max=15))))
+    chart = charts.depth(rounds_of((1, "generate", depth_metrics(counts, metric_max=15))))
     labels = ["0–1", "2–3", "4–5", "6–7", "8–9", "10–11", "12–13", "14+"]
     assert [series.label for series in chart.series] == labels
     assert sum(series.values[1] for series in chart.series) == pytest.approx(1)
@@ -47,7 +46,7 @@ def test_errors_add_up_over_rounds_and_stages_without_redirects_and_waits():
         (2, "fetch", {"reason.timeout": 4, "reason.http_301": 9, "reason.time_limit": 9}),
     )
     present = [("gone", "timeout", 1), ("fetched", "timeout", 2), ("parse_failed", "bad_pdf", 1)]
-    crawl = replace(snapshot(rounds), reasons=[figures.UrlCount(*each) for each in present])
+    crawl = replace(snapshot(rounds), reasons=[charts.UrlCount(*each) for each in present])
     assert rows(card(render(crawl), "Top errors")) == [
         ["Reason", "Attempts so far", "URLs now"],
         ["timeout", "6", "3"],
@@ -93,7 +92,7 @@ def test_a_million_hosts_and_a_thousand_rounds_fit_a_small_page():
 @given(st.lists(st.floats(1e-6, 1e12), min_size=1, max_size=5))
 def test_bars_stay_inside_the_plot_and_fill_most_of_it(values):
     series = [Series("a", "teal", {1: value}) for value in values]
-    chart = Chart("bars", [1], series, units.compact)
+    chart = Chart("bars", [1], series, charts.compact)
     assert -0.001 < min(bar.y for bar in chart.bars()) <= 50
     assert 2 <= len(chart.grid()) <= 5
 
@@ -101,17 +100,17 @@ def test_bars_stay_inside_the_plot_and_fill_most_of_it(values):
 @pytest.mark.parametrize(
     ("unit", "value", "text"),
     [
-        (units.compact, 999_999, "1M"),
-        (units.size, 0, "0 B"),
-        (units.size, 1_234_567, "1.23 MB"),
-        (units.millis, 0.0421, "0.0421 ms"),
-        (units.millis, 30_000, "30 s"),
-        (units.seconds, 5400, "1.5 h"),
-        (units.percent, 0.001, "<1%"),
-        (units.percent, 0.999, ">99%"),
-        (units.change, -3, "-3"),
-        (units.block_end, 86_400, "1970-01-02 00:00"),
-        (units.block_end, 1e18, "lifted by hand"),
+        (charts.compact, 999_999, "1M"),
+        (charts.size, 0, "0 B"),
+        (charts.size, 1_234_567, "1.23 MB"),
+        (charts.millis, 0.0421, "0.0421 ms"),
+        (charts.millis, 30_000, "30 s"),
+        (charts.seconds, 5400, "1.5 h"),
+        (charts.percent, 0.001, "<1%"),
+        (charts.percent, 0.999, ">99%"),
+        (charts.change, -3, "-3"),
+        (charts.block_end, 86_400, "1970-01-02 00:00"),
+        (charts.block_end, 1e18, "lifted by hand"),
     ],
 )
 def test_numbers_read_well(unit, value, text):

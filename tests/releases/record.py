@@ -9,9 +9,9 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from sparkcrawl.log.state import FORMAT_VERSION
 from sparkcrawl.spark.launch import spark_session
-from sparkcrawl.tables.catalog import PUBLIC_TABLES
+from sparkcrawl.store.schema import PUBLIC_TABLES
+from sparkcrawl.store.state import FORMAT_VERSION
 from tests.releases import programs, surface
 from tests.support import small_web
 from tests.support.crawls import START, crawl_of, day

@@ -6,8 +6,7 @@ import inspect
 from typing import get_args, get_type_hints, is_typeddict
 
 import sparkcrawl
-from sparkcrawl.cli.arguments import build_parser
-from sparkcrawl.cli.main import main
+from sparkcrawl.cli.main import build_parser, main
 from sparkcrawl.demo.sites import SEEDS, demo_web
 from sparkcrawl.metrics.digest import Digest
 from tests.support.installs import ROOT

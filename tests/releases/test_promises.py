@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sparkcrawl.tables.catalog import PUBLIC_TABLES
+from sparkcrawl.store.schema import PUBLIC_TABLES
 from tests.releases import programs, surface
 from tests.releases.record import HERE, SURFACE, contents, unpacked
 from tests.support.crawls import rows

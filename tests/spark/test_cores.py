@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sparkcrawl.spark.cores import task_slots
+from sparkcrawl.spark.sizing import task_slots
 
 DYNAMIC = {"spark.dynamicAllocation.enabled": "true", "spark.executor.cores": "4"}
 UP_TO_20 = DYNAMIC | {"spark.dynamicAllocation.maxExecutors": "20"}

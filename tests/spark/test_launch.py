@@ -9,7 +9,7 @@ import pyspark
 import pytest
 
 from sparkcrawl import CrawlError
-from sparkcrawl.spark.jvm_options import class_path
+from sparkcrawl.spark.launch import class_path
 from tests.support.crawls import crawl_of
 
 

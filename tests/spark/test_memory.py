@@ -3,7 +3,7 @@ from unittest.mock import Mock
 import pytest
 from pyspark import SparkConf
 
-from sparkcrawl.spark.memory import within_overhead
+from sparkcrawl.spark.sizing import within_overhead
 
 FOUR_CORES = {"executor.memory": "10g", "executor.cores": "4"}
 

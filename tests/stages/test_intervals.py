@@ -1,9 +1,8 @@
 import pytest
 
-from sparkcrawl.config.kinds import DAY
-from sparkcrawl.config.steering import Schedule
-from sparkcrawl.stages.intervals import Intervals, commonest_interval
-from sparkcrawl.tables import schema
+from sparkcrawl.config import DAY, Schedule
+from sparkcrawl.stages.schedule import Intervals, commonest_interval
+from sparkcrawl.store import schema
 from tests.support.crawls import START, day
 from tests.support.frames import frame, record
 

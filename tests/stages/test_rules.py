@@ -4,9 +4,9 @@ import random
 import pytest
 
 from sparkcrawl import InputError
-from sparkcrawl.config.steering import Generate
+from sparkcrawl.config import Generate
 from sparkcrawl.stages.rules import Rules, to_sql
-from sparkcrawl.tables import schema
+from sparkcrawl.store import schema
 from tests.support.frames import frame
 
 

@@ -2,10 +2,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from sparkcrawl.config.storage import Storage
-from sparkcrawl.log.claim import LogWriter
+from sparkcrawl.config import Storage
 from sparkcrawl.spark.session import working_session
-from sparkcrawl.store.reading import TableReader
+from sparkcrawl.store.claim import LogWriter
+from sparkcrawl.store.tables import TableReader
 from sparkcrawl.store.transaction import Transaction
 
 

@@ -7,19 +7,17 @@ import pyarrow as pa
 import pytest
 
 from sparkcrawl import StorageError
-from sparkcrawl.config.steering import Schedule, Scope
-from sparkcrawl.crawl.rounds import crawldb
-from sparkcrawl.crawl.rounds.update.links import Links, settle_scores
+from sparkcrawl.config import Schedule, Scope
 from sparkcrawl.spark.failures import translate_errors
-from sparkcrawl.stages.intervals import Intervals
-from sparkcrawl.stages.sql import assign
-from sparkcrawl.stages.update import discovery, merge
-from sparkcrawl.stages.update.duplicates import mark_duplicates
-from sparkcrawl.store import bucket_tasks
-from sparkcrawl.store.writing import bucket_of
-from sparkcrawl.tables import schema
-from sparkcrawl.tables.catalog import versioned
-from sparkcrawl.tables.keys import buckets_of
+from sparkcrawl.spark.sql import assign
+from sparkcrawl.stages import crawldb, update
+from sparkcrawl.stages.duplicates import mark_duplicates
+from sparkcrawl.stages.links import Links, by_target, pointers, settle_scores, with_tried
+from sparkcrawl.stages.schedule import Intervals
+from sparkcrawl.store import buckets, schema
+from sparkcrawl.store.buckets import buckets_of
+from sparkcrawl.store.schema import versioned
+from sparkcrawl.store.tables import bucket_of
 from tests.support.crawls import crawl_of, day
 from tests.support.crawls import rows as rows_of
 from tests.support.frames import frame, place, record
@@ -33,7 +31,7 @@ LARGE_HOST = [record(f"http://large.test/{n}", signature="large") for n in range
 
 @pytest.fixture(autouse=True)
 def every_crawl_is_large(monkeypatch):
-    monkeypatch.setattr(bucket_tasks, "LEAST_URLS", 0)
+    monkeypatch.setattr(buckets, "LEAST_URLS", 0)
 
 
 def random_versions(txn, name, chance, more=()):
@@ -98,15 +96,13 @@ def test_links_change_the_same_rows_in_the_same_way(reader, drafting):
     pages = frame(reader.spark, schema.PAGES, found)
     fetches = frame(reader.spark, schema.FETCHES, (page | {"outcome": "fetched"} for page in found))
     robots = frame(reader.spark, schema.ROBOTS, [])
-    pointed = discovery.with_tried(discovery.pointers(pages, fetches, robots, scope, True), fetches)
+    pointed = with_tried(pointers(pages, fetches, robots, scope, True), fetches)
 
     def changes(links):
-        targets = assign(
-            discovery.by_target(links.pointers, scope, 2), admitted="true", link_foreign="false"
-        )
+        targets = assign(by_target(links.pointers, scope, 2), admitted="true", link_foreign="false")
         rows = reader.look_up("crawldb", links.records, targets)
-        merged = merge.merge(
-            rows, merge.results(fetches, pages, day()), Intervals(Schedule()), day()
+        merged = update.merge(
+            rows, update.results(fetches, pages, day()), Intervals(Schedule()), day()
         )
         rescored = reader.files(links.rescored, schema.CHANGES)
         return listed(merged.drop("_deleted").union(rescored))
@@ -166,7 +162,7 @@ def test_a_whole_crawl_is_the_same_either_way(spark, tmp_path, monkeypatch):
             web.page(url, links=links, title="Page", text=f"Text {number % 25}")
 
         def crawled(least_urls):
-            monkeypatch.setattr(bucket_tasks, "LEAST_URLS", least_urls)
+            monkeypatch.setattr(buckets, "LEAST_URLS", least_urls)
             settings = {"scope.mode": "web", "generate.top_n": 15, "store.rows_per_bucket": 16}
             crawl = crawl_of(spark, tmp_path / str(least_urls), web, settings, now=day())
             crawl.crawl(urls[:6], rounds=4)

@@ -7,14 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from sparkcrawl import StorageError
-from sparkcrawl.log.claim import LogWriter
-from sparkcrawl.log.state import Part, State
 from sparkcrawl.spark.failures import translate_errors
-from sparkcrawl.store import bucket_tasks, small
-from sparkcrawl.store.compaction import MAX_CHANGES, SMALL_PART_BYTES, due_for_merging
-from sparkcrawl.store.reading import TableReader
-from sparkcrawl.store.vacuum import remove_old
-from sparkcrawl.tables import schema
+from sparkcrawl.store import buckets, parquet, schema
+from sparkcrawl.store.claim import LogWriter
+from sparkcrawl.store.state import Part, State
+from sparkcrawl.store.tables import TableReader
+from sparkcrawl.store.upkeep import MAX_CHANGES, SMALL_PART_BYTES, due_for_merging, remove_old
 from tests.support.frames import frame
 
 ROWS = schema.columns(host=schema.TEXT, url=schema.TEXT, depth=schema.INT, _deleted=schema.BOOL)
@@ -41,7 +39,7 @@ def files_of(log):
 def test_a_table_is_its_newest_rows_through_changes_merges_and_growth(
     spark, log, reader, drafting, monkeypatch, in_arrow
 ):
-    monkeypatch.setattr(bucket_tasks, "LEAST_URLS", 0 if in_arrow else 1)
+    monkeypatch.setattr(buckets, "LEAST_URLS", 0 if in_arrow else 1)
     chance, model, versions = random.Random(0), {}, {}
     upkeep = {
         2: lambda txn: txn.merge("crawldb", txn.state.table("crawldb").parts[1:]),
@@ -103,8 +101,8 @@ def test_totals_are_the_same_from_the_driver_and_from_spark(reader, drafting, mo
     columns = schema.columns(host=schema.TEXT, depth=schema.INT, _deleted=schema.BOOL)
     for on_driver in (True, False):
         if not on_driver:
-            monkeypatch.setattr(small, "SMALL_BYTES", 0)
-            monkeypatch.setattr(small, "MAX_DRIVER_ROWS", 0)
+            monkeypatch.setattr(parquet, "SMALL_BYTES", 0)
+            monkeypatch.setattr(parquet, "MAX_DRIVER_ROWS", 0)
         assert (reader.on_driver(parts, columns) is not None) == on_driver
         assert reader.count(parts) == 3
         assert sorted(reader.totals(parts, columns, ["host"]), key=lambda it: it["host"]) == [

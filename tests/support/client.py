@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 from functools import partial
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.web.http.client import HttpClient
 from sparkcrawl.web.http.network import Network
 from sparkcrawl.web.http.slots import RequestSlots

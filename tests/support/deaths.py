@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from sparkcrawl.log.local import LocalFileSystem
+from sparkcrawl.store.filesystem import LocalFileSystem
 
 # Before and after each of these, a kill leaves another state on the disk.
 STEPS = ("publish", "write", "rename", "sync", "delete")

@@ -8,11 +8,10 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 
-from sparkcrawl.config.fetching import Fetch
-from sparkcrawl.config.urls import Urls
-from sparkcrawl.web.tasks.fetch import fetch_list
-from sparkcrawl.web.tasks.job import FetchJob
-from sparkcrawl.web.tasks.rows import INPUT, TABLES
+from sparkcrawl.config import Fetch, Urls
+from sparkcrawl.web.fetcher.job import FetchJob
+from sparkcrawl.web.fetcher.output import INPUT, TABLES
+from sparkcrawl.web.fetcher.task import fetch_list
 from sparkcrawl.web.urls.policy import UrlPolicy
 from tests.support.web import RESOLVER
 

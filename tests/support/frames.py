@@ -6,14 +6,14 @@ from datetime import datetime
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from sparkcrawl.tables import sqltext
+from sparkcrawl.spark import sql
 from tests.support.crawls import START
 
 
 def frame(spark, columns, records):
     """Rows of an Arrow schema. What a record leaves out is null."""
     text = json.dumps(list(records), default=datetime.isoformat)
-    kind = sqltext.sql_type(pa.list_(pa.struct(columns)))
+    kind = sql.sql_type(pa.list_(pa.struct(columns)))
     listed = F.inline(F.from_json(F.lit(text), kind, {"mode": "FAILFAST"}))
     return spark.range(1, numPartitions=1).select(listed)
 

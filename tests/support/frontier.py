@@ -9,7 +9,7 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from sparkcrawl.bridges.frontier import messages
+from sparkcrawl.bridges.frontier import client
 
 
 def fields(data):
@@ -43,11 +43,11 @@ class StandIn:
             if self.answers.get(url):
                 status = self.answers[url].pop(0)
             elif len(name[1]) > 255 or url in self.queues.get(name, Queue()).urls:
-                status = messages.SKIPPED
+                status = client.SKIPPED
             else:
-                status = messages.OK
+                status = client.OK
                 self.queues.setdefault(name, Queue()).urls[url] = depth
-            yield messages.Ack(id=url, status=status).SerializeToString()
+            yield client.Ack(id=url, status=status).SerializeToString()
 
     def list_queues(self, request, _):
         given = fields(request)
@@ -58,12 +58,12 @@ class StandIn:
             and queue.urls
             and queue.blocked_until < time.time()
         ]
-        return messages.StringList(values=active[: given.get(2, 100)]).SerializeToString()
+        return client.StringList(values=active[: given.get(2, 100)]).SerializeToString()
 
     def stats(self, request, _):
         given = fields(request)
         queue = self.queues.get((given.get(2, b"").decode(), given[1].decode()), Queue())
-        return messages.Stats(size=len(queue.urls)).SerializeToString()
+        return client.Stats(size=len(queue.urls)).SerializeToString()
 
     def setter(self, attribute):
         def handle(request, _):

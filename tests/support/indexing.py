@@ -9,10 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow as pa
 
-from sparkcrawl.log.state import Segment
+from sparkcrawl.store import schema
+from sparkcrawl.store.schema import CATALOG
+from sparkcrawl.store.state import Segment
 from sparkcrawl.store.transaction import WRITES_PER_COMMIT
-from sparkcrawl.tables import schema
-from sparkcrawl.tables.catalog import CATALOG
 from sparkcrawl.web.extract.minhash import minhash
 from tests.support.frames import frame, place
 

@@ -4,8 +4,7 @@ import os
 import re
 from datetime import UTC, datetime
 
-from sparkcrawl.config.content import Parse
-from sparkcrawl.config.urls import Urls
+from sparkcrawl.config import Parse, Urls
 from sparkcrawl.web.extract.parser import Parser
 from sparkcrawl.web.extract.records import Response
 from sparkcrawl.web.urls.policy import UrlPolicy

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.web.http.result import FetchResult
 
 needs_browser = pytest.mark.skipif(

@@ -4,11 +4,10 @@ from datetime import UTC, datetime
 
 from sparkcrawl.metrics.depth import depth_metrics
 from sparkcrawl.metrics.digest import Digest
-from sparkcrawl.metrics.hosts import LISTED, NotableHosts, Shortlist
 from sparkcrawl.metrics.latency import latency_metrics
-from sparkcrawl.metrics.report.page import Snapshot
+from sparkcrawl.metrics.report import LISTED, NotableHosts, Shortlist, Snapshot
 from sparkcrawl.metrics.rounds import STAGES, TIMED_STAGES, Metric, Rounds
-from sparkcrawl.tables import schema
+from sparkcrawl.store import schema
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 

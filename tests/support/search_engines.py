@@ -12,8 +12,8 @@ from urllib.parse import urlencode
 import pyarrow as pa
 
 from sparkcrawl.bridges.search.send import send
-from sparkcrawl.config.content import Index
-from sparkcrawl.tables import schema
+from sparkcrawl.config import Index
+from sparkcrawl.store import schema
 from tests.support import installs
 
 FETCHED_AT = datetime(2026, 1, 2, 3, 4, 5, 678900, tzinfo=UTC)

@@ -7,7 +7,7 @@ from html import escape
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
-from sparkcrawl.metrics.report.page import render
+from sparkcrawl.metrics.report import render
 from tests.support import installs
 from tests.support.rounds import crowded_snapshot
 

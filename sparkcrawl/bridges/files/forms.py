@@ -8,22 +8,144 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import islice
-from typing import IO, Any
+from itertools import islice, takewhile
+from typing import IO, Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from sparkcrawl.bridges.files.columns import SAMPLE_ROWS, Wanted
-from sparkcrawl.bridges.files.delimited import HASH_CELL, find_delimiter, read_rows
-from sparkcrawl.bridges.files.entries import BLANKS, REMARKS, Listing, batched
-from sparkcrawl.bridges.files.grid import grid_entries
-from sparkcrawl.bridges.files.lists import list_batches
+from sparkcrawl.bridges.files.entries import (
+    BLANKS,
+    REMARKS,
+    SAMPLE_ROWS,
+    Fields,
+    Listing,
+    Wanted,
+    batched,
+    entry_batch,
+    is_url_or_domain,
+)
 from sparkcrawl.bridges.files.records import json_entries, parquet_batches
-from sparkcrawl.bridges.files.text import numbered_lines, read_blocks
-from sparkcrawl.bridges.files.workbook import workbook_batches
+from sparkcrawl.bridges.files.spreadsheets import (
+    HASH_CELL,
+    find_delimiter,
+    grid_entries,
+    read_rows,
+    workbook_batches,
+)
+from sparkcrawl.config import LINE_END, decoder_for, warn_of_guess, with_windows_1252
 from sparkcrawl.errors import InputError
+from sparkcrawl.store.schema import TEXT
+from sparkcrawl.web.urls.domains import has_known_suffix
+
+# § A text file as blocks of whole lines, whatever its encoding and line ends.
+
+MAX_LINE_LENGTH = 1024 * 1024
+
+
+class TextBlock(NamedTuple):
+    first_line: int
+    text: str  # lines parted by `\n`, with none after the last
+
+
+def read_blocks(stream: IO[bytes], name: str, *, quiet: bool = False) -> Iterator[TextBlock]:
+    line, rest = 1, ""
+    for decoded in _decode(stream):
+        quiet = quiet or warn_of_guess(decoded, name, line)
+        text = rest + with_windows_1252(decoded)
+        if len(text) > MAX_LINE_LENGTH and text.find("\n", 0, MAX_LINE_LENGTH + 1) < 0:
+            raise InputError(f"{name}, line {line}: longer than {MAX_LINE_LENGTH:,} characters")
+        if (nul := text.find("\0")) >= 0:
+            line += text.count("\n", 0, nul)
+            raise InputError(
+                f"{name}, line {line}: binary data; expected text, CSV, JSON Lines, Parquet or xlsx"
+            )
+        whole, ended, rest = text.rpartition("\n")
+        if ended:
+            yield TextBlock(line, whole)
+            line += whole.count("\n") + 1
+    if rest:
+        yield TextBlock(line, rest)
+
+
+def numbered_lines(blocks: Iterable[TextBlock]) -> Iterator[tuple[int, str]]:
+    for block in blocks:
+        yield from enumerate(block.text.split("\n"), block.first_line)
+
+
+def _decode(stream: IO[bytes]) -> Iterator[str]:
+    # No read is longer than a line may be, so only the line that spans two can be too long.
+    data = stream.read(MAX_LINE_LENGTH)
+    decoder, held = decoder_for(data), ""
+    while data:
+        following = stream.read(MAX_LINE_LENGTH)
+        text = held + decoder.decode(data, final=not following)
+        held = text[len(text[:-2]) + len(text[-2:].rstrip("\r")) :] if following else ""
+        text = text.removesuffix(held)  # its `\n` may come with the next read
+        yield LINE_END.sub("\n", text) if "\r" in text else text
+        data = following
+
+
+# § Reads plain lists: one URL a line, with Nutch's optional `<TAB>key=value` fields.
+
+# A comment, or what a spreadsheet writes for an empty row.
+_NOTHING = rf'^(?:{"|".join(REMARKS)}|[,;"\s]*$)'
+
+
+def list_batches(
+    blocks: Iterable[TextBlock], sample: Sequence[tuple[int, str]], wanted: Wanted
+) -> Iterator[pa.RecordBatch]:
+    header_line, header = _header(sample, wanted)
+    for first_line, text in blocks:
+        lines = pc.split_pattern(pa.array([text], TEXT), "\n").flatten()
+        batch = line_entries(lines, wanted.source, first_line)
+        if header:
+            is_data = pc.greater(batch["line"], header_line)
+            batch = batch.filter(pc.and_(is_data, pc.not_equal(batch["url"], header)))
+        if batch.num_rows:
+            yield batch
+
+
+def line_entries(lines: pa.Array, source: str, first_line: int = 1) -> pa.RecordBatch:
+    lines = pc.utf8_trim(lines, BLANKS)
+    numbers = np.arange(first_line, first_line + len(lines))
+    nothing = pc.match_substring_regex(lines, _NOTHING)
+    if pc.any(nothing).as_py():
+        lines, numbers = lines.filter(pc.invert(nothing)), numbers[~np.asarray(nothing)]
+    cells = pc.split_pattern(lines, "\t")
+    starts = cells.offsets.to_numpy()[:-1]
+    fields = _fields(cells, starts).to_maps(len(lines))
+    return entry_batch(cells.values.take(starts), fields, source, pa.array(numbers))
+
+
+def _fields(cells: pa.ListArray, starts: np.ndarray) -> Fields:
+    """As in Nutch, a field parts at its first `=`, and one that has none is ignored."""
+    later = np.ones(len(cells.values), bool)
+    later[starts] = False
+    halves = pc.split_pattern(cells.values.filter(pa.array(later)), "=", max_splits=1)
+    offsets = halves.offsets.to_numpy()
+    paired = np.diff(offsets) == 2
+    rows = pc.list_parent_indices(cells).to_numpy()[later][paired]
+    keys, texts = offsets[:-1][paired], pc.utf8_trim(halves.values, BLANKS)
+    return Fields(rows, texts.take(keys), texts.take(keys + 1))
+
+
+def _header(sample: Sequence[tuple[int, str]], wanted: Wanted) -> tuple[int, str | None]:
+    lines = ((number, text.strip(BLANKS)) for number, text in sample if not text.startswith("#"))
+    top = dict(takewhile(lambda line: not is_url_or_domain(line[1].partition("\t")[0]), lines))
+    if wanted.takes_suffixes:
+        # `site` or `link` alone is a header. Among other suffixes, or as `.site`, it is an entry.
+        suffixes = [n for n, text in top.items() if has_known_suffix(text.strip("*.|^").lower())]
+        if len(suffixes) > 1 or not all(top[number].isalpha() for number in suffixes):
+            top = {number: text for number, text in top.items() if number < suffixes[0]}
+    headers = ((number, text) for number, text in top.items() if wanted.is_header(text))
+    return max(headers, default=(0, None))
+
+
+# § Detects a file's format by its content, never its name, and reads it into entries.
 
 MAX_PACKINGS = 3
 MAX_WORKBOOK_BYTES = 1024**3  # unzipped; its texts are held in memory

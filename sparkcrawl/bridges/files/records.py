@@ -10,16 +10,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkcrawl.bridges.files.columns import SAMPLE_ROWS, Wanted, column_names, identifier
 from sparkcrawl.bridges.files.entries import (
     BLANKS,
     REMARKS,
+    SAMPLE_ROWS,
     Fields,
     ListEntry,
+    Wanted,
+    column_names,
     entry_batch,
+    identifier,
     storable,
 )
-from sparkcrawl.tables.schema import LONG, TEXT
+from sparkcrawl.store.schema import LONG, TEXT
 
 _BATCH_ROWS = 32_768
 _NESTED = "metadata"  # the column whose own keys and values are fields

@@ -1,22 +1,142 @@
-"""Seeds: read as written on the driver, then cleaned on executors."""
+"""Reads seeds on the driver, as a stream, before anything in the crawl is touched."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import BinaryIO, Final
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, Final, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from sparkcrawl.bridges.files.addresses import as_url, has_extra_text, looks_like_seed, unwrap
-from sparkcrawl.bridges.files.columns import Wanted
-from sparkcrawl.bridges.files.entries import ENTRIES, Fields, storable
-from sparkcrawl.bridges.files.forms import open_listing
-from sparkcrawl.bridges.files.lists import line_entries
-from sparkcrawl.bridges.files.options import SCORE_KEYS, read_options
+from sparkcrawl.bridges.files.entries import (
+    ENTRIES,
+    MISSING,
+    Fields,
+    Wanted,
+    as_url,
+    has_extra_text,
+    identifier,
+    looks_like_seed,
+    readings,
+    storable,
+    unwrap,
+)
+from sparkcrawl.bridges.files.forms import line_entries, open_listing
 from sparkcrawl.bridges.files.records import record_entries
-from sparkcrawl.tables.schema import SEEDS, TEXT
+from sparkcrawl.config import parse_duration, parse_truth
+from sparkcrawl.errors import InputError, StorageError
+from sparkcrawl.results import RejectedSeed
+from sparkcrawl.spark.cluster import open_filesystem
+from sparkcrawl.store import schema
+from sparkcrawl.store.filesystem import is_local, is_web_address, locate
+from sparkcrawl.store.schema import DOUBLE, SEEDS, TEXT
 from sparkcrawl.web.urls.batch import check_batch
 from sparkcrawl.web.urls.policy import MAX_HREF_LENGTH, Target, UrlPolicy
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+# § A seed's fields: those that set its score, schedule and depth, and the rest as metadata.
+
+_MAX_INT = 2**31 - 1
+_MAX_SCORE = float(np.finfo(np.float32).max)
+_PLAIN_SCORE = r"^-?[0-9]{1,20}(?:\.[0-9]{1,30})?(?:[eE]-[0-9]{1,2})?$"
+
+
+def _score(text: str) -> float | None:
+    values = readings(text)
+    is_clear = len(values) == 1 or (bool(values) and "," not in text)
+    return values[0] if is_clear and abs(values[0]) <= _MAX_SCORE else None
+
+
+def _count(text: str) -> float | None:
+    """Parses a whole number. `86,400` has a thousands separator, not three decimals."""
+    value = max(readings(text), default=-1.0)
+    return value if value.is_integer() and 0 <= value <= _MAX_INT else None
+
+
+def _seconds(text: str) -> float | None:
+    seconds = parse_duration(text[:64])
+    if seconds is None:
+        return _count(text)
+    return round(seconds) if seconds <= _MAX_INT else None
+
+
+def _nutch_depth(text: str) -> float | None:
+    """Parses Nutch's `_maxdepth_`, which counts a seed as depth 1."""
+    depth = _count(text)
+    return None if depth is None else max(depth - 1, 0)
+
+
+class _Option(NamedTuple):
+    column: str
+    read: Callable[[str], float | None]
+
+
+# By the key's identifier. Of two that set one column, the later wins.
+_OPTIONS = {
+    "nutch_score": _Option("score", _score),
+    "score": _Option("score", _score),
+    "nutch_fetchinterval": _Option("interval", _seconds),
+    "interval": _Option("interval", _seconds),
+    "nutch_fetchinterval_fixed": _Option("fixed_interval", _seconds),
+    "fixed_interval": _Option("fixed_interval", _seconds),
+    "_maxdepth_": _Option("max_depth", _nutch_depth),
+    "maxdepth": _Option("max_depth", _count),
+    "max_depth": _Option("max_depth", _count),
+    "sitemap": _Option("sitemap", parse_truth),
+}
+_COLUMNS = tuple({option.column: None for option in _OPTIONS.values()})
+SCORE_KEYS = [key for key, option in _OPTIONS.items() if option.column == "score"]
+
+
+def read_options(maps: pa.MapArray) -> dict[str, pa.Array]:
+    """The options' columns, `metadata`, and `rejected` for a row with an unreadable value."""
+    count = len(maps)
+    fields = Fields.of(maps)
+    fields = fields.where(pc.not_equal(fields.values, "").fill_null(False))
+    keys = pc.dictionary_encode(fields.keys)
+    names = np.array([identifier(key) for key in keys.dictionary.to_pylist()], object)
+    codes = keys.indices.to_numpy()
+    values: dict[str, Any] = {}
+    rejected = pa.nulls(count, TEXT)
+    for name in filter(set(names).__contains__, _OPTIONS):
+        option, given = _OPTIONS[name], fields.where((names == name)[codes])
+        given = given.where(pc.invert(pc.is_in(pc.ascii_upper(given.values), pa.array(MISSING))))
+        numbers = _numbers(given.values, option)
+        values.setdefault(option.column, np.full(count, np.nan))[given.rows] = numbers
+        if (unreadable := given.rows[np.isnan(numbers)]).size:
+            is_bad = np.isin(np.arange(count), unreadable)
+            rejected = pc.if_else(is_bad, f"bad_{option.column}", rejected)
+    options = {column: _column(column, values.get(column), count) for column in _COLUMNS}
+    options["interval"] = pc.coalesce(options["fixed_interval"], options["interval"])
+    is_metadata = np.array([name not in _OPTIONS for name in names], bool)[codes]
+    return options | {"metadata": fields.where(is_metadata).to_maps(count), "rejected": rejected}
+
+
+def _numbers(texts: pa.Array, option: _Option) -> Any:
+    """Parses texts as numbers, with NaN for an unreadable one."""
+    if option.column == "score" and pc.all(pc.match_substring_regex(texts, _PLAIN_SCORE)).as_py():
+        return texts.cast(DOUBLE).to_numpy()  # scores may all differ, unlike the other options
+    distinct = pc.dictionary_encode(texts)
+    numbers = np.array([option.read(text) for text in distinct.dictionary.to_pylist()], float)
+    return numbers[distinct.indices.to_numpy()]
+
+
+def _column(name: str, numbers: Any, count: int) -> pa.Array:
+    kind = SEEDS.field(name).type
+    if numbers is None:
+        return pa.nulls(count, kind)
+    return pa.array(numbers, mask=np.isnan(numbers)).cast(kind)
+
+
+# § Seeds: read as written on the driver, then cleaned on executors.
 
 __all__ = [
     "RAW_SEEDS",
@@ -104,3 +224,128 @@ def _with_decimal_points(batch: pa.RecordBatch) -> pa.RecordBatch:
     values = pc.if_else(pc.is_in(keys, pa.array(SCORE_KEYS)), pointed, values)
     fields = Fields(rows, keys, values).to_maps(batch.num_rows)
     return pa.record_batch([batch["url"], fields, *batch.columns[2:]], schema=RAW_SEEDS)
+
+
+# § Reads seeds on the driver, as a stream, before anything in the crawl is touched.
+
+SHOWN_REJECTIONS: Final = 10
+
+_CREDENTIALS = re.compile(r"(?<=//)[^/\s]{1,1000}@")
+_CLEANERS: Final = 3
+_FILE_ROWS: Final = 500_000
+_PROVENANCE: Final = ("rejected", "source", "line")
+
+STAGED: Final = pa.schema(
+    [*(each for each in schema.SEEDS if each.name not in _PROVENANCE), ("position", schema.LONG)]
+)
+
+
+@dataclass
+class SeedCounts:
+    """What became of the seeds that were read."""
+
+    accepted: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    examples: list[RejectedSeed] = field(default_factory=list)
+
+    def reject(self, rows: Iterable[dict[str, Any]]) -> None:
+        for row in rows:
+            text = _CREDENTIALS.sub("***@", row["url"] or "")[:200]
+            self.examples.append(
+                RejectedSeed(
+                    source=row["source"], line=row["line"], text=text, reason=row["rejected"]
+                )
+            )
+
+
+def find_seeds(spark: "SparkSession | None", seeds: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The URLs among some arguments, and the files that the others name."""
+    urls, paths = [], []
+    for seed in seeds:
+        if not seed.strip():
+            raise InputError("a seed is empty")
+        if is_web_address(seed):
+            urls.append(seed)
+        elif (found := _files_at(spark, seed)) is not None:
+            paths += found
+        elif is_local(seed) and looks_like_seed(seed):
+            urls.append(seed)
+        else:
+            raise InputError(f"no such seed file or folder: {seed}")
+    return urls, paths
+
+
+def stage_seeds(
+    spark: "SparkSession", seeds: Sequence[str], column: str | None, policy: UrlPolicy, into: Path
+) -> SeedCounts:
+    """Writes the usable seeds into a local folder, as Parquet files of `STAGED` rows."""
+    seed_counts, held = SeedCounts(), []
+    for batch in _cleaned(_raw_batches(spark, *find_seeds(spark, seeds), column), policy):
+        held.append(_accepted(batch, seed_counts))
+        if sum(batch.num_rows for batch in held) >= _FILE_ROWS:
+            _write(held, into / f"{seed_counts.accepted:015}.parquet")
+            held = []
+    if any(batch.num_rows for batch in held):
+        _write(held, into / f"{seed_counts.accepted:015}.parquet")
+    return seed_counts
+
+
+def _files_at(spark: "SparkSession | None", seed: str) -> list[str] | None:
+    """A folder's files, at any depth, less hidden ones and the likes of `_SUCCESS`."""
+    path = locate(seed)
+    files = open_filesystem(spark, path)
+
+    def walk(folder: str) -> Iterator[str]:
+        for entry in files.entries(folder):
+            if not entry.name.startswith((".", "_", "~$")):
+                inner = f"{folder}/{entry.name}"
+                yield from walk(inner) if entry.is_folder else [inner]
+
+    found = files.stat(path)
+    return None if found is None else list(walk(path)) if found.is_folder else [path]
+
+
+def _raw_batches(
+    spark: "SparkSession", urls: Sequence[str], paths: Sequence[str], column: str | None
+) -> Iterator[pa.RecordBatch]:
+    if urls:
+        yield seeds_from_lines(urls, "arguments")
+    for path in paths:
+        try:
+            with open_filesystem(spark, path).open(path) as file:
+                yield from read_seeds(file, path, column)
+        except StorageError as error:
+            raise InputError(str(error)) from error
+
+
+def _cleaned(batches: Iterable[pa.RecordBatch], policy: UrlPolicy) -> Iterator[pa.RecordBatch]:
+    """In order, with a few under way while the next is read. Arrow does most of it off the GIL."""
+    with ThreadPoolExecutor(_CLEANERS) as pool:
+        under_way: deque[Future[pa.RecordBatch]] = deque()
+        for batch in batches:
+            under_way.append(pool.submit(clean_seeds, batch, policy))
+            if len(under_way) > _CLEANERS:
+                yield under_way.popleft().result()
+        yield from (each.result() for each in under_way)
+
+
+def _accepted(batch: pa.RecordBatch, seed_counts: SeedCounts) -> pa.RecordBatch:
+    if batch["rejected"].null_count < batch.num_rows:
+        rejected = batch.filter(batch["rejected"].is_valid())
+        seed_counts.reasons.update(rejected["rejected"].to_pylist())
+        seed_counts.reject(
+            rejected.slice(0, SHOWN_REJECTIONS - len(seed_counts.examples)).to_pylist()
+        )
+        batch = batch.filter(batch["rejected"].is_null())
+    first, seed_counts.accepted = seed_counts.accepted, seed_counts.accepted + batch.num_rows
+    positions = pa.array(np.arange(first, seed_counts.accepted))
+    return pa.record_batch([*(batch[name] for name in STAGED.names[:-1]), positions], schema=STAGED)
+
+
+def _write(batches: Sequence[pa.RecordBatch], path: Path) -> None:
+    try:
+        pq.write_table(
+            pa.Table.from_batches(batches), path, use_dictionary=False, store_schema=False
+        )
+    except OSError as error:
+        raise StorageError(f"cannot write the seeds to {path.parent}: {error}") from error

@@ -8,9 +8,66 @@ from contextlib import contextmanager
 from typing import Any
 
 import grpc
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from sparkcrawl.bridges.frontier import messages
 from sparkcrawl.errors import CrawlError, InputError
+
+# § The few messages of the URLFrontier 2 API that a push needs, built from their field numbers.
+
+_Field = descriptor_pb2.FieldDescriptorProto
+_SCALARS = {
+    "string": _Field.TYPE_STRING,
+    "uint32": _Field.TYPE_UINT32,
+    "uint64": _Field.TYPE_UINT64,
+}
+
+# Fields are numbered from 1 in this order. On the wire a map is a list of entries.
+_MESSAGES = {
+    "StringList": {"values": "string[]"},
+    "Entry": {"key": "string", "value": "StringList"},
+    "URLInfo": {"url": "string", "key": "string", "metadata": "Entry[]", "crawl_id": "string"},
+    "Discovered": {"info": "URLInfo"},
+    "URLItem": {"discovered": "Discovered"},
+    "Ack": {"id": "string", "status": "uint32"},
+    "Block": {"key": "string", "time": "uint64", "crawl_id": "string"},
+    "Delay": {"key": "string", "seconds": "uint32", "crawl_id": "string"},
+    "Pagination": {"start": "uint32", "size": "uint32", "inactive": "uint32", "crawl_id": "string"},
+    "QueueName": {"key": "string", "crawl_id": "string"},
+    "Stats": {"size": "uint64"},
+}
+
+OK, SKIPPED, FAILED = range(3)
+
+
+def _pool() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="frontier.proto", syntax="proto3")
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        for number, (field_name, declared) in enumerate(fields.items(), 1):
+            kind = declared.removesuffix("[]")
+            label = _Field.LABEL_OPTIONAL if kind == declared else _Field.LABEL_REPEATED
+            field = message.field.add(name=field_name, number=number, label=label)
+            field.type = _SCALARS.get(kind, _Field.TYPE_MESSAGE)
+            if kind not in _SCALARS:
+                field.type_name = f".{kind}"
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return pool
+
+
+_POOL = _pool()
+
+
+def _message(name: str) -> Any:
+    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name))
+
+
+URLInfo, URLItem, Ack = map(_message, ("URLInfo", "URLItem", "Ack"))
+Block, Delay, Pagination = map(_message, ("Block", "Delay", "Pagination"))
+QueueName, Stats, StringList = map(_message, ("QueueName", "Stats", "StringList"))
+
+
+# § A gRPC client of a URLFrontier server. Every call is idempotent.
 
 DEFAULT_PORT = 7071
 
@@ -45,14 +102,14 @@ class FrontierClient:
 
         The server says SKIPPED for both, and refuses a URL only for its key's length.
         """
-        call = self._channel.stream_stream(_method("PutURLs"), None, messages.Ack.FromString)
+        call = self._channel.stream_stream(_method("PutURLs"), None, Ack.FromString)
         waiting = {url: self._discovered(url, key, depth) for url, key, depth in urls}
         unfit = {url for url, key, _ in urls if len(key) > _MAX_KEY_LENGTH}
         skipped: Counter[str] = Counter()
         for _ in range(_ATTEMPTS):
             for ack in call(iter([*waiting.values()]), timeout=_CALL_SECONDS):
-                is_settled = ack.status != messages.FAILED and waiting.pop(ack.id, None)
-                if is_settled and ack.status == messages.SKIPPED:
+                is_settled = ack.status != FAILED and waiting.pop(ack.id, None)
+                if is_settled and ack.status == SKIPPED:
                     skipped["refused" if ack.id in unfit else "known"] += 1
             if not waiting:
                 return skipped
@@ -70,38 +127,35 @@ class FrontierClient:
                 return set()
             raise
         idle = [key for key in keys if key not in active]
-        names = (messages.QueueName(key=key, crawl_id=self._crawl_id) for key in idle)
-        stats = map(messages.Stats.FromString, self._call_each("GetStats", names))
+        names = (QueueName(key=key, crawl_id=self._crawl_id) for key in idle)
+        stats = map(Stats.FromString, self._call_each("GetStats", names))
         return {key for key, queue in zip(idle, stats, strict=True) if queue.size}
 
     def block(self, blocks: Iterable[tuple[str, float]]) -> None:
         """Blocks each key's queue until a time in seconds since the epoch. 0 lifts a block."""
         requests = (
-            messages.Block(key=key, time=math.ceil(until), crawl_id=self._crawl_id)
-            for key, until in blocks
+            Block(key=key, time=math.ceil(until), crawl_id=self._crawl_id) for key, until in blocks
         )
         self._call_each("BlockQueueUntil", requests)
 
     def delay(self, delays: Iterable[tuple[str, float]]) -> None:
         """Sets each key's delay. The API takes whole seconds, so fractions round up."""
         requests = (
-            messages.Delay(
-                key=key, seconds=math.ceil(min(seconds, 2**31 - 1)), crawl_id=self._crawl_id
-            )
+            Delay(key=key, seconds=math.ceil(min(seconds, 2**31 - 1)), crawl_id=self._crawl_id)
             for key, seconds in delays
         )
         self._call_each("SetDelay", requests)
 
     def _active_queues(self) -> set[str]:
         """In one page, since the server reorders its queues as it hands URLs out."""
-        everything = messages.Pagination(size=2**31 - 1, crawl_id=self._crawl_id)
+        everything = Pagination(size=2**31 - 1, crawl_id=self._crawl_id)
         (listed,) = self._call_each("ListQueues", [everything])
-        return set(messages.StringList.FromString(listed).values)
+        return set(StringList.FromString(listed).values)
 
     def _discovered(self, url: str, key: str, depth: int | None) -> bytes:
         metadata = [] if depth is None else [{"key": "depth", "value": {"values": [str(depth)]}}]
-        info = messages.URLInfo(url=url, key=key, metadata=metadata, crawl_id=self._crawl_id)
-        return bytes(messages.URLItem(discovered={"info": info}).SerializeToString())
+        info = URLInfo(url=url, key=key, metadata=metadata, crawl_id=self._crawl_id)
+        return bytes(URLItem(discovered={"info": info}).SerializeToString())
 
     def _call_each(self, name: str, requests: Iterable[Any]) -> list[bytes]:
         call = self._channel.unary_unary(_method(name))

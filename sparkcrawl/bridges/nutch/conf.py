@@ -1,7 +1,7 @@
-"""Reads a Nutch `conf` folder, and records how it translates into our settings."""
+"""Nutch's URL filter and normaliser files, as `[urls]` settings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 
 import re2
 
-from sparkcrawl.config.encoding import decode_file
-from sparkcrawl.config.load import load_config, to_toml
-from sparkcrawl.config.urls import pattern_options
+from sparkcrawl.config import Urls, decode_file, load_config, pattern_options, to_toml
 from sparkcrawl.errors import InputError
+
+# § Reads a Nutch `conf` folder, and records how it translates into our settings.
 
 SITE_FILE = "nutch-site.xml"
 
@@ -122,3 +122,214 @@ def _read(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+# § Nutch's URL filter and normaliser files, as `[urls]` settings.
+
+_ALL = (".", ".*", ".?", ".+")
+_CLASS_OR_ESCAPE = re.compile(r"\[(?:\\.|[^]\\])*\]|\\.")
+
+
+def carry_url_files(conf: Conf, result: Translation) -> None:
+    for plugin, (setting, default, carry) in _PLUGINS.items():
+        if conf.uses(plugin):
+            path = conf.folder / (conf.take(setting) or default)
+            if path.is_file() and not path.name.endswith((".gz", ".bz2")):
+                carry(path, result)
+            else:
+                result.drop(plugin, f"{path.name} is not a plain file in the folder")
+    if "urls.patterns" in result.settings:
+        result.settings["urls.skip_suffixes"] = []  # the patterns say which suffixes to skip
+
+
+def _add(result: Translation, place: str, name: str, entry: Any) -> None:
+    pattern = entry if isinstance(entry, str) else entry[0]
+    try:
+        if any("&&" in part for part in _CLASS_OR_ESCAPE.findall(pattern)):
+            raise InputError("RE2 would take the intersection as two ampersands")
+        Urls(**{name: (entry,)})  # type: ignore[arg-type]
+    except InputError:
+        is_loop_guard = name == "patterns" and pattern.count(r"\1/") >= 2
+        instead = "; urls.max_repeats stops repeating paths" if is_loop_guard else ""
+        result.drop(place, f"RE2 has no equal of this Java pattern{instead}")
+    else:
+        result.settings.setdefault(f"urls.{name}", []).append(entry)
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[][\\.^$|?*+(){}]", r"\\\g<0>", text)
+
+
+def _host(name: str, below: bool) -> str:
+    if name == ".":
+        return "[^/]+"
+    return (r"(?:[^/]+\.)?" if below else "") + _literal(name.lower())
+
+
+def _add_for_site(result: Translation, place: str, name: str, site: str, pattern: str) -> None:
+    """Adds a pattern that is to be searched for in the paths of one site."""
+    start = rf"{site}(?::\d+)?"
+    shape = _CLASS_OR_ESCAPE.sub("x", pattern)
+    if pattern in _ALL:
+        _add(result, place, name, f"{start}/")
+    elif shape.startswith("^/") and not re.search(r"[|^]", re.sub(r"\([^^()]*\)", "", shape[1:])):
+        _add(result, place, name, start + pattern[1:])
+    elif "^" not in shape:
+        gap = "(?:/.*)?" if shape.startswith("/") and "|" not in shape else "/.*"
+        _add(result, place, name, f"{start}{gap}(?:{pattern})")
+    else:
+        result.drop(place, "this anchored pattern cannot be limited to one site")
+
+
+def _regex_filter(path: Path, result: Translation) -> None:
+    site = None
+    for place, line in read_lines(path):
+        sign, pattern = line[0], line[1:]
+        if sign in "<>":
+            site = pattern.strip() if sign == ">" else None
+        elif sign in "+-" and site and site not in pattern.replace("\\", ""):
+            result.warn(path.name, "a rule for one host also covers its subdomains, by path alone")
+            _add_for_site(
+                result, place, "patterns", f"{sign}^https?://{_host(site, True)}", pattern
+            )
+        elif sign in "+-":
+            _add(result, place, "patterns", line)
+        elif sign != " ":
+            result.drop(place, "a rule starts with + or -")
+
+
+def _automaton_filter(path: Path, result: Translation) -> None:
+    if "urls.patterns" in result.settings:
+        return result.drop(path.name, "urls.patterns already holds the regex filter's rules")
+    for place, line in read_lines(path):
+        if re.search(r'[&~#@<"^$]', _CLASS_OR_ESCAPE.sub("", line)) or re.search(r"\\\w", line):
+            result.drop(place, "RE2 has no equal of this automaton pattern")
+        else:
+            _add(result, place, "patterns", f"{line[0]}^(?:{line[1:]})$")
+    return None
+
+
+def _prefix_filter(path: Path, result: Translation) -> None:
+    for place, line in read_lines(path):
+        _add(result, place, "include", f"^{_literal(line.strip())}")
+
+
+def _suffix_filter(path: Path, result: Translation) -> None:
+    lines = [line.strip() for _, line in read_lines(path)]
+    mode = next((line for line in reversed(lines) if line[0] in "+-"), "-")
+    suffixes = "|".join(_literal(line) for line in lines if line[0] not in "+-")
+    pattern = rf"^[^?]*(?:{suffixes})(?:\?|$)" if "P" in mode else f"(?:{suffixes})$"
+    name = "exclude" if mode[0] == "+" else "include"
+    if name == "include" and "urls.include" in result.settings:
+        result.drop(path.name, "urls.include already holds the prefix filter's rules")
+    elif suffixes:
+        _add(result, path.name, name, f"(?i){pattern}" if "I" in mode else pattern)
+
+
+def _fast_filter(path: Path, result: Translation) -> None:
+    site = None
+    for place, line in read_lines(path):
+        word, value, *_ = [*line.partition("#")[0].split(), ""]
+        if word in ("Host", "Domain") and value:
+            site = f"^https?://{_host(value, word == 'Domain')}"
+        elif word in ("DenyPath", "DenyPathQuery") and site and value:
+            if word == "DenyPath" and value not in _ALL:
+                result.warn(path.name, "a DenyPath pattern also sees the query")
+                value = re.sub(r"(?<!\\)\$$", r"(?:\\?|$)", value)
+            _add_for_site(result, place, "exclude", site, value)
+        else:
+            result.drop(place, "not a rule of the fast filter")
+
+
+def _domain_filter(key: str) -> Callable[[Path, Translation], None]:
+    def carry(path: Path, result: Translation) -> None:
+        if any(read_lines(path)):
+            result.set(path.name, key, str(path))
+            result.warn(path.name, "every name also covers its subdomains")
+
+    return carry
+
+
+def _regex_normalizer(path: Path, result: Translation) -> None:
+    for number, rule in enumerate(read_xml(path).iter("regex"), 1):
+        pattern, replacement = rule.findtext("pattern") or "", rule.findtext("substitution") or ""
+        if (pattern, replacement) == ("(?<!:)/{2,}", "/"):  # the usual way to merge slashes
+            pattern, replacement = "([^:])/{2,}", "$1/"
+        place = f"{path.name}, rule {number}"
+        if not pattern or re.search(r"(?<!\\)\$(?:\{|\d\d)", replacement):
+            result.drop(place, "it has no pattern, or names a group other than $0 to $9")
+        else:
+            ours = re.sub(r"\$(\d)|\\(.?)", _group_or_literal, replacement)
+            _add(result, place, "rewrite", [pattern, ours])
+
+
+def _group_or_literal(found: re.Match[str]) -> str:
+    return f"\\{found[1]}" if found[1] else found[2].replace("\\", "\\\\")
+
+
+def _host_rewrites(rule: Callable[[str, str], list[str]]) -> Callable[[Path, Translation], None]:
+    """For files whose lines are a host, or `*.name`, and a value."""
+
+    def carry(path: Path, result: Translation) -> None:
+        for place, line in read_lines(path):
+            if len(words := line.split()) == 2:
+                host = _host(words[0].removeprefix("*."), words[0].startswith("*."))
+                _add(result, place, "rewrite", rule(host, words[1]))
+            else:
+                result.drop(place, "a line is a host and a value")
+
+    return carry
+
+
+def _new_host(host: str, target: str) -> list[str]:
+    return [f"^(https?://){host}([:/])", rf"\1{target}\2"]
+
+
+def _new_scheme(host: str, scheme: str) -> list[str]:
+    return [f"^https?(://{host}/)", rf"{scheme}\1"]
+
+
+def _final_slash(host: str, sign: str) -> list[str]:
+    if sign == "+":
+        return [rf"^(https?://{host}/(?:[^?]*/)?[^/.?]+)(\?|$)", r"\1/\2"]
+    return [rf"^(https?://{host}/[^?]+)/(\?|$)", r"\1\2"]
+
+
+# Each plugin's property for the name of its file, that file's usual name, and what reads it.
+_PLUGINS: dict[str, tuple[str, str, Callable[[Path, Translation], None]]] = {
+    "urlfilter-regex": ("urlfilter.regex.file", "regex-urlfilter.txt", _regex_filter),
+    "urlfilter-automaton": (
+        "urlfilter.automaton.file",
+        "automaton-urlfilter.txt",
+        _automaton_filter,
+    ),
+    "urlfilter-prefix": ("urlfilter.prefix.file", "prefix-urlfilter.txt", _prefix_filter),
+    "urlfilter-suffix": ("urlfilter.suffix.file", "suffix-urlfilter.txt", _suffix_filter),
+    "urlfilter-fast": ("urlfilter.fast.file", "fast-urlfilter.txt", _fast_filter),
+    "urlfilter-domain": (
+        "urlfilter.domain.file",
+        "domain-urlfilter.txt",
+        _domain_filter("urls.allow_domains"),
+    ),
+    "urlfilter-domaindenylist": (
+        "urlfilter.domaindenylist.file",
+        "domaindenylist-urlfilter.txt",
+        _domain_filter("urls.deny_domains"),
+    ),
+    "urlnormalizer-regex": ("urlnormalizer.regex.file", "regex-normalize.xml", _regex_normalizer),
+    "urlnormalizer-host": (
+        "urlnormalizer.hosts.file",
+        "host-urlnormalizer.txt",
+        _host_rewrites(_new_host),
+    ),
+    "urlnormalizer-protocol": (
+        "urlnormalizer.protocols.file",
+        "protocols.txt",
+        _host_rewrites(_new_scheme),
+    ),
+    "urlnormalizer-slash": (
+        "urlnormalizer.slashes.file",
+        "slashes.txt",
+        _host_rewrites(_final_slash),
+    ),
+}

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from sparkcrawl.bridges.nutch import metadata, wire
-from sparkcrawl.bridges.nutch.wire import FormatError
+from sparkcrawl.bridges.nutch import seqfile, writables
+from sparkcrawl.bridges.nutch.seqfile import FormatError
 from sparkcrawl.bridges.nutch.writables import Writable, protocol_status, read_map, write_map
-from sparkcrawl.tables import schema
+from sparkcrawl.store import schema
 from sparkcrawl.web.urls.domains import CACHED_HOSTS, domain_of
 from sparkcrawl.web.urls.normalize import host_of
 
@@ -70,7 +70,7 @@ def to_row(url: str, value: bytes) -> tuple[Any, ...] | None:
         retries,
         signature,
         *(_metadata_columns(entries, extras) if entries else _NO_METADATA),
-        metadata.dump_extras(extras),
+        writables.dump_extras(extras),
     )
 
 
@@ -92,17 +92,17 @@ def _micros(millis: int, name: str, extras: dict[str, Any]) -> int:
 
 
 def _metadata_columns(entries: dict[str, Writable], extras: dict[str, Any]) -> tuple[Any, ...]:
-    depth = _lift(entries, "_depth_", "IntWritable", wire.INT, 2**31 - 1)
+    depth = _lift(entries, "_depth_", "IntWritable", seqfile.INT, 2**31 - 1)
     # Nutch's 1000 means no limit. As a URL's own limit, it would override `scope.max_depth`.
-    max_depth = _lift(entries, "_maxdepth_", "IntWritable", wire.INT, 999)
-    fixed_interval = _lift(entries, "fixedInterval", "FloatWritable", wire.FLOAT, 2**31 - 1)
-    generated = _lift(entries, "_ngt_", "LongWritable", wire.LONG, _LATEST_MS)
+    max_depth = _lift(entries, "_maxdepth_", "IntWritable", seqfile.INT, 999)
+    fixed_interval = _lift(entries, "fixedInterval", "FloatWritable", seqfile.FLOAT, 2**31 - 1)
+    generated = _lift(entries, "_ngt_", "LongWritable", seqfile.LONG, _LATEST_MS)
     return (
         depth and depth - 1,
         max_depth and max_depth - 1,
         fixed_interval,
         generated and generated * 1000,
-        metadata.to_text(entries, extras),
+        writables.to_text(entries, extras),
     )
 
 
@@ -123,7 +123,7 @@ def to_datum(row: Mapping[str, Any]) -> bytes:
 
     Times are in microseconds. `location` is a redirect's target, where it is known.
     """
-    extras = metadata.load_extras(row["imported"])
+    extras = writables.load_extras(row["imported"])
     signature = bytes.fromhex(row["signature"] or "")[:127]
     head = _HEAD.pack(
         _VERSION,
@@ -135,7 +135,7 @@ def to_datum(row: Mapping[str, Any]) -> bytes:
         _millis(row["modified_at"], extras.get("modifiedTime")),
         len(signature),
     )
-    entries = metadata.to_typed(row["metadata"], extras) | _column_entries(row)
+    entries = writables.to_typed(row["metadata"], extras) | _column_entries(row)
     return head + signature + (b"\1" + write_map(entries) if entries else b"\0")
 
 
@@ -148,11 +148,11 @@ def _column_entries(row: Mapping[str, Any]) -> dict[str, Writable]:
     entries = {}
     for key, column in (("_depth_", "depth"), ("_maxdepth_", "max_depth")):
         if row[column] is not None:
-            entries[key] = "IntWritable", wire.INT.pack(min(row[column] + 1, 2**31 - 1))
+            entries[key] = "IntWritable", seqfile.INT.pack(min(row[column] + 1, 2**31 - 1))
     if row["fixed_interval"] is not None:
-        entries["fixedInterval"] = "FloatWritable", wire.FLOAT.pack(row["fixed_interval"])
+        entries["fixedInterval"] = "FloatWritable", seqfile.FLOAT.pack(row["fixed_interval"])
     if row["generated_at"] is not None:
-        entries["_ngt_"] = "LongWritable", wire.LONG.pack(row["generated_at"] // 1000)
+        entries["_ngt_"] = "LongWritable", seqfile.LONG.pack(row["generated_at"] // 1000)
     # Only a fetch of ours gives a reason. Nutch's updatehostdb needs a target with each redirect.
     if row["reason"] and row["status"] in _PROTOCOL_CODES:
         target = None if row["status"] == "denied" else row.get("location") or row["url"]

@@ -5,10 +5,10 @@ import struct
 from collections.abc import Mapping
 from typing import Any
 
-from sparkcrawl.bridges.nutch import metadata, wire
-from sparkcrawl.bridges.nutch.wire import MALFORMED, FormatError
+from sparkcrawl.bridges.nutch import seqfile, writables
+from sparkcrawl.bridges.nutch.seqfile import MALFORMED, FormatError
 from sparkcrawl.bridges.nutch.writables import Writable, read_map, write_map
-from sparkcrawl.tables import schema
+from sparkcrawl.store import schema
 from sparkcrawl.web.urls.domains import domain_of
 from sparkcrawl.web.urls.normalize import clean_host
 
@@ -31,14 +31,14 @@ _OLD_COUNTS = struct.Struct(">8i")  # Nutch 1.12 to 1.15
 def to_row(name: str, value: bytes) -> tuple[Any, ...] | None:
     """A HostDb row, or None if the key is not a host name."""
     score, last_check = _HEAD.unpack_from(value)
-    homepage, at = wire.read_text(value, _HEAD.size)
+    homepage, at = seqfile.read_text(value, _HEAD.size)
     (dns_failures, connection_failures, *_), entries = _counts_and_metadata(value, at)
     host = clean_host(name)
     if host is None:
         return None
     given = {"score": score, "lastCheck": last_check, "homepageUrl": homepage}
     extras = {key: field for key, field in given.items() if field}
-    pairs = metadata.to_text(entries, extras)
+    pairs = writables.to_text(entries, extras)
     return (
         host,
         domain_of(host),
@@ -46,7 +46,7 @@ def to_row(name: str, value: bytes) -> tuple[Any, ...] | None:
         connection_failures,
         _median_latency(entries),
         pairs,
-        metadata.dump_extras(extras),
+        writables.dump_extras(extras),
     )
 
 
@@ -67,7 +67,7 @@ def _counts_and_metadata(value: bytes, at: int) -> tuple[tuple[int, ...], dict[s
 def _median_latency(entries: Mapping[str, Writable]) -> float | None:
     """The median latency. Nutch stores it under every percentile's name."""
     kind, payload = entries.get("pct50._rs_", ("", b""))
-    median = wire.FLOAT.unpack(payload)[0] if kind == "FloatWritable" else math.nan
+    median = seqfile.FLOAT.unpack(payload)[0] if kind == "FloatWritable" else math.nan
     return median if 0 <= median < math.inf else None
 
 
@@ -75,12 +75,12 @@ def to_datum(row: Mapping[str, Any]) -> bytes:
     def count(*names: str) -> int:
         return sum(row[name] or 0 for name in names)
 
-    extras = metadata.load_extras(row["imported"])
+    extras = writables.load_extras(row["imported"])
     before_gone = ("unfetched", "fetched", "not_modified", "redir_temp", "redir_perm")
     counts = map(count, ("dns_failures", "connection_failures", *before_gone))
     return (
         _HEAD.pack(extras.get("score", 0), extras.get("lastCheck", 0))
-        + wire.text(extras.get("homepageUrl", ""))
+        + seqfile.text(extras.get("homepageUrl", ""))
         + _COUNTS.pack(*counts, count("gone", "denied"))
-        + write_map(metadata.to_typed(row["metadata"], extras))
+        + write_map(writables.to_typed(row["metadata"], extras))
     )

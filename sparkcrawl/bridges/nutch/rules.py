@@ -2,20 +2,185 @@
 
 import re
 from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple
 
-from sparkcrawl.bridges.nutch import jexl, sql
+from sparkcrawl.bridges.nutch import crawldatum, jexl
 from sparkcrawl.bridges.nutch.jexl import JexlError, Node
-from sparkcrawl.bridges.nutch.sql import Sql, as_number, as_text, as_truth, call, infix
-from sparkcrawl.bridges.nutch.variables import STATUS, STATUS_NAMES, Variables, Warn
+
+# § Pieces of Spark SQL that know their type, so that JEXL's conversions can be spelt out.
+
+SqlType = Literal["int", "double", "text", "bool", "null"]
+
+MAX_LENGTH = 20_000
+
+
+class Sql(NamedTuple):
+    text: str
+    kind: SqlType
+    nullable: bool = False
+    compound: bool = False  # needs parentheses inside another expression
+
+    @property
+    def operand(self) -> str:
+        return f"({self.text})" if self.compound else self.text
+
+
+NULL = Sql("NULL", "null", nullable=True)
+
+
+def quoted(text: str) -> str:
+    """A string literal. `$` is escaped before a brace, where Spark would expand a variable."""
+    escaped = re.sub(r"['\\]", r"\\\g<0>", text)
+    return "'" + re.sub(r"[\x00-\x1f]|\$(?=\{)", lambda c: f"\\u{ord(c[0]):04x}", escaped) + "'"
+
+
+def number(literal: str) -> Sql:
+    digits = literal.rstrip("lL")
+    if digits.isdigit() and len(digits) < 19:
+        if not re.fullmatch("0[0-9]+", digits):
+            return Sql(digits, "int")
+        raise JexlError(f"{literal} is octal")
+    value = float(digits.rstrip("fFdD"))
+    if value > 1e300:
+        raise JexlError(f"{literal[:20]} is too large")
+    return Sql(f"{value}D", "double")  # a plain 1.5 is a decimal, which overflows and rounds
+
+
+def call(template: str, kind: SqlType, *arguments: Sql) -> Sql:
+    text = _bounded(template.format(*(argument.text for argument in arguments)))
+    return Sql(text, kind, any(argument.nullable for argument in arguments))
+
+
+def infix(template: str, kind: SqlType, *operands: Sql) -> Sql:
+    bare = (operand._replace(text=operand.operand) for operand in operands)
+    return call(template, kind, *bare)._replace(compound=True)
+
+
+def as_number(value: Sql) -> Sql:
+    if value.kind == "text":
+        return call("try_cast({} AS DOUBLE)", "double", value)._replace(nullable=True)
+    return call("int({})", "int", value) if value.kind == "bool" else value
+
+
+def as_text(value: Sql) -> Sql:
+    return value if value.kind == "text" else call("string({})", "text", value)
+
+
+def as_truth(value: Sql) -> Sql:
+    if value.kind == "text":
+        return infix("{} NOT IN ('', 'false')", "bool", value)
+    if value.kind == "null":
+        return call("boolean({})", "bool", value)
+    return value if value.kind == "bool" else infix("{} <> 0", "bool", value)
+
+
+def shared_kind(*values: Sql) -> SqlType:
+    kinds = {value.kind for value in values} - {"null"}
+    if kinds == {"int", "double"}:
+        return "double"
+    if len(kinds) > 1:
+        raise JexlError(f"it mixes results of the types {' and '.join(sorted(kinds))}")
+    return kinds.pop() if kinds else "null"
+
+
+def alike(*values: Sql) -> tuple[Sql, ...]:
+    """Values to compare. JEXL compares a number with anything as numbers."""
+    kinds = {value.kind for value in values}
+    if kinds & {"int", "double"}:
+        return tuple(map(as_number, values))
+    return tuple(map(as_truth if "bool" in kinds else as_text, values))
+
+
+def choice(condition: Sql, then: Sql, otherwise: Sql) -> Sql:
+    """A conditional that is null if its condition is, as an unknown variable is in JEXL."""
+    kind, condition = shared_kind(then, otherwise), as_truth(condition)
+    if condition.nullable:
+        return call(
+            "CASE {} WHEN true THEN {} WHEN false THEN {} END", kind, condition, then, otherwise
+        )
+    return call("if({}, {}, {})", kind, condition, then, otherwise)
+
+
+def _bounded(text: str) -> str:
+    if len(text) > MAX_LENGTH:
+        raise JexlError(f"the rule would be longer than {MAX_LENGTH} characters")
+    return text
+
+
+# § Maps the variables of a JEXL expression to our columns.
+
+Warn = Callable[[str], None]
+Variables = Callable[[str, Warn], Sql]
+
+# Nutch's name for each of our statuses.
+STATUS_NAMES = {status: f"db_{status}" for status in crawldatum.STATUSES.values()} | {
+    "not_modified": "db_notmodified",
+    "denied": "db_gone",
+}
+STATUS = Sql(
+    "CASE status WHEN 'not_modified' THEN 'db_notmodified' WHEN 'denied' THEN 'db_gone' "
+    "ELSE concat('db_', status) END",
+    "text",
+)
+
+_HOST_COUNTS = """unfetched fetched notModified redirTemp redirPerm ok redirs numRecords
+    dnsFailures connectionFailures"""
+_HOST = {name: Sql(name, "int") for name in _HOST_COUNTS.split()} | {
+    "gone": Sql("gone + denied", "int", compound=True),
+    **{f"pct{p}._rs_": Sql(f"latency_p{p}_ms", "double", nullable=True) for p in (50, 95, 99)},
+}
+_URL = {
+    "url": Sql("url", "text"),
+    "status": STATUS,
+    "score": Sql("score", "double"),
+    "retries": Sql("bigint(retries)", "int"),
+    "interval": Sql("bigint(`interval`)", "int"),
+    "signature": Sql("coalesce(signature, '')", "text"),
+    "fetchTime": Sql("unix_millis(next_fetch)", "int"),
+    "modifiedTime": Sql("coalesce(unix_millis(modified_at), 0)", "int"),
+    "fixedInterval": Sql("double(fixed_interval)", "double", nullable=True),
+    "_depth_": Sql("depth + 1L", "int", nullable=True, compound=True),
+    "_maxdepth_": Sql("coalesce(max_depth + 1L, 1000)", "int"),
+}
+
+
+def host_variable(name: str, warn: Warn) -> Sql:
+    if name.endswith("._rs_") and name not in _HOST:
+        nearest = {"min": 50, "avg": 50, "pct75": 95, "max": 99}.get(name.removesuffix("._rs_"))
+        if nearest is None:
+            raise JexlError(f"{name} has no equal")
+        warn(f"{name} became the nearest that HostDb has, latency_p{nearest}_ms")
+        name = f"pct{nearest}._rs_"
+    elif re.fullmatch(r"pct9\d\._rs_", name):
+        warn(f"Nutch stores the median under {name}; ours is the true percentile")
+    return _HOST.get(name) or _metadata(name, warn)
+
+
+def url_variable(name: str, warn: Warn) -> Sql:
+    return _URL.get(name) or _metadata(name, warn)
+
+
+def _metadata(name: str, warn: Warn) -> Sql:
+    """Nutch shows a key with its hyphens turned into underscores."""
+    warn(f"{name} is read from the metadata column, which a fetch does not update")
+    keys = dict.fromkeys([name, re.sub(r"(?<=[^_])_(?=[^_])", "-", name)])
+    lookups = ", ".join(f"metadata[{quoted(key)}]" for key in keys)
+    text = f"coalesce({lookups})" if len(keys) > 1 else lookups
+    if name == "_rs_":
+        return Sql(f"try_cast({text} AS BIGINT)", "int", nullable=True)
+    return Sql(text, "text", nullable=True)
+
+
+# § Translates a JEXL script into one Spark SQL expression.
 
 Setting = Callable[[str], str | None]
 
-_CONSTANTS = {"true": Sql("true", "bool"), "false": Sql("false", "bool"), "null": sql.NULL}
+_CONSTANTS = {"true": Sql("true", "bool"), "false": Sql("false", "bool"), "null": NULL}
 _LOGIC = {"&&": "{} AND {}", "||": "{} OR {}", "!": "NOT {}"}
 _COMPARISONS = {"==": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 _NEGATIONS = {"!~": "=~", "!^": "=^", "!$": "=$"}
 _SIGNS = {"=^": "startsWith", "=$": "endsWith"}
-_TEXT_METHODS: dict[str, tuple[str, sql.SqlType]] = {
+_TEXT_METHODS: dict[str, tuple[str, SqlType]] = {
     "startsWith": ("startswith({}, {})", "bool"),
     "endsWith": ("endswith({}, {})", "bool"),
     "contains": ("contains({}, {})", "bool"),
@@ -40,7 +205,7 @@ def translate(source: str, variables: Variables, setting: Setting, warn: Warn) -
 
 
 def status_test(names: list[str]) -> Sql:
-    ours = [sql.quoted(status) for status, name in STATUS_NAMES.items() if name in names]
+    ours = [quoted(status) for status, name in STATUS_NAMES.items() if name in names]
     if unknown := sorted(set(names) - set(STATUS_NAMES.values())):
         raise JexlError(f"{unknown[0]!r} is not a CrawlDb status")
     return Sql(f"status IN ({', '.join(ours)})", "bool", compound=True)
@@ -56,7 +221,7 @@ class _Script:
     def run(self, statements: tuple[Node, ...]) -> Sql:
         """What the first `return` gives, or else the last statement."""
         if not statements:
-            return sql.NULL
+            return NULL
         first, rest = statements[0], statements[1:]
         if first.kind == "block":
             return self.run(first.parts + rest)
@@ -64,7 +229,7 @@ class _Script:
             return self._value(first.parts[0])
         if first.kind == "if":
             condition, *branches = first.parts
-            return sql.choice(self._value(condition), *(self.run((b, *rest)) for b in branches))
+            return choice(self._value(condition), *(self.run((b, *rest)) for b in branches))
         if first.kind == "var":
             declared = {**self._declared, first.text: self._value(first.parts[0])}
             return _Script(self._variables, self._setting, self._warn, declared).run(rest)
@@ -74,9 +239,9 @@ class _Script:
     def _value(self, node: Node) -> Sql:
         kind, parts, text = node
         if kind == "number":
-            return sql.number(text)
+            return number(text)
         if kind == "string":
-            return Sql(sql.quoted(text), "text")
+            return Sql(quoted(text), "text")
         if kind == "name":
             known = self._declared.get(text) or _CONSTANTS.get(text)
             return known or self._variables(text, self._warn)
@@ -96,11 +261,11 @@ class _Script:
         if sign in _LOGIC:
             return infix(_LOGIC[sign], "bool", *map(as_truth, values))
         if sign == "?":
-            return sql.choice(*values)
+            return choice(*values)
         if sign == "??":
-            return call("coalesce({}, {})", sql.shared_kind(*values), *values)
+            return call("coalesce({}, {})", shared_kind(*values), *values)
         if sign == "?:":
-            return sql.choice(as_truth(values[0])._replace(nullable=False), *values)
+            return choice(as_truth(values[0])._replace(nullable=False), *values)
         if sign == "negative":
             return infix("-{}", as_number(values[0]).kind, as_number(values[0]))
         if sign == "+" and any(value.kind == "text" for value in values):
@@ -110,7 +275,7 @@ class _Script:
         return self._arithmetic(sign, *map(as_number, values))
 
     def _arithmetic(self, sign: str, left: Sql, right: Sql) -> Sql:
-        kind: sql.SqlType = "int" if left.kind == right.kind == "int" else "double"
+        kind: SqlType = "int" if left.kind == right.kind == "int" else "double"
         if sign == "/" and kind == "int":
             self._warn("a division of whole numbers drops the fraction, as in JEXL")
             sign = "div"
@@ -127,22 +292,22 @@ class _Script:
             if STATUS in (left, right) and strings:
                 test = status_test(strings)
                 return test if sign == "==" else infix("NOT {}", "bool", test)
-            if sql.NULL in (left, right):
+            if NULL in (left, right):
                 template = "{} IS NULL" if sign == "==" else "{} IS NOT NULL"
-                return infix(template, "bool", left if right == sql.NULL else right)
-        return infix(f"{{}} {_COMPARISONS[sign]} {{}}", "bool", *sql.alike(left, right))
+                return infix(template, "bool", left if right == NULL else right)
+        return infix(f"{{}} {_COMPARISONS[sign]} {{}}", "bool", *alike(left, right))
 
     def _match(self, subject: Node, pattern: Node) -> Sql:
         value = self._value(subject)
         if pattern.kind == "string":  # JEXL matches the whole text, and both use Java's patterns
-            whole = Sql(sql.quoted(rf"\A(?:{pattern.text})\z"), "text")
+            whole = Sql(quoted(rf"\A(?:{pattern.text})\z"), "text")
             return infix("{} RLIKE {}", "bool", as_text(value), whole)
         if pattern.kind != "list" or not pattern.parts:
             raise JexlError("=~ must be followed by a pattern in quotes, or by a list")
         if value == STATUS and all(item.kind == "string" for item in pattern.parts):
             return status_test([item.text for item in pattern.parts])
         places = ", ".join("{}" for _ in pattern.parts)
-        values = sql.alike(value, *map(self._value, pattern.parts))
+        values = alike(value, *map(self._value, pattern.parts))
         return infix(f"{{}} IN ({places})", "bool", *values)
 
     def _call(self, name: str, arguments: tuple[Node, ...]) -> Sql:

@@ -1,14 +1,23 @@
-"""Hadoop's MapWritable and the values in it, kept as their class and their bytes."""
+"""Nutch's typed metadata as our map of text, and back.
 
+Nutch casts values without checking, so an export must give each its class again. Most follow
+from the key. The others are remembered in the `imported` column, as `key: [class, hex]`.
+"""
+
+import json
 import re
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from sparkcrawl.bridges.nutch import wire
-from sparkcrawl.bridges.nutch.wire import FormatError
+from sparkcrawl.bridges.nutch import seqfile
+from sparkcrawl.bridges.nutch.seqfile import FormatError
+
+# § Hadoop's MapWritable and the values in it, kept as their class and their bytes.
 
 Writable = tuple[str, bytes]  # the class's short name, and the value as serialised
 WritableReader = Callable[[bytes, int], tuple[object, int]]
@@ -45,12 +54,12 @@ _PROTOCOL_TEXT = re.compile(r"\w+\((-?\d+)\), lastModified=(-?\d+)(?:: (.*))?", 
 
 def read_map(data: bytes, at: int, nesting: int = 0) -> tuple[dict[str, Writable], int]:
     kinds, at = _class_table(data, at)
-    count, at = wire.read_count(data, at)
+    count, at = seqfile.read_count(data, at)
     entries = {}
     for _ in range(count):
         if data[at] != _IDS["Text"]:
             raise FormatError("a metadata key that is not Text")
-        key, at = wire.read_text(data, at + 1)
+        key, at = seqfile.read_text(data, at + 1)
         kind, start = kinds.get(data[at]) or f"number {data[at]}", at + 1
         if kind in _READERS:
             _, at = _READERS[kind](data, start)
@@ -67,7 +76,7 @@ def _class_table(data: bytes, at: int) -> tuple[Mapping[int, str], int]:
     kinds = dict(_KINDS) if count else _KINDS
     for _ in range(count):
         number, size = struct.unpack_from(">BH", data, at)
-        name, at = wire.read_bytes(data, at + 3, size)
+        name, at = seqfile.read_bytes(data, at + 3, size)
         kinds[number] = _NAMED.get(name) or name.decode()
     return kinds, at
 
@@ -78,9 +87,9 @@ def write_map(entries: Mapping[str, Writable]) -> bytes:
     data = bytearray([len(named)])
     for kind in named:
         data += struct.pack(">BH", ids[kind], len(_CLASSES[kind])) + _CLASSES[kind]
-    data += wire.INT.pack(len(entries))
+    data += seqfile.INT.pack(len(entries))
     for key, (kind, payload) in entries.items():
-        data += bytes([ids["Text"]]) + wire.text(key) + bytes([ids[kind]]) + payload
+        data += bytes([ids["Text"]]) + seqfile.text(key) + bytes([ids[kind]]) + payload
     return bytes(data)
 
 
@@ -100,22 +109,22 @@ def parse(kind: str, shown: str) -> Writable:
     """The value of this class that `show` gave, or Text where there is none."""
     with suppress(ValueError, OverflowError, struct.error):
         if kind == "IntWritable":
-            return kind, wire.INT.pack(int(shown))
+            return kind, seqfile.INT.pack(int(shown))
         if kind == "LongWritable":
-            return kind, wire.LONG.pack(int(shown))
+            return kind, seqfile.LONG.pack(int(shown))
         if kind == "FloatWritable":
-            return kind, wire.FLOAT.pack(float(shown))
+            return kind, seqfile.FLOAT.pack(float(shown))
         if kind == "ProtocolStatus" and (found := _PROTOCOL_TEXT.fullmatch(shown)):
             return protocol_status(int(found[1]), found[3], int(found[2]))
-    return "Text", wire.text(shown)
+    return "Text", seqfile.text(shown)
 
 
 def protocol_status(code: int, argument: str | None = None, modified: int = 0) -> Writable:
     head = _PROTOCOL_STATUS.pack(2, code, modified)
     if argument is None:
-        return "ProtocolStatus", head + wire.INT.pack(-1)
+        return "ProtocolStatus", head + seqfile.INT.pack(-1)
     raw = argument.encode()
-    return "ProtocolStatus", head + wire.INT.pack(1) + wire.INT.pack(len(raw)) + raw
+    return "ProtocolStatus", head + seqfile.INT.pack(1) + seqfile.INT.pack(len(raw)) + raw
 
 
 def _fixed(layout: str) -> WritableReader:
@@ -124,25 +133,25 @@ def _fixed(layout: str) -> WritableReader:
 
 
 def _text(data: bytes, at: int) -> tuple[str, int]:
-    raw, at = wire.read_sized(data, at)
+    raw, at = seqfile.read_sized(data, at)
     return raw.decode(errors="replace"), at
 
 
 def _hex(data: bytes, at: int, size: int) -> tuple[str, int]:
-    raw, at = wire.read_bytes(data, at, size)
+    raw, at = seqfile.read_bytes(data, at, size)
     return raw.hex(), at
 
 
 def _arguments(data: bytes, at: int, version: int) -> tuple[str, int]:
     if version != 2:
         raise FormatError(f"a status of version {version}; only 2 can be read")
-    if wire.INT.unpack_from(data, at) == (-1,):
+    if seqfile.INT.unpack_from(data, at) == (-1,):
         return "", at + 4
-    count, at = wire.read_count(data, at)
+    count, at = seqfile.read_count(data, at)
     arguments = []
     for _ in range(count):
-        (size,) = wire.INT.unpack_from(data, at)
-        raw, at = (b"null", at + 4) if size == -1 else wire.read_bytes(data, at + 4, size)
+        (size,) = seqfile.INT.unpack_from(data, at)
+        raw, at = (b"null", at + 4) if size == -1 else seqfile.read_bytes(data, at + 4, size)
         arguments.append(raw.decode(errors="replace"))
     return ": " + ", ".join(arguments) if arguments else "", at
 
@@ -168,12 +177,71 @@ _READERS: dict[str, WritableReader] = {
     "LongWritable": _fixed(">q"),
     "FloatWritable": _fixed(">f"),
     "DoubleWritable": _fixed(">d"),
-    "VIntWritable": wire.read_vint,
-    "VLongWritable": wire.read_vint,
+    "VIntWritable": seqfile.read_vint,
+    "VLongWritable": seqfile.read_vint,
     "Text": _text,
     "NullWritable": lambda data, at: ("", at),
-    "BytesWritable": lambda data, at: _hex(data, at + 4, wire.INT.unpack_from(data, at)[0]),
+    "BytesWritable": lambda data, at: _hex(data, at + 4, seqfile.INT.unpack_from(data, at)[0]),
     "MD5Hash": lambda data, at: _hex(data, at, 16),
     "ProtocolStatus": _protocol_status,
     "ParseStatus": _parse_status,
 }
+
+
+# § Nutch's typed metadata as our map of text, and back.
+#
+# Nutch casts values without checking, so an export must give each its class again. Most follow
+# from the key. The others are remembered in the `imported` column, as `key: [class, hex]`.
+
+_USUAL_KINDS = re.compile(
+    r"(?P<ProtocolStatus>_pst_)"
+    r"|(?P<IntWritable>_rs_|_depth_|_maxdepth_)"
+    r"|(?P<LongWritable>_ngt_|_variableFetchDelay_|num\.overdue|Content-Type\..+)"
+    r"|(?P<FloatWritable>fixedInterval|(?:min|max|avg|pct\d+)\..+)"
+)
+
+Pairs = list[tuple[str, str]]
+
+
+def to_text(entries: Mapping[str, Writable], extras: dict[str, Any]) -> Pairs:
+    """Metadata as text. Entries that text alone would not restore are added to `extras`."""
+    pairs = []
+    for key, value in entries.items():
+        shown, is_usual = _describe(key, value)
+        pairs.append((key, shown))
+        if not is_usual:
+            extras.setdefault("metadata", {})[key] = [value[0], value[1].hex()]
+    return pairs
+
+
+def to_typed(
+    pairs: Iterable[tuple[str, str | None]] | None, extras: Mapping[str, Any]
+) -> dict[str, Writable]:
+    originals = extras.get("metadata", {})
+    entries = {}
+    for key, shown in pairs or ():
+        original = key in originals and (originals[key][0], bytes.fromhex(originals[key][1]))
+        if original and show(original) == shown:
+            entries[key] = original
+        elif shown is not None:
+            entries[key] = _usual(key, shown)
+    return entries
+
+
+def dump_extras(extras: Mapping[str, Any]) -> str | None:
+    return json.dumps(extras, separators=(",", ":")) if extras else None
+
+
+def load_extras(imported: str | None) -> dict[str, Any]:
+    return json.loads(imported) if imported else {}
+
+
+@lru_cache(8192)
+def _describe(key: str, value: Writable) -> tuple[str, bool]:
+    shown = show(value)
+    return shown, _usual(key, shown) == value
+
+
+def _usual(key: str, shown: str) -> Writable:
+    found = _USUAL_KINDS.fullmatch(key)
+    return parse((found and found.lastgroup) or "Text", shown)

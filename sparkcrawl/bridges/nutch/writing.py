@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from sparkcrawl.bridges.nutch import crawldatum, hostdatum, seqfile, wire
+from sparkcrawl.bridges.nutch import crawldatum, hostdatum, seqfile
 
 _INDEX_INTERVAL = 128
 _OFFSET = "org.apache.hadoop.io.LongWritable"
@@ -85,7 +85,7 @@ def _part(value_class: str, indexed: bool, batches: _Batches) -> _Batches:
         for key, value in zip(batch["key"].to_pylist(), batch["value"].to_pylist(), strict=True):
             if key is not None:
                 if indexed and count % _INDEX_INTERVAL == 0:
-                    index.append(key, wire.LONG.pack(data.position))
+                    index.append(key, seqfile.LONG.pack(data.position))
                 data.append(key, value)
                 count += 1
         yield _chunks({name: writer.take() for name, writer in files.items()})

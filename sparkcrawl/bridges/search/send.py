@@ -7,19 +7,19 @@ from typing import Final
 
 import pyarrow as pa
 
-from sparkcrawl.bridges.search.changes import (
+from sparkcrawl.bridges.search.engines import (
     BatchRefusedError,
     Engine,
     IndexAction,
+    OpenSearch,
     Refusal,
+    Solr,
     changes_of,
     identifier_of,
 )
-from sparkcrawl.bridges.search.opensearch import OpenSearch
 from sparkcrawl.bridges.search.server import EngineClient
-from sparkcrawl.bridges.search.solr import Solr
-from sparkcrawl.config.content import Index
-from sparkcrawl.tables import schema
+from sparkcrawl.config import Index
+from sparkcrawl.store import schema
 
 REJECTED: Final = schema.columns(url=schema.TEXT, reason=schema.TEXT)
 

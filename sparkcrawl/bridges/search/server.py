@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from urllib3 import HTTPConnectionPool, Retry, connection_from_url
 from urllib3.exceptions import InvalidHeader, MaxRetryError
 
-from sparkcrawl.config.content import Index
+from sparkcrawl.config import Index
 from sparkcrawl.errors import CrawlError, InputError
 
 USER = "SPARKCRAWL_INDEX_USER"

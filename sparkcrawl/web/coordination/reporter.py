@@ -12,9 +12,8 @@ from typing import Any, Final
 from sparkcrawl.errors import CrawlError
 from sparkcrawl.web.coordination import messages
 from sparkcrawl.web.coordination.messages import DriverAddress, Order, TaskAttempt, TaskCounts
-from sparkcrawl.web.coordination.turn_table import TurnReply
-from sparkcrawl.web.coordination.turns import Turns
-from sparkcrawl.web.politeness.pacing import Pacing
+from sparkcrawl.web.coordination.turns import TurnReply, Turns
+from sparkcrawl.web.pacing import Pacing
 
 REPORT_SECONDS: Final = 0.5
 CONNECT_SECONDS: Final = 20

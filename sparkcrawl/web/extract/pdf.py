@@ -8,8 +8,13 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from sparkcrawl.web.extract.limits import MAX_TEXT_BYTES
-from sparkcrawl.web.extract.records import Extraction, Response, UnreadableError, UnsupportedError
+from sparkcrawl.web.extract.records import (
+    MAX_TEXT_BYTES,
+    Extraction,
+    Response,
+    UnreadableError,
+    UnsupportedError,
+)
 
 HEADER_BYTES = 1024  # viewers look this far for the header
 

@@ -8,13 +8,18 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 
 from sparkcrawl.web.http import identity, tls
-from sparkcrawl.web.http.addresses import is_internal_name
+from sparkcrawl.web.http.addresses import AddressGuard, is_internal_name
 from sparkcrawl.web.http.challenges import MAX_CHALLENGE_BYTES, challenge_vendor
-from sparkcrawl.web.http.connector import Connector
+from sparkcrawl.web.http.connections import ConnectionPool, Connector
 from sparkcrawl.web.http.decoding import decode
-from sparkcrawl.web.http.failures import (
+from sparkcrawl.web.http.network import Network
+from sparkcrawl.web.http.proxies import Proxy
+from sparkcrawl.web.http.result import (
+    CHALLENGE,
+    THROTTLING,
     BadUrlError,
     EncodingError,
+    FetchResult,
     Http2Error,
     IncompleteBodyError,
     NoResponseError,
@@ -24,13 +29,8 @@ from sparkcrawl.web.http.failures import (
     RequestError,
     describe,
 )
-from sparkcrawl.web.http.guard import AddressGuard
-from sparkcrawl.web.http.messages import HttpConnection, HttpRequest, ResponseHead
-from sparkcrawl.web.http.network import Network
-from sparkcrawl.web.http.pool import ConnectionPool
-from sparkcrawl.web.http.proxies import Proxy
-from sparkcrawl.web.http.result import CHALLENGE, THROTTLING, FetchResult
 from sparkcrawl.web.http.slots import Slot
+from sparkcrawl.web.http.wire import HttpConnection, HttpRequest, ResponseHead
 from sparkcrawl.web.urls.normalize import UrlParts, is_usable_host, parse
 
 logger = logging.getLogger(__name__)

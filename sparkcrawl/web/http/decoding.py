@@ -9,7 +9,7 @@ from typing import Any
 
 import brotli
 
-from sparkcrawl.web.http.failures import EncodingError
+from sparkcrawl.web.http.result import EncodingError
 
 if sys.version_info >= (3, 14):
     from compression import zstd

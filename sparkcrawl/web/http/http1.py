@@ -7,20 +7,20 @@ among users. Here a doubtful response merely ends its connection.
 import re
 from collections.abc import Mapping
 
-from sparkcrawl.web.http.failures import (
+from sparkcrawl.web.http.result import (
     BadResponseError,
     IncompleteBodyError,
     NoResponseError,
     ProxyStatusError,
 )
-from sparkcrawl.web.http.messages import (
+from sparkcrawl.web.http.wire import (
     MAX_HEAD_BYTES,
     MAX_HEADER_BYTES,
     MAX_HEADERS,
     HttpRequest,
     ResponseHead,
+    Wire,
 )
-from sparkcrawl.web.http.wire import Wire
 
 _MAX_CHUNK_LINE = 16 * 1024
 _STATUS_LINE = re.compile(

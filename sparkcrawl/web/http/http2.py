@@ -10,14 +10,13 @@ from h2.errors import ErrorCodes
 from h2.exceptions import H2Error
 from h2.settings import SettingCodes, Settings
 
-from sparkcrawl.web.http.failures import (
+from sparkcrawl.web.http.result import (
     Http2Error,
     IncompleteBodyError,
     NoResponseError,
     RefusedStreamError,
 )
-from sparkcrawl.web.http.messages import MAX_HEAD_BYTES, HttpRequest, ResponseHead
-from sparkcrawl.web.http.wire import Wire
+from sparkcrawl.web.http.wire import MAX_HEAD_BYTES, HttpRequest, ResponseHead, Wire
 
 logging.getLogger("hpack").setLevel(logging.INFO)  # its debug lines quote every header
 

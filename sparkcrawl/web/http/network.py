@@ -1,21 +1,22 @@
-"""What the HTTP clients of one task share."""
+"""Finds bad fetch settings on the driver, before any job starts."""
 
 import asyncio
 import ssl
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from sparkcrawl.config.fetching import Fetch
-from sparkcrawl.web.http import actions, decoding, identity
+from sparkcrawl.config import Fetch
+from sparkcrawl.web.http import decoding, identity
+from sparkcrawl.web.http.addresses import addresses_of, lookup_of, private_hosts
 from sparkcrawl.web.http.cookies import Cookie, CookieJar
-from sparkcrawl.web.http.failures import DnsError
-from sparkcrawl.web.http.guard import private_hosts
 from sparkcrawl.web.http.proxies import Proxies
-from sparkcrawl.web.http.resolve import addresses_of, lookup_of
+from sparkcrawl.web.http.result import DnsError
 from sparkcrawl.web.http.slots import SLOW_PER_CONNECTION
-from sparkcrawl.web.http.tls import tls_context
+from sparkcrawl.web.http.tls import check_authorities, tls_context
 from sparkcrawl.web.urls.domains import is_address
 from sparkcrawl.web.urls.normalize import UrlParts
+
+# § What the HTTP clients of one task share.
 
 
 class Network:
@@ -56,7 +57,7 @@ class Network:
         """Whether a request would carry the user's login to a logout or action link."""
         headers = self.site_headers.get(target.origin, {})
         is_logged_in = identity.has_login(headers) or self.cookies.has_login(target)
-        return is_logged_in and actions.is_action(target)
+        return is_logged_in and identity.is_action(target)
 
     async def addresses(self, host: str) -> list[str]:
         loop = asyncio.get_running_loop()
@@ -69,3 +70,16 @@ class Network:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+# § Finds bad fetch settings on the driver, before any job starts.
+
+
+def check_fetch_settings(settings: Fetch) -> None:
+    """Builds all that a task will build from the settings, which raises `InputError` on a fault."""
+    identity.user_agent(settings)
+    identity.site_headers(settings)
+    Proxies(settings)
+    private_hosts(settings)
+    check_authorities(settings.ca_bundle)
+    lookup_of(settings)

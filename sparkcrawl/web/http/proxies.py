@@ -11,7 +11,7 @@ from urllib.request import (  # type: ignore[attr-defined]
     proxy_bypass_environment,
 )
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.errors import InputError
 from sparkcrawl.web.http.addresses import is_loopback_literal, port_of
 from sparkcrawl.web.http.identity import with_secrets

@@ -1,6 +1,10 @@
-"""The result of one request."""
+"""The ways in which a request fails, and the reason and detail that each is recorded with."""
 
+import os
+import ssl
 from dataclasses import dataclass, field
+
+# § The result of one request.
 
 THROTTLING = (429, 503)
 PRIVATE_ADDRESS = "private_address"
@@ -38,3 +42,85 @@ class FetchResult:
     @property
     def is_permanent_redirect(self) -> bool:
         return self.status in (301, 308)
+
+
+# § The ways in which a request fails, and the reason and detail that each is recorded with.
+
+
+class RequestError(Exception):
+    """A failed request. The message becomes a row's detail, so it never quotes a header."""
+
+    reason = "connection"
+
+
+class PrivateAddressError(RequestError):
+    """The host has no address that it may be reached at."""
+
+    reason = PRIVATE_ADDRESS
+
+    def __init__(self, host: str) -> None:
+        super().__init__(f"to allow it, add {host} to fetch.allow_private")
+
+
+class WrongNameError(RequestError):
+    """The certificate is another host's."""
+
+    reason = "tls"
+
+
+class DnsError(RequestError):
+    reason = "dns"
+
+
+class BadUrlError(RequestError):
+    reason = "bad_url"
+
+
+class BadResponseError(RequestError):
+    reason = "bad_response"
+
+
+class Http2Error(BadResponseError):
+    """The server broke the rules of HTTP/2, or refused it. HTTP/1.1 may still work."""
+
+
+class EncodingError(RequestError):
+    """The body is not what its header says."""
+
+    reason = "bad_encoding"
+
+
+class NoResponseError(RequestError):
+    def __init__(self) -> None:
+        super().__init__("closed without a response")
+
+
+class RefusedStreamError(NoResponseError):
+    """The server turned an HTTP/2 stream away, which is worth another try (RFC 9113 8.7)."""
+
+
+class IncompleteBodyError(RequestError):
+    def __init__(self) -> None:
+        super().__init__("the body broke off")
+
+
+class ProxyStatusError(RequestError):
+    """The proxy turned the request down, so the site has said nothing."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(f"the proxy answered {status}")
+
+
+def describe(error: RequestError | OSError) -> tuple[str, str | None]:
+    """A failure's reason and detail."""
+    match error:
+        case RequestError():
+            return error.reason, str(error) or None
+        case TimeoutError():
+            return "timeout", None
+        case ssl.SSLCertVerificationError():
+            return "tls", error.verify_message
+        case ssl.SSLError():
+            return "tls", "the handshake failed"
+        case _:
+            return "connection", os.strerror(error.errno) if error.errno else None

@@ -9,7 +9,7 @@ from typing import Any, cast
 import certifi
 
 from sparkcrawl.errors import InputError
-from sparkcrawl.web.http.failures import WrongNameError
+from sparkcrawl.web.http.result import WrongNameError
 
 # A Python that was built elsewhere, or moved, does not know where this system keeps them.
 SYSTEM_BUNDLES = (

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import psutil
 from playwright.async_api import Browser, BrowserContext, BrowserType, Error, async_playwright
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.errors import InputError
 
 PAGE_MEMORY = 1024 * 2**20

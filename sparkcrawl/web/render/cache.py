@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from sparkcrawl.config.kinds import HOUR
+from sparkcrawl.config import HOUR
 from sparkcrawl.web.http.result import FetchResult
 
 MAX_BYTES = 512 * 2**20

@@ -3,7 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.errors import InputError
 
 

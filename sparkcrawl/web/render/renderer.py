@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.web.http.identity import user_agent
 from sparkcrawl.web.http.result import FetchResult
 from sparkcrawl.web.render.browser import Chromium
-from sparkcrawl.web.render.page_load import PageLoad
 from sparkcrawl.web.render.posts import PostPolicy
 from sparkcrawl.web.render.records import CRASHED, TIMEOUT, Fetcher, Rendering
-from sparkcrawl.web.render.tab import Tab, TabError
+from sparkcrawl.web.render.tab import PageLoad, Tab, TabError
 from sparkcrawl.web.urls.normalize import parse
 
 MAX_TABS = 8

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkcrawl.tables.schema import TEXT
+from sparkcrawl.store.schema import TEXT
 from sparkcrawl.web.urls.domains import domain_of, is_own_domain
 from sparkcrawl.web.urls.normalize import PLAIN_PATH, PLAIN_QUERY
 from sparkcrawl.web.urls.policy import Target, UrlPolicy

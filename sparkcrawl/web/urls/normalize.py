@@ -1,10 +1,12 @@
-"""One spelling for each URL and host: a browser's (WHATWG), with escapes made uniform."""
+"""Hash routes: the fragments, such as `#/guide` and `#!/guide`, that name an application's page."""
 
 import re
 import string
 from typing import NamedTuple
 
 from ada_url import join_url
+
+# § One spelling for each URL and host: a browser's (WHATWG), with escapes made uniform.
 
 MAX_HOST_LENGTH = 253
 
@@ -91,3 +93,20 @@ def clean_host(text: str) -> str | None:
 def is_usable_host(host: str) -> bool:
     """Browsers parse hosts such as `a..b` and `a,b` that no resolver takes."""
     return len(host) <= MAX_HOST_LENGTH and _USABLE_HOST.fullmatch(host) is not None
+
+
+# § Hash routes: the fragments, such as `#/guide` and `#!/guide`, that name an application's page.
+
+_has_route = re.compile(r"[^#]*#[/!]").match
+
+# As docsify links to a heading. A number more likely names a record.
+_HEADING_LINK = re.compile(r"\?id=(?!\d+$)[^&]*$")
+
+
+def route_of(href: str, base: str | None) -> str:
+    """The link's route in normal form, with its `#`. Empty if it has none, or the start page's."""
+    if not _has_route(href):
+        return ""
+    fragment = (absolute(href, base or "about:blank") or "").partition("#")[2]
+    route = _HEADING_LINK.sub("", uniform_escapes(fragment.partition("#")[0]))
+    return "" if route in ("", "/", "!", "!/") else f"#{route}"

@@ -6,11 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from sparkcrawl.config.urls import Urls
+from sparkcrawl.config import Urls
 from sparkcrawl.web.urls.domains import CACHED_HOSTS, DomainSet, domain_of
-from sparkcrawl.web.urls.link_cache import LinkCache
 from sparkcrawl.web.urls.normalize import (
     MAX_HOST_LENGTH,
     PLAIN_NAME,
@@ -19,10 +18,43 @@ from sparkcrawl.web.urls.normalize import (
     UrlParts,
     is_usable_host,
     parse,
+    route_of,
 )
-from sparkcrawl.web.urls.parameters import ParameterCleaner
-from sparkcrawl.web.urls.patterns import PatternFilter, Rewriter
-from sparkcrawl.web.urls.routes import route_of
+from sparkcrawl.web.urls.patterns import ParameterCleaner, PatternFilter, Rewriter
+
+# § A cache of resolved links, with a plain dictionary for each site or folder.
+
+MAX_ENTRIES = 2**16
+
+T = TypeVar("T")
+
+
+class LinkCache(Generic[T]):
+    """It starts afresh when it is full, which costs far less than tracking each entry's use."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, dict[str, T]] = {}
+        self._entries = 0
+
+    def of(self, place: str) -> dict[str, T]:
+        """The links known there, by href."""
+        if place not in self._places:
+            self._count_entry()
+        return self._places.setdefault(place, {})
+
+    def add(self, links: dict[str, T], href: str, target: T) -> None:
+        self._count_entry()
+        links[href] = target
+
+    def _count_entry(self) -> None:
+        self._entries += 1
+        if self._entries > MAX_ENTRIES:
+            for links in self._places.values():
+                links.clear()
+            self._places, self._entries = {}, 1
+
+
+# § What becomes of a URL as it enters the crawl: resolved, normalised, rewritten and filtered.
 
 MAX_HREF_LENGTH = 131_072
 MAX_CACHED_LENGTH = 400  # of a link and its folder together, which bounds the cache in bytes

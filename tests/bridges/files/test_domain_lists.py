@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from sparkcrawl.bridges.files.domains import read_domain_list
+from sparkcrawl.bridges.files.hosts import read_domain_list
 from sparkcrawl.errors import InputError
 from tests.support.files import FORMS
 

@@ -6,11 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcrawl.bridges.files.domains import read_domain_list
-from sparkcrawl.bridges.files.hosts import read_host_metadata
+from sparkcrawl.bridges.files.forms import MAX_LINE_LENGTH
+from sparkcrawl.bridges.files.hosts import read_domain_list, read_host_metadata
 from sparkcrawl.bridges.files.seeds import clean_seeds, read_seeds
-from sparkcrawl.bridges.files.text import MAX_LINE_LENGTH
-from sparkcrawl.config.urls import Urls
+from sparkcrawl.config import Urls
 from sparkcrawl.errors import InputError
 from sparkcrawl.web.urls.policy import UrlPolicy
 from tests.support.files import FORMS, as_xlsx, zipped

@@ -3,17 +3,17 @@ from datetime import timedelta
 import pyarrow as pa
 import pytest
 
+from sparkcrawl.bridges.files.entries import looks_like_seed
 from sparkcrawl.bridges.files.seeds import (
     RAW_SEEDS,
     clean_seeds,
-    looks_like_seed,
     seeds_from_batch,
     seeds_from_lines,
     url_column,
 )
-from sparkcrawl.config.urls import Urls
+from sparkcrawl.config import Urls
 from sparkcrawl.errors import InputError
-from sparkcrawl.tables.schema import SEEDS, TEXT_MAP
+from sparkcrawl.store.schema import SEEDS, TEXT_MAP
 from sparkcrawl.web.urls.policy import UrlPolicy
 
 POLICY = UrlPolicy(Urls(), deny=["denied.test"])

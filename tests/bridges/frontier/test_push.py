@@ -2,8 +2,7 @@ import socket
 
 import pytest
 
-from sparkcrawl.bridges.frontier.client import connect
-from sparkcrawl.bridges.frontier.messages import FAILED
+from sparkcrawl.bridges.frontier.client import FAILED, connect
 from sparkcrawl.bridges.frontier.push import FrontierServer, push
 from sparkcrawl.errors import CrawlError, InputError
 from tests.support.frontier import Queue, serving

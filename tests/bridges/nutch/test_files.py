@@ -5,11 +5,10 @@ from contextlib import contextmanager
 import pytest
 from pyspark.sql import functions as F
 
-from sparkcrawl.bridges.nutch import crawldatum, hostdatum, wire
-from sparkcrawl.bridges.nutch.layout import find_files
-from sparkcrawl.bridges.nutch.reading import open_crawldb
+from sparkcrawl.bridges.nutch import crawldatum, hostdatum, seqfile
+from sparkcrawl.bridges.nutch.reading import find_files, open_crawldb
 from sparkcrawl.errors import InputError
-from sparkcrawl.log.local import LocalFileSystem
+from sparkcrawl.store.filesystem import LocalFileSystem
 from tests.support.nutch import UNFETCHED, datum, read_file, sequence_file, write_database
 
 FILES = LocalFileSystem()
@@ -45,7 +44,7 @@ def test_what_hadoop_compresses_is_read(spark, tmp_path, mode, codec):
     for key, value in records:
         writer.append(io.Text(key), io.Text(value))
     writer.close()
-    assert read_file((tmp_path / "file").read_bytes()) == [(k, wire.text(v)) for k, v in records]
+    assert read_file((tmp_path / "file").read_bytes()) == [(k, seqfile.text(v)) for k, v in records]
 
 
 def test_a_large_file_is_split_at_sync_marks_and_read_once(spark, tmp_path):
@@ -63,7 +62,7 @@ def test_a_large_file_is_split_at_sync_marks_and_read_once(spark, tmp_path):
 def test_damage_in_a_later_split_is_named_by_its_offset_in_the_file(spark, tmp_path):
     path = write_database(tmp_path, RECORDS)
     data = path.read_bytes()
-    key = wire.text(RECORDS[7000][0])
+    key = seqfile.text(RECORDS[7000][0])
     path.write_bytes(data.replace(key + b"\7", key + b"\6"))
     message = f"{path}, offset {data.index(key) - 8}: .* version 6"
     with small_splits(spark), pytest.raises(InputError, match=message):
@@ -74,9 +73,9 @@ def test_a_map_file_cut_between_records_is_found_out_by_its_index(tmp_path):
     part = tmp_path / "current/part-00000"
     part.mkdir(parents=True)
     data = sequence_file(RECORDS[:200])
-    cut = data.index(wire.text(RECORDS[128][0])) - 8
+    cut = data.index(seqfile.text(RECORDS[128][0])) - 8
     (part / "data").write_bytes(data[:cut])
-    (part / "index").write_bytes(sequence_file([(RECORDS[128][0], wire.LONG.pack(cut))]))
+    (part / "index").write_bytes(sequence_file([(RECORDS[128][0], seqfile.LONG.pack(cut))]))
     with pytest.raises(InputError, match=f"data, offset {cut}: the file is cut"):
         find_files(FILES, str(tmp_path), crawldatum.CLASS)
 

@@ -12,16 +12,15 @@ from contextlib import suppress
 import pyarrow as pa
 import pytest
 
-from sparkcrawl.bridges.nutch import compression, crawldatum, hostdatum, wire
+from sparkcrawl.bridges.nutch import crawldatum, hostdatum, seqfile
 from sparkcrawl.bridges.nutch.jexl import JexlError
-from sparkcrawl.bridges.nutch.rules import translate
+from sparkcrawl.bridges.nutch.rules import host_variable, translate, url_variable
+from sparkcrawl.bridges.nutch.seqfile import MALFORMED, FormatError
 from sparkcrawl.bridges.nutch.settings import translate_config
-from sparkcrawl.bridges.nutch.variables import host_variable, url_variable
-from sparkcrawl.bridges.nutch.wire import MALFORMED, FormatError
 from sparkcrawl.bridges.nutch.writables import protocol_status, write_map
-from sparkcrawl.config.load import load_config
+from sparkcrawl.config import load_config
 from sparkcrawl.errors import InputError
-from sparkcrawl.tables import schema
+from sparkcrawl.store import schema
 from tests.support.nutch import datum, read_file, row_of, sequence_file, write_conf
 
 ROUNDS = int(os.environ.get("SPARKCRAWL_FUZZ_ROUNDS", "1000"))
@@ -34,7 +33,7 @@ METADATA = write_map(
         "fixedInterval": ("FloatWritable", b"\x47\0\0\0"),
         "pct50._rs_": ("FloatWritable", b"\x47\0\0\0"),
         "more": ("MapWritable", write_map({"b": ("BytesWritable", b"\0\0\0\1x")})),
-        "count": ("VLongWritable", wire.vint(10**9)),
+        "count": ("VLongWritable", seqfile.vint(10**9)),
     }
 )
 
@@ -75,12 +74,12 @@ def damaged(data):
 def block_file(codec, records):
     marker, compress = bytes(range(16)), CODECS[codec]
     names = ("org.apache.hadoop.io.Text", crawldatum.CLASS)
-    header = b"SEQ\6" + b"".join(map(wire.text, names)) + b"\1\1"
-    header += wire.text(f"org.apache.hadoop.io.compress.{codec}") + bytes(4) + marker
-    block = wire.vint(len(records))
-    for items in ([wire.text(key) for key, _ in records], [value for _, value in records]):
-        lengths = b"".join(wire.vint(len(item)) for item in items)
-        block += wire.sized(compress(lengths)) + wire.sized(compress(b"".join(items)))
+    header = b"SEQ\6" + b"".join(map(seqfile.text, names)) + b"\1\1"
+    header += seqfile.text(f"org.apache.hadoop.io.compress.{codec}") + bytes(4) + marker
+    block = seqfile.vint(len(records))
+    for items in ([seqfile.text(key) for key, _ in records], [value for _, value in records]):
+        lengths = b"".join(seqfile.vint(len(item)) for item in items)
+        block += seqfile.sized(compress(lengths)) + seqfile.sized(compress(b"".join(items)))
     return header + b"\xff" * 4 + marker + block
 
 
@@ -119,9 +118,9 @@ def test_a_damaged_record_that_is_read_can_be_stored_and_exported(codec, table, 
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_a_block_that_expands_past_the_limit_is_refused(codec, monkeypatch):
-    monkeypatch.setattr(compression, "MAX_BLOCK", 100_000)
+    monkeypatch.setattr(seqfile, "MAX_BLOCK", 100_000)
     with pytest.raises(FormatError, match="a block of over"):
-        compression.decompressor(codec)(CODECS[codec](bytes(200_000)))
+        seqfile.decompressor(codec)(CODECS[codec](bytes(200_000)))
 
 
 JEXL = "var n = fetched * 2; if (n > 9 && url =~ 'a.*') { return 6 / (pct95._rs_ + 2.5) } else 1.0"

@@ -2,11 +2,11 @@ import struct
 
 import pytest
 
-from sparkcrawl.bridges.nutch import crawldatum, hostdatum, wire
-from sparkcrawl.bridges.nutch.wire import FormatError
+from sparkcrawl.bridges.nutch import crawldatum, hostdatum, seqfile
+from sparkcrawl.bridges.nutch.seqfile import FormatError
 from sparkcrawl.bridges.nutch.writables import protocol_status, read_map, write_map
 from sparkcrawl.bridges.nutch.writing import part_of
-from sparkcrawl.tables import schema
+from sparkcrawl.store import schema
 from tests.support.nutch import UNFETCHED, datum, meaning, read_database, row_of
 
 URL = "http://a.test/"
@@ -37,8 +37,8 @@ def integer(number):
     ],
 )
 def test_variable_length_integers_are_hadoops(number, encoded):
-    assert wire.vint(number).hex() == encoded
-    assert wire.read_vint(bytes.fromhex(encoded), 0) == (number, len(encoded) // 2)
+    assert seqfile.vint(number).hex() == encoded
+    assert seqfile.read_vint(bytes.fromhex(encoded), 0) == (number, len(encoded) // 2)
 
 
 def test_keys_go_to_the_part_that_hadoop_would_open():
@@ -139,7 +139,7 @@ def test_a_record_that_cannot_be_read_says_why(value, cause):
 
 @pytest.mark.parametrize("counts", [">8q", ">8i"], ids=["since 1.16", "before"])
 def test_both_layouts_of_a_host_are_read_and_written_as_the_new(counts):
-    head = struct.pack(">fq", 2.5, 1234) + wire.text("http://a.test/")
+    head = struct.pack(">fq", 2.5, 1234) + seqfile.text("http://a.test/")
     entries = {"pct50._rs_": ("FloatWritable", struct.pack(">f", 80.1)), "n": integer(3)}
     value = head + struct.pack(counts, 2, 7, 9, 9, 9, 9, 9, 9) + write_map(entries)
     row = dict.fromkeys(schema.HOSTDB.names) | row_of(hostdatum, "A.test", value)

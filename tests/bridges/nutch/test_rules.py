@@ -3,8 +3,7 @@
 import pytest
 
 from sparkcrawl.bridges.nutch.jexl import JexlError
-from sparkcrawl.bridges.nutch.rules import translate
-from sparkcrawl.bridges.nutch.variables import host_variable, url_variable
+from sparkcrawl.bridges.nutch.rules import host_variable, translate, url_variable
 
 HOST = """SELECT 9L fetched, 0L unfetched, 2L gone, 1L denied, 12L numRecords,
     double(150) latency_p50_ms, double(null) latency_p95_ms, map('rank', '7') metadata"""

@@ -3,7 +3,7 @@
 import pytest
 
 from sparkcrawl.bridges.search.send import count_missing, finish, prepare
-from sparkcrawl.config.content import Index
+from sparkcrawl.config import Index
 from sparkcrawl.errors import CrawlError
 from tests.support.indexing import opensearch_stand_in
 from tests.support.search_engines import FETCHED_AT, deletion, document, send_rows

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from sparkcrawl.bridges.search.send import prepare
-from sparkcrawl.config.content import Index
+from sparkcrawl.config import Index
 from sparkcrawl.errors import CrawlError, InputError
 from tests.support.installs import free_port
 from tests.support.search_engines import deletion, document, send_rows

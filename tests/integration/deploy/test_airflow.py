@@ -11,8 +11,8 @@ import psutil
 import pyspark
 import pytest
 
-from sparkcrawl.log.commits import CommitLog
-from sparkcrawl.log.local import LocalFileSystem
+from sparkcrawl.store.filesystem import LocalFileSystem
+from sparkcrawl.store.log import CommitLog
 from tests.deploy.submitting import QUICK_JVM, SEEDS, settings, succeeded, users_environment
 from tests.integration.deploy import software
 from tests.integration.deploy.faults import kill_driver_once

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from sparkcrawl.errors import InputError, StorageError
-from sparkcrawl.log.commits import CommitLog
 from sparkcrawl.spark.hadoop import HadoopFileSystem
+from sparkcrawl.store.log import CommitLog
 from tests.deploy.contract import SharedStoreContract
 from tests.deploy.submitting import SEEDS, conf, settings, submit, succeeded
 from tests.integration.deploy import servers, software

@@ -11,15 +11,14 @@ from tests.support.installs import ROOT
 pytestmark = pytest.mark.integration
 
 CORE = [
-    "tests/log",
     "tests/store",
     "tests/stages",
-    "tests/crawl/rounds/test_rounds.py",
+    "tests/crawl/test_rounds.py",
     "tests/metrics",
     "tests/deploy/test_hadoop.py",
 ]
 # With these, every dependency is at work.
-LIBRARIES = ["tests/web", "tests/config", "tests/bridges"]
+LIBRARIES = ["tests/web", "tests/test_config.py", "tests/bridges"]
 
 
 def passes(programs, tests, folder):

@@ -4,8 +4,8 @@ import pyspark
 import pytest
 
 from sparkcrawl import Crawl
-from sparkcrawl.log.commits import CommitLog
 from sparkcrawl.spark.hadoop import HadoopFileSystem
+from sparkcrawl.store.log import CommitLog
 from tests.deploy.submitting import QUICK_JVM, SEEDS, conf, settings, submit, succeeded
 from tests.integration.deploy import software
 from tests.integration.deploy.faults import kill_driver_once

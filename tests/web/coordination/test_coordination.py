@@ -11,15 +11,13 @@ from dataclasses import replace
 
 import pytest
 
-from sparkcrawl.config.content import Parse
-from sparkcrawl.config.steering import Scope
+from sparkcrawl.config import Parse, Scope
 from sparkcrawl.errors import CrawlError
 from sparkcrawl.web.coordination import messages
-from sparkcrawl.web.coordination.coordinator import Coordinator
+from sparkcrawl.web.coordination.coordinator import Coordinator, serving
 from sparkcrawl.web.coordination.messages import Report, TaskAttempt
-from sparkcrawl.web.coordination.server import serving
-from sparkcrawl.web.politeness.pacing import Pacing
-from sparkcrawl.web.tasks.job import FollowRules
+from sparkcrawl.web.fetcher.job import FollowRules
+from sparkcrawl.web.pacing import Pacing
 from tests.support.fetching import fetch, host_row, url_row
 from tests.support.web import html
 
@@ -139,5 +137,5 @@ def test_the_debug_log_of_a_task_reaches_the_driver(web, monkeypatch):
 
         monkeypatch.setattr(coordinator, "reply_to", listen)
         fetch(PAGES[:1], job | {"debug": True}, proxy=web.proxy)
-    line = ["sparkcrawl.web.tasks.worker", logging.DEBUG, f"{PAGES[0]}: gone (http_404)"]
+    line = ["sparkcrawl.web.fetcher.task", logging.DEBUG, f"{PAGES[0]}: gone (http_404)"]
     assert line in heard

@@ -2,9 +2,8 @@ import asyncio
 import random
 from itertools import count, pairwise
 
-from sparkcrawl.web.coordination.turn_table import TurnReport, TurnTable
-from sparkcrawl.web.coordination.turns import Turns
-from sparkcrawl.web.politeness.pacing import Pacing
+from sparkcrawl.web.coordination.turns import TurnReport, Turns, TurnTable
+from sparkcrawl.web.pacing import Pacing
 
 
 def test_first_turn_waits_until_every_task_knows_and_the_owner_is_idle():

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sparkcrawl.web.extract.byline.values import authors, moment
+from sparkcrawl.web.extract.byline import authors, moment
 from tests.support.pages import parse
 
 DAY = datetime(2024, 3, 5, tzinfo=UTC)

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from sparkcrawl.config.content import Parse
-from sparkcrawl.web.extract import custom, limits, parser
+from sparkcrawl.config import Parse
+from sparkcrawl.web.extract import parser, records
 from tests.support.pages import parse, targets
 
 PAGE = "<title>Tides</title><p>High water at noon</p><a href=/next>more</a>"
@@ -61,7 +61,7 @@ def test_returned_names_are_only_ever_fields(parse_with):
         (lambda page: setattr(page, "main_text", ["words"]), "function: TypeError"),
         (lambda _: sys.exit(1), "function: SystemExit"),
         (lambda _: asyncio.run(cancelled()), "function: CancelledError"),
-        (lambda _: {"all": "x" * limits.MAX_FIELD_BYTES}, "function: too_large"),
+        (lambda _: {"all": "x" * records.MAX_FIELD_BYTES}, "function: too_large"),
     ],
 )
 def test_a_failing_function_leaves_the_page_whole(parse_with, function, reason):
@@ -92,4 +92,4 @@ def test_the_traceback_is_bounded(parse_with):
         return endless(page)
 
     traceback = parse_with(endless).function_error
-    assert len(traceback) == custom.MAX_TRACEBACK and traceback.endswith("RecursionError")
+    assert len(traceback) == parser.MAX_TRACEBACK and traceback.endswith("RecursionError")

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sparkcrawl.web.extract import entries
-from sparkcrawl.web.extract.dates import parse_date
+from sparkcrawl.web.dates import parse_date
+from sparkcrawl.web.extract import sitemaps
 from tests.support.pages import parse, targets
 
 URLS = [f"http://a.test/{n}?x=1&y=2" for n in range(3)]
@@ -18,7 +18,7 @@ WARNING = "<br />\n<b>Notice</b>: Undefined index: page in <b>/srv/feed.php</b><
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     """Of a listing's three entries, two make a batch and the last is parsed alone."""
-    monkeypatch.setattr(entries, "BATCH_ENTRIES", 2)
+    monkeypatch.setattr(sitemaps, "BATCH_ENTRIES", 2)
 
 
 def listing(layout, middle_title="fine"):

@@ -1,7 +1,7 @@
 import pytest
 
-from sparkcrawl.config.content import Parse
-from sparkcrawl.web.extract.blocks import MAX_NESTING
+from sparkcrawl.config import Parse
+from sparkcrawl.web.extract.html import MAX_NESTING
 from tests.support.pages import parse, targets
 
 

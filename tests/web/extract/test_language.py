@@ -1,6 +1,6 @@
 import pytest
 
-from sparkcrawl.web.extract.language import detect_language
+from sparkcrawl.web.extract.main_text.fields import detect_language
 
 ENGLISH = "The river rises in the mountains and flows through many small towns to the sea. "
 FRENCH = "Le fleuve prend sa source dans les montagnes et traverse beaucoup de petites villes. "

@@ -1,6 +1,6 @@
 import pytest
 
-from sparkcrawl.config.content import Parse
+from sparkcrawl.config import Parse
 from sparkcrawl.web.extract.parser import Parser
 from sparkcrawl.web.extract.records import Response
 from tests.support.pages import POLICY, URL, parse, targets

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkcrawl.config.content import Parse
-from sparkcrawl.config.urls import Urls
+from sparkcrawl.config import Parse, Urls
 from sparkcrawl.web.extract import sitemaps
 from sparkcrawl.web.urls.policy import UrlPolicy
 from tests.support.pages import parse, targets

@@ -1,10 +1,14 @@
 import pytest
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.errors import InputError
-from sparkcrawl.web.http.addresses import is_internal_name, is_private_literal, is_public
-from sparkcrawl.web.http.checks import check_fetch_settings
-from sparkcrawl.web.http.resolve import resolve_hosts
+from sparkcrawl.web.http.addresses import (
+    is_internal_name,
+    is_private_literal,
+    is_public,
+    resolve_hosts,
+)
+from sparkcrawl.web.http.network import check_fetch_settings
 from tests.support.fetching import cached_robots, fetch, url_row
 from tests.support.web import RESOLVER, Web
 

@@ -6,8 +6,7 @@ import pytest
 
 from sparkcrawl.errors import InputError
 from sparkcrawl.web.http import cookies
-from sparkcrawl.web.http.cookie_file import read_cookie_file
-from sparkcrawl.web.http.cookies import Cookie, CookieJar
+from sparkcrawl.web.http.cookies import Cookie, CookieJar, read_cookie_file
 from sparkcrawl.web.urls.normalize import parse
 from tests.support.client import get_all
 

@@ -6,7 +6,7 @@ import brotli
 import pytest
 
 from sparkcrawl.web.http.decoding import decode, zstd
-from sparkcrawl.web.http.failures import EncodingError
+from sparkcrawl.web.http.result import EncodingError
 
 TEXT = b"".join(b"line %d\n" % number for number in range(500))
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trustme
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.errors import InputError
-from sparkcrawl.web.http.checks import check_fetch_settings
+from sparkcrawl.web.http.network import check_fetch_settings
 from tests.support.fetching import cached_robots, fetch
 from tests.support.web import Web
 

@@ -4,9 +4,9 @@ from base64 import b64encode
 
 import pytest
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.errors import InputError
-from sparkcrawl.web.http.checks import check_fetch_settings
+from sparkcrawl.web.http.network import check_fetch_settings
 from sparkcrawl.web.http.proxies import Proxies
 from sparkcrawl.web.urls.normalize import parse
 from tests.support.fetching import fetch, url_row

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.demo.server import Reply
 from sparkcrawl.web.http import slots
 from sparkcrawl.web.http.client import HttpClient

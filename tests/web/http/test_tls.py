@@ -12,10 +12,10 @@ from h2.config import H2Configuration
 from h2.connection import H2Connection
 from h2.errors import ErrorCodes
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.errors import InputError
 from sparkcrawl.web.http import tls
-from sparkcrawl.web.http.checks import check_fetch_settings
+from sparkcrawl.web.http.network import check_fetch_settings
 from tests.support.client import get, get_all
 from tests.support.fetching import cached_robots, fetch
 from tests.support.nginx import PROGRAM, running_nginx, write_certificates

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from sparkcrawl.config.fetching import Fetch
+from sparkcrawl.config import Fetch
 from sparkcrawl.errors import InputError
 from sparkcrawl.web.render.check import check_browser
 from tests.support.rendering import Browser, needs_browser, said, script

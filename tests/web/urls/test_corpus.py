@@ -5,7 +5,7 @@ import json
 import re
 from urllib.parse import unquote_to_bytes
 
-from sparkcrawl.config.urls import Urls
+from sparkcrawl.config import Urls
 from sparkcrawl.web.urls.domains import domain_of
 from sparkcrawl.web.urls.normalize import clean_host, parse
 from sparkcrawl.web.urls.policy import UrlPolicy

@@ -1,4 +1,4 @@
-from sparkcrawl.web.urls.link_cache import MAX_ENTRIES, LinkCache
+from sparkcrawl.web.urls.policy import MAX_ENTRIES, LinkCache
 
 
 def test_links_and_places_are_kept_until_the_cache_is_full():

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from sparkcrawl.config.urls import Urls
+from sparkcrawl.config import Urls
 from sparkcrawl.web.urls.batch import check_batch
 from sparkcrawl.web.urls.policy import UrlPolicy
 

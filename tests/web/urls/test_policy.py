@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcrawl.config.urls import Urls
+from sparkcrawl.config import Urls
 from sparkcrawl.errors import InputError
 from sparkcrawl.web.urls.batch import check_batch
 from sparkcrawl.web.urls.policy import MAX_HREF_LENGTH, Target, UrlPolicy

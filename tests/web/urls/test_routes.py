@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from sparkcrawl.config.urls import Urls
+from sparkcrawl.config import Urls
 from sparkcrawl.web.urls.policy import UrlPolicy
 
 PAGE = "http://a.test/app#/start"

@@ -2,13 +2,193 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
-from selectolax.lexbor import LexborNode
+import pcre2
+from selectolax.lexbor import LexborNode, SelectolaxError
 
-from sparkcrawl.web.extract.blocks import BREAK
+from sparkcrawl.web.extract.html import BREAK
 from sparkcrawl.web.extract.main_text import hints
-from sparkcrawl.web.extract.main_text.boxes import CELLS, CODE, EDGE, HEADINGS, Box, InlineSpan
-from sparkcrawl.web.extract.main_text.code import code_box
+
+# § The outline of a page: a small tree of its block elements, which the later steps work on.
+
+# Stands on both sides of each link, code span or emphasis in a text. HTML cannot hold it.
+EDGE = "\0"
+
+# What the text between two edges is: its Markdown delimiter, and the href if it is a link.
+InlineSpan = tuple[str, str | None]
+CODE = "`"
+
+HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
+CELLS = frozenset({"td", "th"})
+
+
+class Box:
+    """A block element. It has either text or children, and its sizes count characters."""
+
+    __slots__ = (
+        "attributes",
+        "children",
+        "hints",
+        "holds",
+        "linked",
+        "prose",
+        "size",
+        "spans",
+        "tag",
+        "text",
+    )
+
+    def __init__(self, tag: str, attributes: dict[str, str | None], hints: int = 0) -> None:
+        self.tag = tag
+        self.attributes = attributes
+        self.hints = hints
+        self.holds = hints  # its own hints and those of all boxes below it
+        self.children: list[Box] = []
+        self.text = ""
+        self.spans: list[InlineSpan] | None = None
+        self.size = 0
+        self.linked = 0  # the part of `size` that is in links
+        self.prose = 0  # the part of `size` that reads as running text
+
+    @classmethod
+    def around(cls, children: list["Box"]) -> "Box":
+        box = cls("div", {})
+        box.keep(children)
+        return box
+
+    @property
+    def weight(self) -> float:
+        """How much content it seems to hold. Short lines count for little, and links for less."""
+        return self.prose + 0.3 * (self.size - self.linked) + 0.05 * self.linked
+
+    def find(self, hint: int, *, nested: bool = False) -> Iterator["Box"]:
+        """The outermost boxes below this one that have a hint, or with `nested` all of them."""
+        for child in self.children:
+            if child.hints & hint:
+                yield child
+            if child.holds & hint and (nested or not child.hints & hint):
+                yield from child.find(hint, nested=nested)
+
+    def walk(self) -> Iterator["Box"]:
+        """This box and all below it, in document order."""
+        stack = [self]
+        while stack:
+            box = stack.pop()
+            yield box
+            stack += box.children[::-1]
+
+    def keep(self, children: list["Box"]) -> None:
+        """Sets the children, and what follows from them."""
+        size = linked = prose = 0
+        holds = self.hints
+        for child in children:
+            size += child.size
+            linked += child.linked
+            prose += child.prose
+            holds |= child.holds
+        self.holds = holds
+        self.children, self.size, self.linked, self.prose = children, size, linked, prose
+
+
+# § React's streamed pages: late parts arrive hidden at the end, for a script to move into place.
+
+_LATE_PART = pcre2.compile(b'<div hidden id="S:')
+
+
+def place_late_parts(body: LexborNode, markup: bytes) -> None:
+    """Moves the part `S:1` to the template `P:1`, or to `B:1` in place of its loading notice."""
+    if not _LATE_PART.search(markup):
+        return
+    places = {node.id or "": node for node in body.css("template[id]")}
+    for part in body.css('div[hidden][id^="S:"]'):
+        number = (part.id or "").removeprefix("S:")
+        if place := places.get(f"B:{number}"):
+            _remove_fallback(place)
+        if place := place or places.get(f"P:{number}"):
+            with suppress(SelectolaxError):  # a part that holds its own place
+                place.insert_before(part, move=True)
+                part.unwrap()
+
+
+def _remove_fallback(template: LexborNode) -> None:
+    """It ends at a comment `/$`, and may hold others that `$`, `$?` or `$!` opens."""
+    fallback: list[LexborNode] = []
+    depth, node = 1, template.next
+    while node is not None:
+        mark = node.comment_content or ""
+        depth += mark.startswith("$") - (mark == "/$")
+        if not depth:
+            for each in fallback:
+                each.decompose(recursive=False)
+            return
+        fallback.append(node)
+        node = node.next
+
+
+# § Reads a code block's exact text and its language.
+
+_LANGUAGE = re.compile(r"(?:^|\s)(?:language|lang|highlight(?:-source)?)-([\w+#.-]{1,30})(?!\S)")
+_NO_LANGUAGE = frozenset({"default", "none"})
+# Some highlighters give the class `line-number` to the line itself, with `code-line`.
+_CLUTTER = """button, td.gutter, td.rouge-gutter, span.linenos, span.lineno, span.linenumber,
+    span.line-number:not(.code-line), span.ln, span.lnt, span[style*='user-select:none']"""
+_GUTTER_CLASSES = frozenset({"linenos", "linenodiv", "gutter", "rouge-gutter"})
+_LINE_NUMBERS = re.compile(r"[\d\s.:|]*")
+
+
+def code_box(pre: LexborNode) -> Box | None:
+    """The box of a `<pre>`, or None if it has no code. Removes line numbers from the tree."""
+    for node in pre.css(_CLUTTER):
+        if node.tag == "button" or _LINE_NUMBERS.fullmatch(node.text_lexbor()):
+            node.decompose(recursive=False)
+    text = pre.text_lexbor()
+    if _LINE_NUMBERS.fullmatch(text) and _is_gutter(pre.parent):
+        return None
+    if BREAK in text.rstrip(BREAK):
+        text = _with_line_breaks(pre)
+    text = text.replace(BREAK, "").removesuffix("\n")
+    return verbatim(text, _language(pre)) if text.strip() else None
+
+
+def verbatim(text: str, language: str | None) -> Box:
+    box = Box("pre", {"language": language}, hints.CODE_BLOCK)
+    box.text = text
+    box.size = box.prose = len(text)
+    return box
+
+
+def _is_gutter(node: LexborNode | None) -> bool:
+    classes = node and node.attributes.get("class")
+    return not _GUTTER_CLASSES.isdisjoint((classes or "").split())
+
+
+def _with_line_breaks(pre: LexborNode) -> str:
+    """The text of code whose lines are ended by `<br>`, or are each a block."""
+    for node in pre.css("br"):
+        node.replace_with("\n")
+    for node in pre.css("div, p, li, tr"):
+        node.insert_after("\r")  # the HTML parser leaves none of its own
+    text = pre.text_lexbor().replace(BREAK, "")
+    return re.sub(r"\n\r+|\r+\n?", "\n", text)
+
+
+def _language(pre: LexborNode) -> str | None:
+    """Highlighters name it on the block, on the `<code>` inside, or on a wrapper."""
+    parent = pre.parent
+    for node in (
+        pre.first_child,
+        pre.css_first("code"),
+        pre,
+        parent,
+        parent.parent if parent else None,
+    ):
+        if node and (found := _LANGUAGE.search(node.attributes.get("class") or "")):
+            return None if found[1] in _NO_LANGUAGE else found[1]
+    return None
+
+
+# § Builds a page's outline in one pass over its tree, with no recursion.
 
 # Deeper elements only break the line, so that the later steps may recurse.
 MAX_WRAPPER_DEPTH = 80

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sparkcrawl.web.extract.main_text import hints
-from sparkcrawl.web.extract.main_text.boxes import CELLS, Box
+from sparkcrawl.web.extract.main_text.outline import CELLS, Box
 
 MAX_SPANNED_COLUMNS = 64  # further right, `colspan` and `rowspan` are ignored
 # In a table with no header cells.

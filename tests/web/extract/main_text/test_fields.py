@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from sparkcrawl.config.content import Parse
+from sparkcrawl.config import Parse
 from sparkcrawl.web.extract.minhash import minhash
 from tests.support.pages import parse
 

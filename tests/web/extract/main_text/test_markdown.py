@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from sparkcrawl.config.content import Parse
+from sparkcrawl.config import Parse
 from sparkcrawl.web.extract.main_text import fields
-from sparkcrawl.web.extract.main_text.inline import MAX_LINK_BYTES
+from sparkcrawl.web.extract.main_text.writers import MAX_LINK_BYTES
 from tests.support.markdown import rendered, squeezed
 from tests.support.pages import parse
 

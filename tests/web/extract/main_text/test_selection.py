@@ -1,6 +1,6 @@
 import pytest
 
-from sparkcrawl.config.content import Parse
+from sparkcrawl.config import Parse
 from tests.support.pages import URL, parse
 
 LINKS = "".join(f"<li><a href=/{n}>Elsewhere {n}</a>" for n in range(8))

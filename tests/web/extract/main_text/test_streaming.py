@@ -1,6 +1,6 @@
 import pytest
 
-from sparkcrawl.config.content import Parse
+from sparkcrawl.config import Parse
 from tests.support.pages import parse
 
 

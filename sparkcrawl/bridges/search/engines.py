@@ -1,0 +1,310 @@
+"""Solr's JSON update and schema APIs."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, Final, Literal, NamedTuple, Protocol
+from urllib.parse import urlencode
+
+import pyarrow as pa
+
+from sparkcrawl.bridges.search.server import FORBIDDEN, TRANSIENT_STATUSES, EngineClient, describe
+from sparkcrawl.store.schema import (
+    BOOL,
+    CATALOG,
+    DOCUMENTS,
+    DOUBLE,
+    INT,
+    LONG,
+    SCORE,
+    TEXT,
+    TEXT_MAP,
+    TEXTS,
+    TIME,
+)
+
+# § The upserts and deletions that go to a search engine, and the interface of an engine.
+
+FieldType = Literal["text", "keyword", "time", "integer", "long", "float", "boolean"]
+Document = dict[str, Any]
+
+_FULL_TEXT: Final = ("title", "text", "main_text", "description", "anchors")
+_NOT_SENT: Final = ("encoding", "latency_ms", *CATALOG["documents"].hidden)
+_RENAMED: Final = {"score": "crawl_score"}  # Solr keeps the name `score` for relevance
+_TYPES: Final[dict[pa.DataType, FieldType]] = {
+    TEXT: "keyword",
+    TEXTS: "keyword",
+    TIME: "time",
+    INT: "integer",
+    LONG: "long",
+    SCORE: "float",
+    DOUBLE: "float",
+    BOOL: "boolean",
+}
+_SENT: Final = [column for column in DOCUMENTS if column.name not in _NOT_SENT]
+
+MAPS: Final = tuple(column.name for column in _SENT if column.type == TEXT_MAP)
+LISTS: Final = tuple(column.name for column in _SENT if column.type == TEXTS)
+FIELDS: Final[dict[str, FieldType]] = {
+    _RENAMED.get(each.name, each.name): "text" if each.name in _FULL_TEXT else _TYPES[each.type]
+    for each in _SENT
+    if each.name not in MAPS
+}
+
+MAX_ID_BYTES = 512  # the limit of OpenSearch and Elasticsearch
+ROWS_AT_ONCE = 100
+
+
+class IndexAction(NamedTuple):
+    """An upsert or a deletion, in the engine's own format."""
+
+    url: str
+    command: bytes
+    is_deletion: bool
+
+
+class Refusal(NamedTuple):
+    change: IndexAction
+    reason: str
+    passing: bool = False  # the server may take the same change later
+
+
+class Engine(Protocol):
+    def prepare(self) -> None:
+        """Creates what is missing of the index and its fields."""
+
+    def count_missing(self, identifiers: Sequence[str]) -> int:
+        """How many of these documents the index does not hold."""
+
+    def command(self, identifier: str, document: Document | None) -> bytes:
+        """An upsert or, with no document, a deletion."""
+
+    def write(self, changes: Sequence[IndexAction]) -> list[Refusal]:
+        """Sends one request. Raises `BatchRefusedError` if the reply blames no single change."""
+
+    def finish(self) -> None:
+        """Makes all changes visible to searches."""
+
+
+class BatchRefusedError(Exception):
+    """The server refused a whole batch as too large or malformed. Its halves may pass."""
+
+
+def changes_of(batches: Iterable[pa.RecordBatch], engine: Engine) -> Iterator[IndexAction]:
+    for batch in batches:
+        for start in range(0, batch.num_rows, ROWS_AT_ONCE):
+            for row in batch.slice(start, ROWS_AT_ONCE).to_pylist():
+                document = None if row["_deleted"] else _document(row)
+                command = engine.command(identifier_of(row["url"]), document)
+                yield IndexAction(row["url"], command, is_deletion=document is None)
+
+
+def to_json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def identifier_of(url: str) -> str:
+    encoded = url.encode()
+    return url if len(encoded) <= MAX_ID_BYTES else hashlib.sha256(encoded).hexdigest()
+
+
+def _document(row: dict[str, Any]) -> Document:
+    row |= {field: row[column] for column, field in _RENAMED.items()}
+    fields = {
+        name: _utc(row[name]) if kind == "time" else row[name]
+        for name, kind in FIELDS.items()
+        if row[name] not in (None, [])
+    }
+    return fields | {name: dict(row[name]) for name in MAPS if row[name]}
+
+
+def _utc(time: datetime) -> str:
+    """Spark labels times with the session's zone."""
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+# § The bulk API, which OpenSearch and Elasticsearch share.
+
+_OPENSEARCH_TYPES = {
+    "text": {"type": "text"},
+    "keyword": {"type": "keyword", "ignore_above": 8191},  # a longer term would cost the document
+    "time": {"type": "date"},
+    "integer": {"type": "integer"},
+    "long": {"type": "long"},
+    "float": {"type": "float"},
+    "boolean": {"type": "boolean"},
+}
+_PROPERTIES = {name: _OPENSEARCH_TYPES[kind] for name, kind in FIELDS.items()}
+# Or one value that looks like a date would shut every other value out of a user's field.
+_MAPPINGS = {"date_detection": False, "properties": _PROPERTIES}
+
+_LINES = "application/x-ndjson"
+# Errors that come with status 400, as a bad document's does, but are the index's fault.
+_INDEX_FAULT = re.compile(r"index_closed|illegal_argument_exception: no write index is defined")
+
+
+class OpenSearch:
+    def __init__(self, server: EngineClient) -> None:
+        self._server = server
+
+    def prepare(self) -> None:
+        """Creates a missing index. A user who may only write cannot look, and takes it as it is."""
+        reply = self._server.request("GET", "/_count")
+        if reply.status == 404:
+            reply = self._server.request("PUT", "", to_json({"mappings": _MAPPINGS}))
+            if "resource_already_exists" not in reply.problem:
+                self._server.expect(reply, "acknowledged")
+        elif reply.status != FORBIDDEN:
+            self._server.expect(reply, "count")
+            self._add_new_fields()
+
+    def count_missing(self, identifiers: Sequence[str]) -> int:
+        query = to_json({"query": {"ids": {"values": identifiers}}})
+        reply = self._server.request("POST", "/_count", query)
+        if reply.status == FORBIDDEN:
+            return self._count_missing_by_updates(identifiers)
+        return max(len(identifiers) - int(self._server.expect(reply, "count")), 0)
+
+    def command(self, identifier: str, document: Document | None) -> bytes:
+        if document is None:
+            return to_json({"delete": {"_id": identifier}}) + b"\n"
+        return b"%b\n%b\n" % (to_json({"index": {"_id": identifier}}), to_json(document))
+
+    def write(self, changes: Sequence[IndexAction]) -> list[Refusal]:
+        body = b"".join(change.command for change in changes)
+        reply = self._server.request("POST", "/_bulk", body, _LINES)
+        if reply.status == 413:
+            raise BatchRefusedError(reply.problem)
+        items = self._server.expect(reply, "items")
+        results = [result for item in items for result in item.values()]
+        if len(results) != len(changes):
+            raise self._server.error(f"{len(results)} results came for {len(changes)} changes")
+        pairs = zip(changes, results, strict=True)
+        return [self._refusal(change, result) for change, result in pairs if "error" in result]
+
+    def finish(self) -> None:
+        """Without the right to refresh, the changes show at the index's own next refresh."""
+        reply = self._server.request("POST", "/_refresh")
+        if reply.status != FORBIDDEN:
+            self._server.expect(reply, "_shards")
+
+    def _count_missing_by_updates(self, identifiers: Sequence[str]) -> int:
+        """An empty update changes nothing, and tells a user who may only write what is missing."""
+        updates = (to_json({"update": {"_id": each}}) + b'\n{"doc":{}}\n' for each in identifiers)
+        reply = self._server.request("POST", "/_bulk", b"".join(updates), _LINES)
+        return sum(item["update"]["status"] == 404 for item in self._server.expect(reply, "items"))
+
+    def _add_new_fields(self) -> None:
+        """Maps the fields that an index of an earlier release lacks. Other indexes are left alone.
+
+        A refusal is no error: the engine then guesses their types.
+        """
+        reply = self._server.request("GET", "/_mapping")
+        for index in reply.content.values() if reply.status == 200 else ():
+            mappings = index.get("mappings", {}) if isinstance(index, dict) else {}
+            present = mappings.get("properties", {})
+            is_ours = mappings.get("date_detection") is False and "crawl_score" in present
+            missing = {name: kind for name, kind in _PROPERTIES.items() if name not in present}
+            if is_ours and missing:
+                self._server.request("PUT", "/_mapping", to_json({"properties": missing}))
+
+    def _refusal(self, change: IndexAction, result: dict[str, Any]) -> Refusal:
+        status, reason = result.get("status"), describe(result["error"])
+        if status in TRANSIENT_STATUSES or status == 409:
+            return Refusal(change, reason, passing=True)
+        if status == 400 and not change.is_deletion and not _INDEX_FAULT.match(reason):
+            return Refusal(change, reason)
+        # The index is at fault and not the document, which must not be written off.
+        raise self._server.error(f"HTTP {status} {reason}")
+
+
+# § Solr's JSON update and schema APIs.
+
+# Field types of Solr's `_default` configset.
+_SOLR_TYPES = {
+    "text": "text_general",
+    "keyword": "string",
+    "time": "pdate",
+    "integer": "pint",
+    "long": "plong",
+    "float": "pfloat",
+    "boolean": "boolean",
+}
+_FIELDS = {name: _SOLR_TYPES[kind] for name, kind in FIELDS.items()}
+_DYNAMIC_FIELDS = {f"{name}_*": _SOLR_TYPES["text"] for name in MAPS}
+
+
+class Solr:
+    def __init__(self, server: EngineClient) -> None:
+        self._server = server
+
+    def prepare(self) -> None:
+        """Adds the fields that the schema lacks, and leaves the others as their owner made them."""
+        if missing := self._missing():
+            reply = self._server.request("POST", "/schema", to_json(missing))
+            # Another crawl may have added them first.
+            if reply.status != 200 and (missing := self._missing()):
+                names = ", ".join(field["name"] for each in missing.values() for field in each)
+                raise self._server.error(f"cannot add the fields {names}: {reply.problem}")
+
+    def count_missing(self, identifiers: Sequence[str]) -> int:
+        """Nothing counts as missing for a user who may not search."""
+        query = {
+            "q": r'{!terms f=id separator="\n" v=$wanted}',
+            "wanted": "\n".join(identifiers),
+            "defType": "lucene",
+            "expandMacros": "false",  # or `${…}` in a URL would be replaced
+            "rows": 0,
+            "wt": "json",
+        }
+        form = "application/x-www-form-urlencoded"
+        reply = self._server.request("POST", "/select", urlencode(query).encode(), form)
+        if reply.status == FORBIDDEN:
+            return 0
+        return max(len(identifiers) - int(self._server.expect(reply, "response")["numFound"]), 0)
+
+    def command(self, identifier: str, document: Document | None) -> bytes:
+        if document is None:
+            return b'"delete":' + to_json({"id": identifier})
+        fields = {name: value for name, value in document.items() if name not in MAPS}
+        for name in MAPS:
+            fields |= {f"{name}_{key}": value for key, value in document.get(name, {}).items()}
+        return b'"add":' + to_json({"doc": {"id": identifier, **fields}})
+
+    def write(self, changes: Sequence[IndexAction]) -> list[Refusal]:
+        body = b"{%b}" % b",".join(change.command for change in changes)
+        reply = self._server.request("POST", "/update", body)
+        if reply.status in (400, 413):  # Solr stops at the first bad document
+            raise BatchRefusedError(reply.problem)
+        # Only a core with a tolerant update chain goes on, and lists what it left out.
+        errors = self._server.expect(reply, "responseHeader").get("errors")
+        if errors:
+            raise BatchRefusedError(describe(errors[0].get("message")))
+        return []
+
+    def finish(self) -> None:
+        reply = self._server.request("POST", "/update", to_json({"commit": {}}))
+        self._server.expect(reply, "responseHeader")
+
+    def _missing(self) -> dict[str, list[dict[str, Any]]]:
+        """Commands for the schema API."""
+        reply = self._server.request("GET", "/schema")
+        if reply.status == 404:
+            raise self._server.error("there is no such core or collection; create it first")
+        schema = self._server.expect(reply, "schema")
+        commands = {
+            "add-field": _definitions(_FIELDS, schema.get("fields", ())),
+            "add-dynamic-field": _definitions(_DYNAMIC_FIELDS, schema.get("dynamicFields", ())),
+        }
+        return {command: fields for command, fields in commands.items() if fields}
+
+
+def _definitions(wanted: dict[str, str], present: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    names = {field["name"] for field in present}
+    return [
+        {"name": name, "type": kind, "stored": True, "multiValued": name in LISTS}
+        for name, kind in wanted.items()
+        if name not in names
+    ]

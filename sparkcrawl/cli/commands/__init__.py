@@ -1,1 +1,0 @@
-"""The commands, a file for each group. Each imports what is heavy only when it runs."""

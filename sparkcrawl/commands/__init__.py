@@ -1,0 +1,1 @@
+"""The commands that are not stages: each reads or changes a stored crawl."""

@@ -1,0 +1,149 @@
+"""The changes command: how `documents` differs from the end of an earlier round."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Final
+
+from pyspark.errors import AnalysisException, ParseException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcrawl.errors import InputError
+from sparkcrawl.spark.failures import first_sentence, translate_errors
+from sparkcrawl.spark.session import query_session
+from sparkcrawl.spark.sql import URL_KEY
+from sparkcrawl.stages.context import CrawlContext
+from sparkcrawl.stages.hostdb import notices, read_hosts
+from sparkcrawl.stages.parse import links
+from sparkcrawl.store.log import CommitLog
+from sparkcrawl.store.schema import CATALOG, PUBLIC_TABLES
+from sparkcrawl.store.state import State
+from sparkcrawl.store.tables import TableReader
+
+# § The tables as users see them, at any commit.
+
+
+def view(reader: TableReader, state: State, name: str, mode: str, now: datetime) -> DataFrame:
+    if name not in PUBLIC_TABLES:
+        near = difflib.get_close_matches(name, PUBLIC_TABLES, n=1)
+        hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(PUBLIC_TABLES)}"
+        raise InputError(f"no table {name!r}; {hint}")
+    if name == "hostdb":
+        rows = read_hosts(reader, state, mode, now)
+    elif name == "links":
+        rows = links(reader.table(state, "pages"))
+    elif name == "notices":
+        rows = notices(reader.table(state, "hostdb"))
+    else:
+        rows = reader.table(state, name)
+    # The filter keeps a view from being a bare set of files, which SQL could insert into.
+    return rows.drop(*CATALOG[name].hidden if name in CATALOG else ()).where("true")
+
+
+# § A user's SQL over the tables, and rows as plain values.
+
+JSON_OPTIONS: Final = {
+    "ignoreNullFields": "false",
+    "timeZone": "UTC",
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSS'Z'",
+}
+
+
+def sql(context: CrawlContext, query: str, version: int | None) -> DataFrame:
+    """Runs a query. All of its tables are read from the same commit."""
+    state, spark = context.log.read(version), query_session(context.callers_spark)
+    reader = TableReader(spark, context.log.files, context.log.root)
+    words = set(re.findall(r"\w+", query.lower()))
+    mode, now = context.config.partition.mode, context.clock.now()
+    for name in PUBLIC_TABLES:
+        if name in words or "show" in words:  # opening a table checks each of its files
+            view(reader, state, name, mode, now).createOrReplaceTempView(name)
+    try:
+        return spark.sql(query)
+    except (ParseException, AnalysisException) as error:
+        if "TABLE_OR_VIEW_NOT_FOUND" in str(error):
+            missing = re.findall(r"`([^`]*)`", str(error))[0]
+            raise InputError(f"no table {missing}: there are {', '.join(PUBLIC_TABLES)}") from None
+        raise InputError(f"bad query: {first_sentence(error)}") from None
+
+
+def plain_rows(rows: DataFrame) -> Iterator[list[Any]]:
+    """Each row's values as JSON has them, with times in UTC. One partition is held at a time."""
+    numbered = rows.toDF(*(f"c{place}" for place in range(len(rows.columns))))
+    lines = numbered.select(F.to_json(F.struct("*"), JSON_OPTIONS))
+    with translate_errors("sql"):
+        for (line,) in lines.toLocalIterator(prefetchPartitions=True):
+            yield list(json.loads(line).values())
+
+
+def plain_records(rows: DataFrame) -> list[dict[str, Any]]:
+    """A few rows, by column name."""
+    lines = rows.select(F.to_json(F.struct("*"), JSON_OPTIONS)).collect()
+    return [json.loads(line) for (line,) in lines]
+
+
+# § Compares two versions of `documents`.
+
+
+def differences(before: DataFrame, after: DataFrame) -> DataFrame:
+    """The `url` and `change` of each document that was added, changed or deleted.
+
+    `text_hash` decides, which markup and menus leave alone. Where a version has none, the title
+    and whole text decide; they are read only if there is such a document.
+    """
+    all_hashed = before.union(after).where("text_hash IS NULL").isEmpty()
+    whole = "0" if all_hashed else "xxhash64(title, 0, text)"
+    old = before.selectExpr(*URL_KEY, "text_hash old_hash", f"{whole} old_whole")
+    new = after.selectExpr(*URL_KEY, "text_hash new_hash", f"{whole} new_whole")
+    change = """CASE WHEN old_whole IS NULL THEN 'added' WHEN new_whole IS NULL THEN 'deleted'
+        WHEN nvl(old_hash != new_hash, old_whole != new_whole) THEN 'changed' END change"""
+    return old.join(new, URL_KEY, how="full").selectExpr("url", change).where("change IS NOT NULL")
+
+
+# § The changes command: how `documents` differs from the end of an earlier round.
+
+
+def changes(context: CrawlContext, since: int | None) -> DataFrame:
+    log, now = context.log, context.log.read()
+    last = _last_round(now)
+    if since is not None and not 0 <= since <= last:
+        raise InputError(f"--since must be from 0 to {last}, the last finished round, not {since}")
+    then = end_of_round(log, now, max(last - 1, 0) if since is None else since)
+    reader = TableReader(query_session(context.callers_spark), log.files, log.root)
+    before, after = reader.table(then, "documents"), reader.table(now, "documents")
+    return differences(before, after).orderBy("url")
+
+
+def end_of_round(log: CommitLog, now: State, number: int) -> State:
+    """The first commit in which a round and all before it were finished."""
+    if number == 0:
+        return State()
+    oldest = now
+    for state in _ancestors(log, now):
+        if _last_round(state) < number:
+            return oldest
+        oldest = state
+    if _last_round(oldest) > number:
+        raise InputError(
+            f"vacuum has removed the end of round {number}: --since can be 0, or "
+            f"{_last_round(oldest)} and later. A longer store.keep_versions keeps more"
+        )
+    return oldest
+
+
+def _last_round(state: State) -> int:
+    """The round up to which all are finished."""
+    unfinished = (segment.number for segment in state.segments if not segment.reparsed)
+    return min(unfinished, default=state.last_segment + 1) - 1
+
+
+def _ancestors(log: CommitLog, newest: State) -> Iterator[State]:
+    """The kept commits that led to one, newest first, without those that a rollback undid."""
+    state: State | None = newest
+    while state:
+        yield state
+        rolled_back = state.action == "rollback"
+        state = log.find(state.summary["to_version"] if rolled_back else state.version - 1)

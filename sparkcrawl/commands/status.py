@@ -1,0 +1,197 @@
+"""The config command, which needs neither Spark nor the claim."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from itertools import dropwhile, islice, pairwise
+from typing import cast
+
+from sparkcrawl.clock import iso
+from sparkcrawl.config import check_key, masked
+from sparkcrawl.errors import InputError, StorageError
+from sparkcrawl.metrics.notices import host_notices, notices
+from sparkcrawl.results import (
+    CommitSummary,
+    ConfigSummary,
+    OpenSegment,
+    RollbackSummary,
+    SettingSummary,
+    StatusSummary,
+)
+from sparkcrawl.store.claim import BOOKKEEPING, LogWriter, describe, stands
+from sparkcrawl.store.log import CommitLog, already_done, faulty_files
+from sparkcrawl.store.settings import SETTINGS_FILE, SettingsInForce, SettingsReader, unset_in
+from sparkcrawl.store.state import Claim, Segment, Setting, State
+from sparkcrawl.store.takedowns import taken_down
+
+# § The status, history and rollback commands, which need only the commit log and no Spark.
+
+_NOT_STATUSES = (
+    "urls",
+    "hosts",
+    "throttled",
+    "takedowns",
+    "confined",
+    "watched",
+    "visits",
+    "watched",
+)
+_STAGES = ("fetch", "parse", "update", "index")
+# Each makes one change in several commits.
+_UNDONE_WHOLE = ("hosts remove", "hosts confirm", "refilter")
+
+
+def status(log: CommitLog, now: datetime) -> StatusSummary:
+    state = log.read()
+    statuses = {name: n for name, n in state.totals.items() if n and name not in _NOT_STATUSES}
+    return {
+        "crawl": log.root,
+        "version": state.version,
+        "changed_at": iso(state.committed_at),
+        "writer": describe(state.claim) if state.claim and stands(state.claim) else None,
+        "rounds": state.last_segment,
+        "hosts": state.total("hosts"),
+        "urls": state.total("urls"),
+        "statuses": statuses,
+        "bytes": sum(part.size for part in state.parts()),
+        "open_segments": [_segment_status(segment) for segment in state.segments],
+        "operator_blocks": {
+            key: iso(block.until)
+            for key, block in state.blocks.items()
+            if block.until and block.until > now.timestamp()
+        },
+        "taken_down": list(taken_down(log, state)),
+        "shutouts": notices(state.shutouts),
+        "shutout_count": state.shutout_count,
+        "notices": host_notices(state.notices),
+        "notice_count": state.notice_count,
+    }
+
+
+def history(log: CommitLog, limit: int | None = None) -> list[CommitSummary]:
+    """The commits that changed something, oldest first. With a limit, the latest ones."""
+    log.read()
+    newest_first: Iterator[CommitSummary] = (
+        {
+            "version": state.version,
+            "at": iso(state.committed_at),
+            "action": state.action,
+            "run_id": state.run_id,
+            "summary": dict(state.summary),
+        }
+        for state in log.newest_first()
+        if state.action not in BOOKKEEPING
+    )
+    return list(islice(newest_first, limit))[::-1]
+
+
+def rollback(
+    log: CommitLog, version: int | None, run_id: str | None, settings: SettingsInForce
+) -> RollbackSummary:
+    """A new commit that names an old one's files. By default it undoes the latest change.
+
+    Hosts that were taken down or restored since then are left `unsettled`.
+    """
+    signature = f"rollback:{version}"
+    log.read(version)
+    writer = LogWriter(log, "rollback", run_id, settings.config.store.claim_lease)
+    with writer.claimed(on_lost=lambda: None):
+        if signature in log.read().run(run_id).finished:
+            return cast(RollbackSummary, already_done(log, run_id, signature))
+        target = log.find(_before_latest(log) if version is None else version)
+        assert target is not None
+        if faults := faulty_files(log, target):
+            raise StorageError(f"cannot return to version {target.version}: {faults[0]}")
+        hosts = _current_takedowns(log)
+        changed = hosts.symmetric_difference(taken_down(log, target))
+
+        def restore(state: State) -> State:
+            summary = RollbackSummary(to_version=target.version, version=state.version + 1)
+            restored = replace(target, action=state.action, run_id=run_id, summary=summary)
+            restored = replace(restored, last_rollback=state.version + 1)
+            restored = replace(restored, settings=settings.remember(state).settings)
+            restored = restored.with_takedowns(hosts, changed)
+            return _with_current_pacing(log, restored, state).with_run(
+                run_id, finished=(signature,)
+            )
+
+        return {"to_version": target.version, "version": writer.commit("rollback", restore).version}
+
+
+def _current_takedowns(log: CommitLog) -> set[str]:
+    """By the latest commit that can tell: a rollback may be the cure for a damaged HostDb."""
+    for state in log.newest_first():
+        with suppress(StorageError):
+            return set(taken_down(log, state))
+    return set()
+
+
+def _with_current_pacing(log: CommitLog, restored: State, current: State) -> State:
+    """A restored state with today's blocks and delays, which a rollback must not undo."""
+    restored = replace(restored, blocks=current.blocks)
+    pacing = {"pacing": current.table("pacing")}
+    if faulty_files(log, State(tables=pacing)):
+        return restored
+    return replace(
+        restored, tables={**restored.tables, **pacing}, pacing_modes=current.pacing_modes
+    )
+
+
+def _before_latest(log: CommitLog) -> int:
+    """The version before the latest change. A compaction changes no row, so it does not count."""
+    commits = (state for state in log.newest_first() if state.action not in BOOKKEEPING)
+    changes = dropwhile(lambda state: state.action == "compact", commits)
+    for later, earlier in pairwise(changes):
+        if not earlier.unsettled and not _are_one_change(later.claim, earlier.claim):
+            return earlier.version
+    raise InputError("there is no earlier version to return to")
+
+
+def _are_one_change(claim: Claim | None, other: Claim | None) -> bool:
+    return bool(claim and other and claim.token == other.token and claim.command in _UNDONE_WHOLE)
+
+
+def _segment_status(segment: Segment) -> OpenSegment:
+    return {
+        "segment": segment.number,
+        "urls": segment.urls,
+        "generated_at": iso(segment.generated_at),
+        "waits_for": next(stage for stage in _STAGES if segment.waits_for(stage)),
+    }
+
+
+# § The config command, which needs neither Spark nor the claim.
+
+
+def config(
+    log: CommitLog, reader: SettingsReader, unset: Sequence[str], run_id: str | None
+) -> ConfigSummary:
+    """Forgets some remembered settings, and lists all that are then in force."""
+    if unset or not log.files.stat(f"{log.root}/{SETTINGS_FILE}"):
+        log.read()
+    for key in unset:
+        check_key(key)
+    settings = reader.current(without=unset)
+    settings.announced = True  # the list says more
+
+    def forget(state: State) -> State:
+        kept = unset_in(settings.remember(state).settings, unset)
+        return replace(state, settings=kept, action="unset", summary={}, run_id=run_id)
+
+    if unset:
+        log.append(forget)
+        reader.forget(unset)
+    listed = sorted(settings.listed(), key=lambda each: each.path)
+    return {"settings": [_summary(settings, each) for each in listed]}
+
+
+def _summary(settings: SettingsInForce, setting: Setting) -> SettingSummary:
+    return {
+        "key": ".".join(setting.path),
+        "value": json.loads(json.dumps(masked(setting.path, settings.value_of(setting)))),
+        "source": setting.source,
+        "remembered": settings.is_remembered(setting),
+        "lacks_secret": setting.is_masked,
+    }

@@ -1,1 +1,0 @@
-"""An operator's commands: blocks, takedowns, history, checks and vacuum."""

@@ -1,1 +1,0 @@
-"""Commands that move data to and from other tools."""

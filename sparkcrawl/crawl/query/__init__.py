@@ -1,1 +1,0 @@
-"""Commands that only read: SQL, explain, the report and metrics."""

@@ -1,1 +1,0 @@
-"""The commands of a round: inject, generate, fetch, parse, update and index."""

@@ -1,1 +1,0 @@
-"""Fetch: the driver's side of running a segment's fetch tasks."""

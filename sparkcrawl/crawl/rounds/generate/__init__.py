@@ -1,1 +1,0 @@
-"""Generate: the best due URLs become a segment's fetch lists."""

@@ -1,1 +1,0 @@
-"""Index: pages become documents, in the table and in a search engine."""

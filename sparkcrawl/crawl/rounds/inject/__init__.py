@@ -1,1 +1,0 @@
-"""Inject: seeds enter CrawlDb."""

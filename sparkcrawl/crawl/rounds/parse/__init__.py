@@ -1,1 +1,0 @@
-"""Parse: stored responses become pages and links."""

@@ -1,1 +1,0 @@
-"""Update: a round's results and links are merged into CrawlDb and HostDb."""

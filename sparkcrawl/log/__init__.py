@@ -1,1 +1,0 @@
-"""The commit log, the writer's claim, and file systems. Nothing here needs Spark."""

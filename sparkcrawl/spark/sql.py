@@ -1,0 +1,104 @@
+"""Small pieces of Spark SQL that the stages share."""
+
+from collections.abc import Container, Iterable
+from datetime import datetime
+from typing import Final
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from sparkcrawl.store.schema import BOOL, BYTES, DOUBLE, INT, LONG, SCORE, TEXT, TIME
+
+# § Schemas and constants, spelt as Spark SQL.
+
+_SQL_TYPES: Final = {
+    TEXT: "string",
+    INT: "int",
+    LONG: "bigint",
+    SCORE: "float",
+    DOUBLE: "double",
+    BOOL: "boolean",
+    BYTES: "binary",
+    TIME: "timestamp_ltz",
+}
+
+
+def sql_type(kind: pa.DataType) -> str:
+    if pa.types.is_map(kind):
+        return f"map<{sql_type(kind.key_type)}, {sql_type(kind.item_type)}>"
+    if pa.types.is_list(kind):
+        return f"array<{sql_type(kind.value_type)}>"
+    if pa.types.is_struct(kind):
+        return f"struct<{', '.join(f'`{each.name}`: {sql_type(each.type)}' for each in kind)}>"
+    return _SQL_TYPES[kind]
+
+
+def ddl(schema: pa.Schema) -> str:
+    return ", ".join(f"`{each.name}` {sql_type(each.type)}" for each in schema)
+
+
+def casts(schema: pa.Schema, present: Container[str] = ()) -> list[str]:
+    """SQL that selects a schema's columns, with nulls for those that are not present."""
+    values = {name: f"`{name}`" if name in present else "NULL" for name in schema.names}
+    return [f"CAST({values[each.name]} AS {sql_type(each.type)}) `{each.name}`" for each in schema]
+
+
+def parameter(constant: str, beside: str = "host") -> str:
+    """SQL for a value that differs from round to round, in rows whose `beside` is never null.
+
+    Spark writes a plain constant into the code it generates, which Java must then compile afresh.
+    """
+    return f"array({constant})[int(`{beside}` IS NULL)]"
+
+
+# § Small pieces of Spark SQL that the stages share.
+
+URL_KEY: Final = ["host", "url"]  # with the host, a join stays inside CrawlDb's buckets
+NO_LIMIT: Final = 2**31 - 1
+
+# A host's domain can change with the suffix list, so it is no part of a key. It always ends the
+# host, and so can be aggregated as a length, which spares Spark a sort.
+DOMAIN_OF_GROUP: Final = "right(host, max(domain_length))"
+
+
+ORIGIN: Final = "regexp_extract(url, '^[^/]*//[^/?#]*', 0)"
+
+
+def instant(time: datetime, plus_seconds: float = 0) -> str:
+    return f"timestamp_millis({round((time.timestamp() + plus_seconds) * 1000)})"
+
+
+def at(time: datetime, plus_seconds: float = 0) -> str:
+    """An instant, as a parameter of rows that have a host."""
+    return parameter(instant(time, plus_seconds))
+
+
+def text(value: str) -> str:
+    """A literal that stays text whatever it holds, and however Spark is set to read escapes."""
+    return f"string(X'{value.encode(errors='replace').hex()}')"
+
+
+def one_of(column: str, words: Iterable[str]) -> str:
+    return f"{column} IN ({', '.join(map(repr, words))})"
+
+
+def number(value: float | None) -> str:
+    return "double(NULL)" if value is None else f"double('{value}')"
+
+
+def assign(rows: DataFrame, **values: str) -> DataFrame:
+    """Sets columns, each from the rows as they were. One step, and so one pass of the analyser."""
+    merged = {name: f"`{name}`" for name in rows.columns} | values
+    return rows.selectExpr(*(f"{value} AS `{name}`" for name, value in merged.items()))
+
+
+def first_of_each(rows: DataFrame, key: str, order: str) -> DataFrame:
+    """Of the rows that share a key, the first in some order."""
+    place = f"row_number() OVER (PARTITION BY {key} ORDER BY {order})"
+    # Written as `place = 1`, it would gain two more passes that only pay for large groups.
+    return assign(rows, place=place).where("place - 1 = 0").drop("place")
+
+
+def hashed(rows: DataFrame) -> DataFrame:
+    """A hint that makes these rows the build side of a hash join, so that neither is sorted."""
+    return rows.hint("shuffle_hash")

@@ -1,0 +1,117 @@
+"""Changes CrawlDb, and with it all that follows from it: pages, duplicates, HostDb and totals."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from pyspark.sql import DataFrame
+
+from sparkcrawl.stages.changes import HAS_CONTENT
+from sparkcrawl.stages.duplicates import mark_duplicates, rivals_in_bucket, signature_changes
+from sparkcrawl.stages.hostdb import move_hosts, movements, relist_notices
+from sparkcrawl.stages.scope import CONFINED
+from sparkcrawl.store import schema
+from sparkcrawl.store.state import State, TableParts
+from sparkcrawl.store.transaction import Transaction
+
+_URLS_PER_HOST = 10  # a guess, until HostDb has counted them
+_TOTALLED = (*schema.STATUSES, "throttled", "watched")
+_COUNTED = ("rows", "lost_page", "is_local_seed")
+
+
+def apply_changes(
+    txn: Transaction,
+    changes: DataFrame,
+    now: datetime,
+    *,
+    rescored: TableParts = (),
+    any_signed: bool = False,
+    health: DataFrame | None = None,
+    for_index: bool = True,
+    deduplicate: bool = True,
+) -> dict[str, int]:
+    """Applies rows in `schema.CHANGES`, and gives how far each total moved, and `changed`.
+
+    `rescored` has more of them, in files. `any_signed` says whether one may bring a new signature.
+    """
+    layers = txn.upsert("crawldb", changes, beside=rescored)
+    flags = schema.columns(lost_page=schema.BOOL, is_local_seed=schema.BOOL, reach=schema.INT)
+    by_reach = {each["reach"]: each for each in txn.reader.totals(layers, flags, by=["reach"])}
+    written = {name: sum(each[name] for each in by_reach.values()) for name in _COUNTED}
+    if written["lost_page"]:
+        lost = _read_back(txn, layers).where("lost_page")
+        txn.upsert("pages", lost.selectExpr("host", "url", "true _deleted"))
+    flips = _follow_signatures(txn, layers, any_signed, deduplicate)
+    for_indexer = (*layers, *flips) if for_index else flips
+    txn.change(lambda state: replace(state, unindexed=(*state.unindexed, *for_indexer)))
+
+    moves = movements(_read_back(txn, (*layers, *flips)), bool(written["is_local_seed"]))
+    hosts = txn.upsert("hostdb", move_hosts(txn.read("hostdb"), moves, health, now))
+    sums = schema.columns(
+        **dict.fromkeys(("is_new", "has_news"), schema.BOOL),
+        **{f"moved_{name}": schema.LONG for name in _TOTALLED},
+    )
+    (found,) = txn.reader.totals(hosts, sums)
+    moved = {name: found[f"moved_{name}"] for name in _TOTALLED}
+    moved |= {"hosts": found["is_new"], "urls": sum(moved[status] for status in schema.STATUSES)}
+    if CONFINED in by_reach:
+        moved["confined"] = by_reach[CONFINED]["rows"]
+    txn.change(lambda state: state.with_totals(moved))
+    if found["has_news"]:
+        relist_notices(txn)
+    return moved | {"changed": written["rows"]}
+
+
+def expect_changes(
+    txn: Transaction, rows: int, *, urls: int, new_pages: int = 0, new_hosts: bool = True
+) -> None:
+    """Sizes tasks and tables for so many changed rows, which may bring CrawlDb to `urls`."""
+    hosts = max(txn.state.total("hosts"), rows // _URLS_PER_HOST if new_hosts else 0)
+    txn.expect(rows, urls=urls, hosts=hosts, pages=pages_held(txn.state) + new_pages)
+
+
+def amend_hosts(txn: Transaction, rows: DataFrame) -> int:
+    """Stores rows that `with_host_row` began, and gives their number."""
+    written = txn.upsert("hostdb", rows)
+    (found,) = txn.reader.totals(written, schema.columns(is_new=schema.BOOL))
+    txn.change(lambda state: state.with_totals({"hosts": found["is_new"]}))
+    return int(found["rows"])
+
+
+def pages_held(state: State) -> int:
+    return sum(map(state.total, HAS_CONTENT))
+
+
+def _follow_signatures(
+    txn: Transaction, layers: TableParts, any_signed: bool, deduplicate: bool
+) -> TableParts:
+    """Gives the further CrawlDb changes that marking duplicates made."""
+    if not layers or not (any_signed or txn.state.table("signatures").parts):
+        return ()
+    touched = txn.upsert("signatures", signature_changes(_read_back(txn, layers)))
+    if not touched or not deduplicate:
+        return ()
+    marks = _duplicate_marks(txn, touched)
+    flips = () if marks is None else txn.upsert("crawldb", marks)
+    if flips:
+        txn.upsert("signatures", signature_changes(_read_back(txn, flips)))
+    return flips
+
+
+def _duplicate_marks(txn: Transaction, touched: TableParts) -> DataFrame | None:
+    parts = txn.state.table("signatures").parts
+    if txn.suits_bucket_tasks("signatures"):
+        inputs = {"touched": touched, "earlier": tuple(p for p in parts if p not in touched)}
+        results = txn.map_buckets("signatures", inputs, rivals_in_bucket)
+        rivals = results.output("rivals")
+        parts, touched = (*results.rest_of(parts), *rivals), (*results.rest_of(touched), *rivals)
+    if not parts:
+        return None
+    signatures, changed = (
+        txn.reader.rows("signatures", parts),
+        txn.reader.scan("signatures", touched),
+    )
+    return mark_duplicates(signatures, changed, txn.state.preferred)
+
+
+def _read_back(txn: Transaction, layers: TableParts) -> DataFrame:
+    return txn.reader.scan("crawldb", layers, schema.CHANGES)

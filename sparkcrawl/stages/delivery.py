@@ -1,0 +1,298 @@
+"""Makes a search engine agree with `documents`: on `index --resend`, or when it is behind."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice, repeat
+from typing import Final
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcrawl.bridges.search import send as engine
+from sparkcrawl.bridges.search.send import count_missing
+from sparkcrawl.config import Index
+from sparkcrawl.metrics.digest import Digest
+from sparkcrawl.results import IndexSummary
+from sparkcrawl.spark import sql
+from sparkcrawl.spark.sql import URL_KEY, assign, hashed, one_of, text
+from sparkcrawl.stages.changes import LIVE
+from sparkcrawl.stages.context import CrawlContext, logger
+from sparkcrawl.stages.crawldb import pages_held
+from sparkcrawl.store import schema
+from sparkcrawl.store.log import CommitLog, faulty_files
+from sparkcrawl.store.schema import CATALOG
+from sparkcrawl.store.state import State, Table, TableParts
+from sparkcrawl.store.transaction import Transaction
+
+# § Sends documents and deletions to a search engine as they are written to `documents`.
+
+# Takes documents and deletions, and gives the `url` and `reason` of each that is rejected.
+Send = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+
+DELIVERED: Final = schema.extended(
+    schema.DOCUMENTS,
+    _deleted=schema.BOOL,
+    action=schema.TEXT,  # `indexed` or `deleted`; null for a row that counts as neither
+    unchanged=schema.BOOL,  # and so not sent
+    rejected=schema.BOOL,
+    rejection=schema.TEXT,
+)
+
+_GROUP_BYTES: Final = 16 * 2**20
+# These differ from fetch to fetch, or with markup, and are no reason to send a document.
+_VOLATILE: Final = ("segment", "fetched_at", "signature", "encoding", "score", "latency_ms")
+
+
+def distrust_returned(changes: DataFrame, records: DataFrame) -> DataFrame:
+    """Forgets what was sent of pages that left and came back: their deletion may have been sent."""
+    was_out = f"NOT {one_of('old_status', (*LIVE, 'unfetched'))}"
+    returned = records.where(f"{one_of('status', LIVE)} AND {was_out}")
+    flags = returned.selectExpr(*URL_KEY, "true returned").distinct()
+    rows = changes.join(hashed(flags), URL_KEY, how="left")
+    return assign(rows, old_sent_hash="if(returned, NULL, old_sent_hash)").drop("returned")
+
+
+def staying(documents: DataFrame, records: DataFrame) -> DataFrame:
+    """The documents, less those that these CrawlDb changes are about to delete."""
+    leaving = records.where(f"({one_of('status', LIVE)}) IS NOT TRUE").select(*URL_KEY)
+    return documents.join(hashed(leaving), URL_KEY, how="left_anti")
+
+
+def sample_of_sent(documents: DataFrame, size: int) -> DataFrame:
+    """The `url` of some documents that the engine has accepted, from all hosts and rounds."""
+    sent = documents.where("sent_hash IS NOT NULL").select("url")
+    return sent.orderBy(F.xxhash64("url")).limit(size)
+
+
+def undelivered(rows: DataFrame) -> DataFrame:
+    """The rows in `DELIVERED`, where there is no search engine."""
+    return rows.selectExpr(*sql.casts(DELIVERED, set(rows.columns) - {"sent_hash"}))
+
+
+def deliver(rows: DataFrame, send: Send, engine_id: str, group_rows: int) -> DataFrame:
+    """Sends each row, unless its `old_sent_hash` shows that this engine has it already.
+
+    Rows are sent in groups, so a document's latency is its share of its group's time.
+    """
+
+    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        started = time.perf_counter()
+        for group in _groups(batches, group_rows):
+            changed = (batch.filter(pc.invert(batch["unchanged"])) for batch in group)
+            reasons = {r["url"]: r["reason"] for part in send(changed) for r in part.to_pylist()}
+            each_ms = (time.perf_counter() - started) * 1000 / sum(map(len, group))
+            yield from (_with_results(batch, reasons, each_ms) for batch in group)
+            started = time.perf_counter()
+
+    hashed_rows = assign(rows, sent_hash=f"if(_deleted, NULL, {_content_hash(engine_id)})")
+    compared = assign(hashed_rows, unchanged="(sent_hash = old_sent_hash) IS TRUE")
+    sent = compared.selectExpr(*sql.casts(DELIVERED, compared.columns))
+    return assign(
+        sent.mapInArrow(task, sql.ddl(DELIVERED)),
+        rejected="rejection IS NOT NULL",
+        sent_hash="if(rejection IS NULL, sent_hash, NULL)",
+    )
+
+
+def _content_hash(engine_id: str) -> str:
+    ignored = {*_VOLATILE, *CATALOG["documents"].hidden}
+    columns = ", ".join(f"`{name}`" for name in schema.DOCUMENTS.names if name not in ignored)
+    return f"xxhash64({text(engine_id)}, to_json(struct({columns})))"
+
+
+def _groups(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[list[pa.RecordBatch]]:
+    group: list[pa.RecordBatch] = []
+    count = size = 0
+    for batch in filter(len, batches):
+        group.append(batch)
+        count, size = count + batch.num_rows, size + batch.nbytes
+        if count >= rows or size >= _GROUP_BYTES:
+            yield group
+            group, count, size = [], 0, 0
+    if group:
+        yield group
+
+
+def _with_results(batch: pa.RecordBatch, reasons: dict[str, str], ms: float) -> pa.RecordBatch:
+    results = {
+        "latency_ms": pa.repeat(ms, batch.num_rows),
+        "rejection": pa.array(map(reasons.get, batch["url"].to_pylist()), schema.TEXT),
+    }
+    columns = [results[name] if name in results else batch[name] for name in DELIVERED.names]
+    return pa.record_batch(columns, names=DELIVERED.names)
+
+
+# § Writes documents and deletions to the table, and to the search engine if there is one.
+
+_SHOWN_REJECTIONS: Final = 10
+_SAMPLES_AT_ONCE: Final = 100_000
+_COUNTED: Final = schema.columns(
+    action=schema.TEXT, latency_ms=schema.DOUBLE, unchanged=schema.BOOL, rejected=schema.BOOL
+)
+
+
+class Publisher:
+    """Counts what one transaction writes and sends."""
+
+    def __init__(self, txn: Transaction, settings: Index) -> None:
+        self._txn = txn
+        self._settings = settings
+        self._counts: Counter[str] = Counter()
+        self._latencies: Counter[float] = Counter()
+
+    def write(self, rows: DataFrame, *, shuffle: bool = True) -> None:
+        """Upserts whole documents and deletions, which have an `old_sent_hash`."""
+        delivered = self._sent(rows) if self._settings.engine else undelivered(rows)
+        if shuffle:
+            self._count(self._txn.upsert("documents", delivered, sort=False))
+        else:
+            self._count(self._txn.upsert_scattered("documents", delivered))
+
+    def send_only(self, rows: DataFrame) -> None:
+        """Sends rows to the search engine, and leaves the table as it is."""
+        self._count(self._txn.write("documents", self._sent(rows), sort=False))
+
+    def summary(self) -> IndexSummary:
+        counts = self._counts
+        summary = IndexSummary(
+            indexed=counts["indexed"], deleted=counts["deleted"], rejected=counts["rejected"]
+        )
+        if self._settings.engine:
+            summary["unchanged"] = counts["unchanged"]
+        return summary
+
+    def latency(self) -> Digest:
+        samples = chain.from_iterable(repeat(ms, n) for ms, n in self._latencies.items())
+        chunks = iter(lambda: list(islice(samples, _SAMPLES_AT_ONCE)), [])
+        return Digest.merged(map(Digest.of, chunks))
+
+    def _sent(self, rows: DataFrame) -> DataFrame:
+        settings = self._settings
+        send = partial(engine.send, settings=settings)
+        target = engine_id(settings, self._txn.state)
+        return deliver(rows, send, target, settings.batch_size)
+
+    def _count(self, parts: TableParts) -> None:
+        groups = self._txn.reader.totals(parts, _COUNTED, by=["action", "latency_ms"])
+        for group in groups:
+            self._counts.update({group["action"]: group["rows"], "rejected": group["rejected"]})
+            if group["action"] == "indexed":
+                self._counts["unchanged"] += group["unchanged"]
+                self._latencies[group["latency_ms"]] += group["rows"]
+        if any(group["rejected"] for group in groups):
+            rejected = self._txn.reader.files(parts, DELIVERED).where("rejected")
+            for url, reason in rejected.select("url", "rejection").take(_SHOWN_REJECTIONS):
+                logger.warning(f"{self._settings.engine} rejected {url}: {reason}")
+
+
+def engine_id(settings: Index, state: State) -> str:
+    """Names the search index. After a rollback it holds what was undone, and counts as another."""
+    return f"{settings.url} {state.last_rollback}"
+
+
+@contextmanager
+def publishing(txn: Transaction, settings: Index) -> Iterator[Publisher]:
+    """A publisher whose search engine is ready before the block, and searchable after it."""
+    if settings.engine:
+        engine.prepare(settings)
+    else:  # an engine that was set before misses these changes
+        txn.change(lambda state: replace(state, engine=None))
+    yield Publisher(txn, settings)
+    if settings.engine:
+        engine.finish(settings)
+
+
+# § Makes a search engine agree with `documents`: on `index --resend`, or when it is behind.
+
+_SAMPLE_SIZE: Final = 200
+# Follows the id of an index that did not show all that it had just been sent, as a filtered alias
+# does not. Only the loss of the whole sample counts there, or every round would fill it again.
+_FILTERED: Final = " filtered"
+
+
+def catch_up(context: CrawlContext) -> IndexSummary | None:
+    """Resends if the search index is new to this crawl, has missed changes, or was emptied."""
+    settings, state = context.config.index, context.log.read()
+    if not settings.engine:
+        return None
+    target = engine_id(settings, state)
+    if state.engine in (target, target + _FILTERED):
+        missing, asked = _check_sample(context, state)
+        if not missing or (state.engine != target and missing < asked):
+            return None
+        _record(context, None)  # an index that a failure leaves nearly full could pass the check
+    elif not _kept_documents(context.log):
+        _record(context, target)
+        return None
+    logger.info(f"{settings.engine} at {settings.url} is not up to date: sending every document")
+    # Its deletions are of URLs that have no document, so they add nothing to the command's count.
+    return {**resend(context, ends_command=False), "deleted": 0}
+
+
+def resend(context: CrawlContext, *, ends_command: bool = True) -> IndexSummary:
+    """Sends every document, and a deletion for each other URL that may ever have been one."""
+    with context.transaction() as txn:
+        txn.expect(pages_held(txn.state))
+        documents = _documents(context, txn.state)
+        former = _ever_indexable(txn, context.log).subtract(txn.read("documents").select(*URL_KEY))
+        deletions = former.selectExpr(*sql.casts(schema.DOCUMENTS, URL_KEY))
+        unsent = "bigint(NULL)"
+        with publishing(txn, context.config.index) as publisher:
+            publisher.write(
+                assign(documents, _deleted="false", action="'indexed'", old_sent_hash=unsent)
+            )
+            publisher.send_only(
+                assign(deletions, _deleted="true", action="'deleted'", old_sent_hash=unsent)
+            )
+        missing, _ = _check_sample(context, txn.state)
+        filled = engine_id(context.config.index, txn.state) + (_FILTERED if missing else "")
+        txn.change(lambda state: replace(state, engine=filled))
+        return context.commit(txn, "index", publisher.summary(), last=ends_command)
+
+
+def _documents(context: CrawlContext, state: State) -> DataFrame:
+    """Those that belong in the engine. One that waits for its deletion may have been taken down."""
+    documents = context.reader.table(state, "documents")
+    if not state.unindexed:
+        return documents
+    return staying(documents, context.reader.newest("crawldb", state.unindexed))
+
+
+def _check_sample(context: CrawlContext, state: State) -> tuple[int, int]:
+    """How many documents of a sample the engine lacks, and the size of the sample.
+
+    A count of the whole index would not do, since others may write to it too.
+    """
+    context.reader.expect(state, pages_held(state))
+    sample = sample_of_sent(_documents(context, state), _SAMPLE_SIZE)
+    urls = [url for (url,) in sample.collect()]
+    return count_missing(urls, context.config.index) if urls else 0, len(urls)
+
+
+def _record(context: CrawlContext, engine: str | None) -> None:
+    with context.transaction() as txn:
+        txn.change(lambda state: replace(state, engine=engine))
+        context.commit(txn, "engine", {"up_to_date": engine is not None}, last=False)
+
+
+def _ever_indexable(txn: Transaction, log: CommitLog) -> DataFrame:
+    """CrawlDb's tried URLs. Older documents add those that a removal or a rollback took from it."""
+    tried = txn.read("crawldb").where("status != 'unfetched' AND sitemap IS NOT TRUE")
+    keys = schema.columns(host=schema.TEXT, url=schema.TEXT)
+    return tried.select(*URL_KEY).union(txn.reader.files(_kept_documents(log), keys))
+
+
+def _kept_documents(log: CommitLog) -> TableParts:
+    """Every whole part of `documents` in the commits that vacuum has left."""
+    parts = {p.folder: p for state in log.newest_first() for p in state.table("documents").parts}
+    return tuple(
+        part
+        for part in parts.values()
+        if not faulty_files(log, State(tables={"documents": Table((part,))}))
+    )

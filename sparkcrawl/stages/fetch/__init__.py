@@ -1,1 +1,0 @@
-"""Fetch and parse: from fetch lists to responses, pages and links."""

@@ -1,1 +1,0 @@
-"""Generate: picks the URLs of a segment, and spreads them over fetch lists."""

@@ -1,0 +1,334 @@
+"""Copies the first rows of the view `notices` into the commit, for `status` and the summaries."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Final
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcrawl.config import DAY, Config
+from sparkcrawl.spark.sql import (
+    DOMAIN_OF_GROUP,
+    NO_LIMIT,
+    ORIGIN,
+    assign,
+    at,
+    hashed,
+    number,
+    one_of,
+    text,
+)
+from sparkcrawl.stages.changes import IS_NAMED, IS_SEED, LIVE
+from sparkcrawl.stages.pacing import PacingTable, read_pacing
+from sparkcrawl.stages.rules import Rules
+from sparkcrawl.stages.scope import MOVED
+from sparkcrawl.store.schema import HOST_COUNTS, HOST_RANKS, HOSTDB, STATUSES
+from sparkcrawl.store.state import Notice, State
+from sparkcrawl.store.tables import TableReader
+from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.web.http.result import PRIVATE_ADDRESS, THROTTLING
+from sparkcrawl.web.pacing import FORGIVEN_AFTER
+
+# § What a round's requests say of each host, and what the crawl holds back or gives up there.
+
+UNAVAILABLE: Final = "host_unavailable"
+
+_PERCENTILES: Final = ("p50_ms", "p95_ms", "p99_ms")
+_THROTTLED: Final = tuple(f"http_{status}" for status in THROTTLING)
+_NOT_ASKED: Final = (PRIVATE_ADDRESS, "robots")
+# Fewer failures than these, with no answer beside them, may be a few broken pages.
+_FAILURES_OF_A_HOST: Final = 3
+_MANY_SHELLS: Final = 5
+# A host that only ever says "later" is named after so many rounds, and fails after so long.
+_ROUNDS_OF_THROTTLING: Final = 3
+_PATIENCE: Final = 3 * DAY
+
+_IS_DOWN: Final = f"""(http_status >= 500 OR {one_of("reason", _THROTTLED)}
+    OR reason IN ('dns', 'connection', 'timeout', 'tls')
+    OR (is_robots OR outcome = 'failed' AND nvl(http_status, 407) = 407)
+        AND reason NOT IN ('blocked', 'bad_url', 'robots_unavailable'))
+    AND reason != 'challenge'"""
+
+# The rows of the view `notices` for one row of HostDb.
+NOTICES: Final = f"""filter(concat(
+    array(
+        named_struct('cause', CASE WHEN {one_of("silent_cause", _NOT_ASKED)} THEN silent_cause
+            WHEN NOT {one_of("silent_cause", _THROTTLED)}
+                OR silent_rounds >= {_ROUNDS_OF_THROTTLING} THEN 'unreachable' END,
+            'detail', silent_cause, 'since', silent_since),
+        named_struct('cause', if(needs_rendering, 'needs_rendering', NULL),
+            'detail', string(NULL), 'since', timestamp(NULL))),
+    transform(nvl(traps, array()),
+        it -> named_struct('cause', 'trap', 'detail', it, 'since', timestamp(NULL)))),
+    it -> it.cause IS NOT NULL AND removed IS NOT TRUE)"""
+
+# The rounds in a row in which a host that never gave a page has failed. One "later" is no failure.
+DEAD_ROUNDS: Final = f"""if(ok + duplicate = 0 AND NOT {one_of("silent_cause", _NOT_ASKED)},
+    silent_rounds - int({one_of("silent_cause", _THROTTLED)}), 0)"""
+
+
+def signs(fetches: DataFrame, robots: DataFrame) -> DataFrame:
+    """For each of the round's hosts, its failures, whether it `is_up`, or why it is `silent`."""
+    columns = ("host", "reason", "http_status")
+    rows = fetches.selectExpr(*columns, "outcome", "lineage.depth", "false is_robots").union(
+        robots.selectExpr(*columns, "NULL", "NULL", "true")
+    )
+    rows = assign(rows, is_down=f"({_IS_DOWN}) IS TRUE")
+    weight = f"if(is_robots OR outcome = 'throttled', {_FAILURES_OF_A_HOST}, 1)"
+    # Numbers alone, since Spark aggregates text by sorting.
+    causes = ("dns", "tls", "timeout", "connection", "proxy", *_THROTTLED, "http_500", "http_502")
+    place = f"array_position(array{causes}, reason)"
+    counted = rows.groupBy("host").agg(
+        F.expr("max(http_status IS NOT NULL) answered"),
+        F.expr("count_if(reason = 'dns') new_dns_failures"),
+        F.expr("count_if(reason IN ('connection', 'timeout', 'tls')) new_connection_failures"),
+        F.expr("max(http_status IS NOT NULL AND NOT is_down AND NOT is_robots) is_up"),
+        F.expr(f"sum(if(is_down, {weight}, 0)) failures"),
+        F.expr(f"max(if(is_down, {place}, 0)) cause"),
+        F.expr(f"max(reason <=> '{PRIVATE_ADDRESS}' AND NOT is_robots) is_private"),
+        F.expr("max(reason <=> 'robots' AND depth <=> 0) forbids_seed"),
+    )
+    silent = f"""CASE WHEN is_up THEN NULL
+        WHEN failures >= {_FAILURES_OF_A_HOST}
+            THEN nvl(get(array{causes}, int(cause) - 1), 'no usable response')
+        WHEN is_private THEN '{PRIVATE_ADDRESS}' WHEN forbids_seed THEN 'robots' END"""
+    return assign(counted, silent=silent).drop("failures", "cause", "is_private", "forbids_seed")
+
+
+def health(found: DataFrame, latency: DataFrame, judged: DataFrame, renders: bool) -> DataFrame:
+    """Adds latency percentiles, and what `yields.judge` found, to the `signs` of each host."""
+    yielded = judged.selectExpr(
+        "host",
+        "0 shell_pages" if renders else "shell_pages",
+        "via_room new_via_room",
+        "traps new_traps",
+    )
+    rows = found.join(hashed(latency.select("host", *_PERCENTILES)), "host", how="left")
+    return rows.join(hashed(yielded), "host", how="left")
+
+
+def after_requests(now: datetime) -> dict[str, str]:
+    """A HostDb row's new values, beside its `health`. Failures add up until the host responds."""
+    # A seed that robots.txt forbids says little of a host whose other pages we hold.
+    silent = "if(silent = 'robots' AND ok + nvl(moved_ok, 0) > 0, NULL, silent)"
+    stays = f"is_up IS NOT TRUE AND {silent} IS NULL"
+    pages = "ok + duplicate + nvl(moved_ok + moved_duplicate, 0)"
+    is_shells = f"shell_pages >= least({_MANY_SHELLS}, ({pages}) / 2)"
+    return {
+        **{
+            name: f"if(answered, 0, {name}) + nvl(new_{name}, 0)"
+            for name in ("dns_failures", "connection_failures")
+        },
+        **{f"latency_{name}": f"nvl({name}, latency_{name})" for name in _PERCENTILES},
+        "silent_cause": f"if({stays}, silent_cause, {silent})",
+        "silent_since": f"""CASE WHEN {stays} THEN silent_since
+            WHEN {silent} IS NOT NULL THEN nvl(silent_since, {at(now)}) END""",
+        "silent_rounds": f"""CASE WHEN {stays} THEN silent_rounds
+            WHEN {silent} IS NOT NULL THEN nvl(silent_rounds, 0) + 1 END""",
+        "needs_rendering": f"""CASE WHEN shell_pages = 0 THEN NULL WHEN {is_shells} THEN true
+            ELSE needs_rendering END""",
+        "via_room": "nvl(new_via_room, via_room)",
+        "traps": "nvl(new_traps, traps)",
+    }
+
+
+def out_of_patience(
+    fetches: DataFrame, found: DataFrame, hostdb: DataFrame, now: datetime
+) -> DataFrame:
+    """Fails the URLs that wait for a host which has given nothing but errors for days.
+
+    A block defers a host's URLs and spends no retry, so they would otherwise wait for ever.
+    """
+    silent = found.where(f"NOT {one_of('silent', _NOT_ASKED)}").select("host")
+    lasting = hostdb.where(f"silent_since <= {at(now, -_PATIENCE)}").select("host")
+    hosts = lasting.join(hashed(silent), "host", how="left_semi").withColumn("fails", F.lit(True))
+    waits = "fails AND (outcome = 'throttled' OR reason IN ('blocked', 'robots_unavailable'))"
+    return assign(
+        fetches.join(hashed(hosts), "host", how="left"),
+        outcome=f"if({waits}, 'failed', outcome)",
+        reason=f"if({waits} AND outcome != 'failed', '{UNAVAILABLE}', reason)",
+    ).drop("fails")
+
+
+def notices(hostdb: DataFrame) -> DataFrame:
+    """The view `notices`. `pages` tells how much is at stake."""
+    rows = hostdb.selectExpr("host", "ok AS pages", f"inline({NOTICES})")
+    return rows.select("host", "cause", "detail", "since", "pages")
+
+
+# § Updates HostDb incrementally, from the CrawlDb rows that changed.
+
+# What one CrawlDb row adds to each of its host's sums. `{0}` is empty, or `old_`.
+SUMS: Final = {
+    **{status: f"int({{0}}status <=> '{status}')" for status in STATUSES},
+    "ok": f"int(({one_of('{0}status', LIVE)}) IS TRUE)",
+    "throttled": "int({0}reason <=> 'throttled')",
+    "depth_sum": "nvl({0}depth, 0)",
+    "depth_count": "int({0}depth IS NOT NULL)",
+}
+
+_GOT_PAGE: Final = (*LIVE, "parse_failed")
+_FLAGS: Final = {
+    "seeded": IS_SEED,
+    "rooted": f"{IS_NAMED} OR reach = {MOVED} OR (depth = 0 AND seed_target IS NOT TRUE)",
+    "stepped": one_of("outcome", (*_GOT_PAGE, "gone")),
+    "got_page": one_of("outcome", _GOT_PAGE),
+}
+# Generate must cap the URLs of some of its patterns.
+_IS_WATCHED: Final = "(size(via_room) > 0) IS TRUE"
+_BLANK: Final = {
+    **dict.fromkeys((*SUMS, "steps", "connection_failures", "dns_failures"), "0"),
+    **dict.fromkeys(("seed", "in_scope", "removed", "has_baseline"), "false"),
+    "metadata": "map()",
+}
+
+
+def movements(changes: DataFrame, any_local_seed: bool = False) -> DataFrame:
+    """For each host, the change in each of its counts, and whether it took a step."""
+    seen = ("status", "reason", "depth")
+    same = " AND ".join(f"{column} <=> old_{column}" for column in seen)
+    moved = changes.where(f"outcome IS NOT NULL OR reach = {MOVED} OR NOT ({same})")
+    moved = moved.withColumn("domain_length", F.length("domain"))
+    # Aggregating text would slow every large inject down.
+    origins = f"collect_set(if(is_local_seed, {ORIGIN}, NULL))" if any_local_seed else "array()"
+    return moved.groupBy("host").agg(
+        F.expr(f"{origins} new_origins"),
+        F.expr(f"{DOMAIN_OF_GROUP} domain"),
+        *(F.expr(f"sum({v.format('')} - {v.format('old_')}) moved_{n}") for n, v in SUMS.items()),
+        *(F.expr(f"max(({flag}) IS TRUE) {name}") for name, flag in _FLAGS.items()),
+    )
+
+
+def move_hosts(
+    hostdb: DataFrame, moves: DataFrame, healths: DataFrame | None, now: datetime
+) -> DataFrame:
+    """The HostDb rows that change, still with their `moved_` columns."""
+    rows = moves if healths is None else moves.join(hashed(healths), "host", how="full")
+    rows = with_host_row(rows, hostdb).where("domain IS NOT NULL")
+    has_deltas = "stepped AND has_baseline"
+    moved = assign(
+        rows,
+        old_notices=NOTICES,
+        was_watched=_IS_WATCHED,
+        **{name: f"{name} + nvl(moved_{name}, 0)" for name in SUMS},
+        **{f"delta_{n}": f"if({has_deltas}, moved_{n}, delta_{n})" for n in HOST_COUNTS},
+        **({} if healths is None else after_requests(now)),
+        has_baseline="has_baseline OR got_page IS TRUE",
+        steps="steps + int(stepped IS TRUE)",
+        last_step=f"if(stepped, {at(now)}, last_step)",
+        seed="seed OR seeded IS TRUE",
+        in_scope="in_scope OR rooted IS TRUE",
+        seed_origins="""if(size(new_origins) > 0,
+            array_union(nvl(seed_origins, array()), new_origins), seed_origins)""",
+    )
+    return moved.selectExpr(
+        *(*HOSTDB.names, "is_new", *(f"moved_{name}" for name in SUMS)),
+        f"NOT {NOTICES} <=> old_notices AS has_news",
+        f"int({_IS_WATCHED}) - int(was_watched) AS moved_watched",
+    )
+
+
+def with_host_row(rows: DataFrame, hostdb: DataFrame) -> DataFrame:
+    """Joins rows of `host` and `domain` with their HostDb rows, or blank ones where `is_new`."""
+    joined = hashed(rows.withColumnRenamed("domain", "new_domain")).join(hostdb, "host", how="left")
+    return assign(
+        joined,
+        **{name: f"nvl({name}, {blank})" for name, blank in _BLANK.items()},
+        domain="nvl(domain, new_domain)",
+        is_new="domain IS NULL",
+    ).drop("new_domain")
+
+
+def miscounted(hostdb: DataFrame, crawldb: DataFrame) -> DataFrame:
+    """The hosts whose sums differ from a count of CrawlDb."""
+    counted = crawldb.groupBy("host").agg(
+        *(F.expr(f"sum({value.format('')}) counted_{name}") for name, value in SUMS.items())
+    )
+    agree = " AND ".join(f"{name} <=> nvl(counted_{name}, 0)" for name in SUMS)
+    return hostdb.join(counted, "host", how="full").where(f"NOT ({agree})").select("host")
+
+
+# § HostDb as users and rules see it, and each host's cap and delay under the rules.
+
+_DERIVED: Final = {
+    "num_records": " + ".join(STATUSES),
+    "redirs": "redir_temp + redir_perm",
+    "mean_depth": "try_divide(depth_sum, depth_count)",
+    "blocked_until": "held_until",
+    "backoff_level": "coalesce(latest_pace.backoff_level, 0)",
+    "crawl_delay": "latest_pace.crawl_delay",
+    "last_request": "latest_pace.last_request",
+}
+
+_STORED: Final = tuple(name for name in HOSTDB.names if name not in HOST_RANKS)
+
+# The names that an operator's own columns may not have.
+HOST_COLUMNS: Final = (*_STORED, *_DERIVED, "seconds_since_step")
+
+
+def host_view(
+    hostdb: DataFrame, pacing: PacingTable, loaded: Mapping[str, str], now: datetime
+) -> DataFrame:
+    """The stored rows, with their keys' blocks, some totals, and the operator's own columns.
+
+    Ranks come last, and an operator's column of the same name takes the place of one.
+    """
+    return pacing.onto(hostdb, "host").selectExpr(
+        *_STORED,
+        *(f"{value} AS {name}" for name, value in _DERIVED.items()),
+        f"(unix_millis({at(now)}) - unix_millis(last_step)) / 1000 AS seconds_since_step",
+        *(f"try_cast(metadata[{text(name)}] AS {kind}) `{name}`" for name, kind in loaded.items()),
+        *(name for name in HOST_RANKS if name not in map(str.lower, loaded)),
+    )
+
+
+def host_allowances(hosts: DataFrame, rules: Rules, config: Config, now: datetime) -> DataFrame:
+    """Each host's cap and delay, and what holds it back. Null means the default."""
+    cap = f"round(nanvl(double({rules.max_count}), NULL))"
+    delay = f"nanvl(double({rules.delay}), NULL)"
+    # A fetch task does not sit out a long delay, so the host waits here.
+    fetch = config.fetch
+    own = f"nvl({delay}, {number(fetch.delay)})"
+    rest = f"""greatest(if(crawl_delay > {number(fetch.max_wait)}, crawl_delay, NULL),
+        if({own} > {number(max(fetch.max_wait, fetch.slice))}, least({own}, 1e9), NULL))"""
+    quiet = f"blocked_until <= {at(now, -FORGIVEN_AFTER)}"  # else only a request would forgive
+    return assign(hosts, backoff_level=f"if({quiet}, 0, backoff_level)").selectExpr(
+        *("host", "ip", "seed", "in_scope", "removed", "num_records"),
+        "domain AS host_domain",
+        f"{_pages_left(config.generate.max_per_host_total)} AS pages_left",
+        "throttled > 0 AS has_throttled",
+        f"NOT {rules.host_filter} AS stopped",
+        f"if({cap} < 0, {NO_LIMIT}, int({cap})) AS cap",
+        f"if({delay} >= 0, {delay}, NULL) AS delay",
+        "crawl_delay",
+        "latency_p50_ms / 1000 AS latency",
+        "blocked_until",
+        f"timestamp_millis(unix_millis(last_request) + ceil({rest} * 1000)) AS resting_until",
+        *("seed_origins", "via_room", f"{DEAD_ROUNDS} AS dead_rounds"),
+        *(f"nanvl(double({name}), NULL) AS host_{name}" for name in HOST_RANKS),
+    )
+
+
+def _pages_left(total: int | None) -> str:
+    """How many more of a host's URLs may be tried for the first time."""
+    return "bigint(NULL)" if total is None else f"{total} - (num_records - unfetched - denied)"
+
+
+def read_hosts(reader: TableReader, state: State, mode: str, now: datetime) -> DataFrame:
+    paces = read_pacing(reader, state, mode)
+    return host_view(reader.table(state, "hostdb"), paces, state.host_columns, now)
+
+
+# § Copies the first rows of the view `notices` into the commit, for `status` and the summaries.
+
+LISTED: Final = 20
+
+
+def relist_notices(txn: Transaction) -> None:
+    rows = notices(txn.read("hostdb")).withColumn("since", F.expr("unix_millis(since) / 1000"))
+    first = rows.orderBy(F.desc("pages"), "host", "cause", "detail").drop("pages").take(LISTED)
+    listed = tuple(Notice(**row.asDict()) for row in first)
+    count = len(listed) if len(listed) < LISTED else rows.count()
+    txn.change(lambda state: replace(state, notices=listed, notice_count=count))

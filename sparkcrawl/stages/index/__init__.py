@@ -1,1 +1,0 @@
-"""Index: from pages to documents and deletions."""

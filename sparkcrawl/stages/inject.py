@@ -1,0 +1,228 @@
+"""The inject command: seeds from arguments, files, folders or a DataFrame."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Final, Literal
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcrawl.bridges.files.seeds import (
+    SHOWN_REJECTIONS,
+    STAGED,
+    SeedCounts,
+    clean_seeds,
+    seeds_from_batch,
+    stage_seeds,
+    url_column,
+)
+from sparkcrawl.config import Schedule
+from sparkcrawl.errors import InputError
+from sparkcrawl.metrics.rounds import record
+from sparkcrawl.results import InjectCounts, InjectSummary
+from sparkcrawl.spark import sql
+from sparkcrawl.spark.session import adopt
+from sparkcrawl.spark.sql import URL_KEY, assign, at, first_of_each
+from sparkcrawl.stages.changes import INJECTED, as_changes, with_current
+from sparkcrawl.stages.context import CrawlContext
+from sparkcrawl.stages.crawldb import apply_changes, expect_changes
+from sparkcrawl.stages.schedule import default_interval, longest_interval
+from sparkcrawl.store import schema
+from sparkcrawl.store.filesystem import is_web_address, locate
+from sparkcrawl.store.log import LOG_FOLDER, CommitLog
+from sparkcrawl.store.transaction import Transaction
+
+# § Merges seeds into CrawlDb.
+
+Known = Literal["keep", "update", "overwrite"]
+
+_SETTABLE: Final = ("score", "interval", "fixed_interval", "max_depth", "sitemap", "metadata")
+_OWN_INTERVAL: Final = "nvl(seed_fixed_interval, seed_interval)"
+_HISTORY: Final = (
+    *("reason", "last_fetch", "signature", "modified_at", "failing_since", "etag"),
+    *("last_modified", "generated_at", "imported", "on_hold", "redirect_target"),
+    *("other_signature", "is_listing", "doubtful_size", "signals", "gist", "is_alias"),
+    "usual_interval",
+)
+
+
+def inject(
+    crawldb: DataFrame, seeds: DataFrame, known: Known, schedule: Schedule, now: datetime
+) -> DataFrame:
+    """A CrawlDb change for each seed, of which none may come twice. A known URL gets depth 0."""
+    given = seeds.selectExpr(*URL_KEY, *(f"`{n}` seed_{n}" for n in ("domain", *_SETTABLE)))
+    default = default_interval(schedule)
+    fresh = {
+        **{name: f"seed_{name}" for name in ("domain", *_SETTABLE)},
+        **dict.fromkeys(_HISTORY, "NULL"),
+        "status": "'unfetched'",
+        "score": "coalesce(seed_score, float(1))",
+        "interval": f"least(nvl({_OWN_INTERVAL}, {default}), {longest_interval(schedule)})",
+        "default_interval": f"if({_OWN_INTERVAL} IS NULL, {default}, 0)",
+        "scheduled_wait": "if(old_status IS NULL, NULL, 0)",
+        "metadata": "coalesce(seed_metadata, map())",
+        "next_fetch": at(now),
+        "retries": "0",
+    }
+    kept = {name: f"`{name}`" for name in fresh}
+    if known == "update":
+        kept |= _updates(fresh["interval"])
+    is_fresh = "true" if known == "overwrite" else "old_status IS NULL"
+    values = {name: f"if({is_fresh}, {fresh[name]}, {kept[name]})" for name in fresh}
+    rows = with_current(given, crawldb)
+    seeded = {
+        "depth": "0",
+        "hops": "0",
+        **dict.fromkeys(("via", "seed_target", "is_foreign"), "NULL"),
+    }
+    return as_changes(assign(rows, **values, **seeded, outcome=f"'{INJECTED}'"))
+
+
+def _updates(interval: str) -> dict[str, str]:
+    """What a seed says, over what its row has."""
+    return {
+        **{
+            name: f"coalesce(seed_{name}, {name})"
+            for name in ("score", "fixed_interval", "max_depth")
+        },
+        "interval": f"if({_OWN_INTERVAL} IS NULL, `interval`, {interval})",
+        "default_interval": f"if({_OWN_INTERVAL} IS NULL, default_interval, 0)",
+        "sitemap": "sitemap OR seed_sitemap",
+        "metadata": "map_concat(coalesce(metadata, map()), coalesce(seed_metadata, map()))",
+    }
+
+
+# § Where a crawl may be created.
+
+_INPUT_SUFFIXES = (".toml", ".txt", ".csv", ".tsv", ".pem")
+
+
+def check_room_for_crawl(log: CommitLog, inputs: Sequence[str] = ()) -> None:
+    """A new crawl's folder may hold its own inputs. Other files suggest a mistyped path."""
+    if log.latest() is not None:
+        return
+    found = log.files.stat(log.root)
+    if found and not found.is_folder:
+        raise InputError(f"{log.root} is a file, not a crawl's folder")
+    names = [name for name in log.files.names(log.root) if not name.startswith(".")]
+    given = [f"{locate(each)}/" for each in inputs if names and not is_web_address(each)]
+
+    def belongs(name: str) -> bool:
+        if name in (LOG_FOLDER, "crawl.toml") or ("crawl.toml" in names and _is_input(name)):
+            return True
+        return any(path.startswith(f"{log.root}/{name}/") for path in given)
+
+    if strangers := [name for name in names if not belongs(name)]:
+        raise InputError(
+            f"{log.root} is not a crawl, and holds other files, such as {strangers[0]}: "
+            "name a new or empty folder"
+        )
+
+
+def _is_input(name: str) -> bool:
+    return name.removesuffix(".gz").endswith(_INPUT_SUFFIXES)
+
+
+# § The inject command: seeds from arguments, files, folders or a DataFrame.
+
+
+def inject_listed(
+    context: CrawlContext, seeds: Sequence[str], known: Known, column: str | None
+) -> InjectSummary:
+    started = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="sparkcrawl-seeds-") as staging:
+        seed_counts = stage_seeds(
+            context.callers_spark, seeds, column, context.policy, Path(staging)
+        )
+        check_room_for_crawl(context.log, seeds)
+
+        def rows(txn: Transaction) -> DataFrame:
+            return txn.reader.files(txn.upload(Path(staging)), STAGED)
+
+        return _inject(context, rows, seed_counts, known, (seeds, column), started)
+
+
+def inject_frame(
+    context: CrawlContext, seeds: DataFrame, known: Known, column: str | None
+) -> InjectSummary:
+    started, policy = time.monotonic(), context.policy
+    url_column(seeds.columns, column)
+    check_room_for_crawl(context.log)
+
+    def clean(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (clean_seeds(seeds_from_batch(batch, column), policy) for batch in batches)
+
+    with context.caching() as keep:
+        rows = adopt(context.spark, seeds).mapInArrow(clean, sql.ddl(schema.SEEDS))
+        rows = keep(rows.withColumn("position", F.monotonically_increasing_id()))
+        accepted = rows.where("rejected IS NULL").select(*STAGED.names)
+        seed_counts = _count_seeds(rows)
+        identity = (
+            seeds.columns,
+            seed_counts.accepted,
+            accepted.selectExpr("sum(hash(url))").first(),
+        )
+        return _inject(context, lambda _: accepted, seed_counts, known, identity, started)
+
+
+def _count_seeds(rows: DataFrame) -> SeedCounts:
+    counts = dict(map(tuple, rows.groupBy("rejected").count().collect()))
+    seed_counts = SeedCounts(accepted=counts.pop(None, 0))
+    if counts:
+        seed_counts.reasons.update(counts)
+        seed_counts.reject(
+            r.asDict() for r in rows.where("rejected IS NOT NULL").take(SHOWN_REJECTIONS)
+        )
+    return seed_counts
+
+
+def _inject(
+    context: CrawlContext,
+    seeds: Callable[[Transaction], DataFrame],
+    seed_counts: SeedCounts,
+    known: Known,
+    identity: object,
+    started: float,
+) -> InjectSummary:
+    def work() -> InjectCounts:
+        with context.transaction() as txn:
+            now, expected = context.clock.now(), txn.state.total("urls") + seed_counts.accepted
+            is_first = not txn.state.table("metrics").parts
+            expect_changes(txn, seed_counts.accepted, urls=expected)
+            placed = seeds(txn).repartition(txn.state.table("crawldb").buckets, "host")
+            distinct = first_of_each(placed, "host, url", "position")
+            schedule = context.config.schedule
+            changes = inject(txn.read("crawldb"), distinct, known, schedule, now)
+            moved = apply_changes(txn, changes, now, for_index=False)
+            counts: InjectCounts = {
+                "new": moved["urls"],
+                "known": moved["changed"] - moved["urls"],
+                "repeated": seed_counts.accepted - moved["changed"],
+                "rejected": seed_counts.reasons.total(),
+            }
+            if is_first:  # round 0 is the crawl's creation; `history` counts later seeds
+                values: dict[str, Any] = {**counts, "seconds": time.monotonic() - started}
+                record(txn, 0, "inject", values, now)
+            return context.commit(txn, "inject", counts)
+
+    _require_a_seed(context, seed_counts)
+    counts = context.once("inject", (identity, known), work, create=True)
+    return {**counts, "reasons": dict(seed_counts.reasons), "rejections": seed_counts.examples}
+
+
+def _require_a_seed(context: CrawlContext, seed_counts: SeedCounts) -> None:
+    if seed_counts.accepted or seed_counts.reasons["taken_down"]:  # a schedule still gives those
+        return
+    if seed_counts.examples:
+        first = seed_counts.examples[0]
+        place = f"{first['source']}, line {first['line']}" if first["line"] else first["source"]
+        raise InputError(
+            f"no usable seed: {seed_counts.reasons.total()} rejected, "
+            f"the first as {first['reason']} ({place}: {first['text']!r})"
+        )
+    if context.log.latest() is None:
+        raise InputError("no seeds found: a crawl needs at least one")

@@ -1,1 +1,0 @@
-"""Inject: seeds and changed URL rules become CrawlDb rows."""

@@ -1,0 +1,228 @@
+"""Parses stored responses again, with no request, and leaves their pages for index."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Final
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcrawl.config import Config
+from sparkcrawl.errors import InputError
+from sparkcrawl.metrics.latency import Tally
+from sparkcrawl.metrics.rounds import count_outcomes, outcomes_and_reasons, prefixed, record
+from sparkcrawl.results import FunctionError, ParseNotes, ParseSummary
+from sparkcrawl.spark import sql
+from sparkcrawl.spark.sql import URL_KEY, hashed
+from sparkcrawl.stages.context import CrawlContext, logger
+from sparkcrawl.stages.crawldb import apply_changes, pages_held
+from sparkcrawl.stages.update import after_reparse
+from sparkcrawl.store import schema
+from sparkcrawl.store.state import Segment, State, TableParts
+from sparkcrawl.store.tables import TableReader
+from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.web.urls.policy import UrlPolicy
+
+# § From responses to pages and their links.
+
+
+def parse_content(content: DataFrame, config: Config, policy: UrlPolicy) -> DataFrame:
+    settings, agent = config.parse, config.fetch.agent
+
+    def parse_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        from sparkcrawl.web.fetcher.parsing import parse_pages
+
+        return parse_pages(batches, settings, policy, agent)
+
+    return content.mapInArrow(parse_task, sql.ddl(schema.PAGES))
+
+
+def links(pages: DataFrame) -> DataFrame:
+    """The `links` table."""
+    return pages.selectExpr("url", "host", "explode(outlinks) AS link").selectExpr(
+        "url AS source",
+        "link.target",
+        "link.anchor",
+        "host AS source_host",
+        "link.host AS target_host",
+        "link.kind",
+        "link.rejected",
+    )
+
+
+# § Counts parsed pages, and picks out what a user should act on: function errors, missing extras.
+
+_EXTRAS: Final = ("office", "pdf")
+_ERRORS: Final = schema.columns(url=schema.TEXT, function_error=schema.TEXT)
+
+
+def count_pages(txn: Transaction, parts: TableParts) -> Tally:
+    return count_outcomes(txn, parts, link_count=schema.INT)
+
+
+def segment_counts(counted: Tally) -> dict[str, int]:
+    """What a segment remembers of its parse, for the stages after it and the round's summary."""
+    outcomes, reasons = outcomes_and_reasons(counted)
+
+    def pages_with(words: str) -> int:
+        return sum(count for reason, count in reasons.items() if words in reason)
+
+    return {
+        "links": counted.sums["link_count"],
+        "sitemaps": outcomes.get("sitemap", 0),
+        "function_errors": pages_with("function: "),  # each has a `function_error` too
+        **{f"needs_{extra}": pages_with(f"needs the {extra} extra") for extra in _EXTRAS},
+    }
+
+
+def notes(reader: TableReader, parts: TableParts, counts: Mapping[str, int]) -> ParseNotes:
+    errors = counts.get("function_errors", 0)
+    return {
+        "function_errors": errors,
+        "function_error": _first_error(reader, parts) if errors else None,
+        "waiting_for_extra": {it: n for it in _EXTRAS if (n := counts.get(f"needs_{it}"))},
+    }
+
+
+def summarize(reader: TableReader, number: int, parts: TableParts, counted: Tally) -> ParseSummary:
+    outcomes, reasons = outcomes_and_reasons(counted)
+    noted = notes(reader, parts, segment_counts(counted))
+    return {
+        "segment": number,
+        "outcomes": outcomes,
+        "reasons": reasons,
+        "links": counted.sums["link_count"],
+        "function_errors": noted["function_errors"],
+        "function_error": noted["function_error"],
+        "waiting_for_extra": noted["waiting_for_extra"],
+    }
+
+
+def for_commit(summary: ParseSummary) -> ParseSummary:
+    """With no traceback, which quotes the user's code."""
+    return {**summary, "function_error": None}
+
+
+def _first_error(reader: TableReader, parts: TableParts) -> FunctionError | None:
+    failed = reader.files(parts, _ERRORS).where("function_error IS NOT NULL")
+    rows = failed.orderBy("url").take(1)
+    return next((FunctionError(url=row.url, traceback=row.function_error) for row in rows), None)
+
+
+# § The parse command, for a segment that waits for it.
+
+
+def parse(context: CrawlContext, number: int) -> ParseSummary:
+    started = time.monotonic()
+    logger.info(f"parse, round {number}")
+    with context.transaction() as txn:
+        segment = txn.state.segment(number)
+        segment = segment.holding(pages=_parse_rest(context, txn, segment))
+        counted = count_pages(txn, segment.parts["pages"])
+        outcomes, _ = outcomes_and_reasons(counted)
+        values = prefixed("outcome", outcomes)
+        counts = segment_counts(counted)
+        values |= {name: counts[name] for name in ("links", "function_errors")}
+        values["seconds"] = time.monotonic() - started
+        record(txn, number, "parse", values, context.clock.now(), counted.digest)
+        parsed = segment.after("parse", **counts)
+        txn.change(lambda state: state.with_segment(parsed))
+        summary = summarize(txn.reader, number, segment.parts["pages"], counted)
+        context.commit(txn, "parse", for_commit(summary))
+        return summary
+
+
+def _parse_rest(context: CrawlContext, txn: Transaction, segment: Segment) -> TableParts:
+    """Parses the responses that the fetch tasks did not."""
+    fetched = segment.counts.get("fetched", 0)
+    parsed = txn.reader.count(segment.parts.get("pages", ()))
+    if parsed >= fetched:
+        return ()
+    txn.expect(segment.urls, pages=pages_held(txn.state) + fetched)
+    content = txn.reader.scan("content", segment.parts["content"])
+    if parsed:
+        done = txn.reader.scan("pages", segment.parts["pages"]).select(*URL_KEY)
+        content = content.join(hashed(done), URL_KEY, how="left_anti")
+    return txn.upsert("pages", parse_content(content, context.config, context.policy))
+
+
+# § Parses stored responses again, with no request, and leaves their pages for index.
+
+# The segment that holds all pages until index. Rounds begin at 1.
+WHOLE_CRAWL: Final = 0
+
+# Up to so many URLs go to the bodies, which then need no shuffle.
+_MOST_TO_BROADCAST: Final = 200_000
+
+
+def parse_segment(context: CrawlContext, number: int) -> ParseSummary:
+    """Parses those of a finished segment's responses that are still their URLs' latest."""
+    with context.transaction() as txn:
+        if _is_open(txn.state, number):
+            raise _still_open(number)
+        if _is_open(txn.state, WHOLE_CRAWL):
+            raise InputError("the pages of `parse --all` wait for index: index them first")
+        parts, _ = _parse_stored(context, txn, f"segment = {number}")
+        if not parts:
+            raise InputError(f"segment {number} has no stored page that is its URL's latest")
+        summary = _hand_on(context, txn, number, parts)
+        context.commit(txn, "parse again", for_commit(summary))
+        return summary
+
+
+def parse_all(context: CrawlContext) -> ParseSummary:
+    """Parses every URL's latest stored response. A 304 stores none, so it may be an old one."""
+    logger.info("parse, all pages")
+    with context.transaction() as txn:
+        for segment in txn.state.segments:  # index would put their pages over the new ones
+            if segment.number != WHOLE_CRAWL and segment.parts.get("pages"):
+                raise _still_open(segment.number)
+        parts, wanted = _parse_stored(context, txn, "true")
+        dropped = wanted - txn.reader.count(parts)
+        if (
+            _is_open(txn.state, WHOLE_CRAWL)
+            and txn.state.segment(WHOLE_CRAWL).urls > wanted - dropped
+        ):
+            raise InputError("the last `parse --all` had bodies that are gone now: index it first")
+        summary = _hand_on(context, txn, WHOLE_CRAWL, parts)
+        summary["bodies_dropped"] = dropped
+        if parts:
+            context.commit(txn, "parse again", for_commit(summary))
+        return summary
+
+
+def _parse_stored(context: CrawlContext, txn: Transaction, which: str) -> tuple[TableParts, int]:
+    """Replaces the pages whose responses are stored. Also gives the number that were wanted."""
+    txn.expect(pages_held(txn.state))
+    latest = txn.read("pages").where(which).select(*URL_KEY, "segment")
+    wanted = latest.count()
+    content = _responses(txn.read("content").where(which), latest, wanted)
+    return txn.upsert("pages", parse_content(content, context.config, context.policy)), wanted
+
+
+def _responses(content: DataFrame, latest: DataFrame, count: int) -> DataFrame:
+    keys = F.broadcast(latest) if count <= _MOST_TO_BROADCAST else hashed(latest)
+    return content.join(keys, latest.columns, how="left_semi")
+
+
+def _hand_on(
+    context: CrawlContext, txn: Transaction, number: int, parts: TableParts
+) -> ParseSummary:
+    """Brings CrawlDb in line with the new pages, and opens a segment that waits for index."""
+    counted, now = count_pages(txn, parts), context.clock.now()
+    if parts:
+        changes = after_reparse(txn.read("crawldb"), txn.reader.scan("pages", parts))
+        apply_changes(txn, changes, now, any_signed=True)
+        urls, done = sum(counted.counts.values()), ("fetch", "parse", "update")
+        segment = Segment(number, now.timestamp(), urls, 0, "host", done, reparsed=True)
+        txn.change(lambda state: state.with_segment(segment.holding(pages=parts)))
+    return summarize(txn.reader, number, parts, counted)
+
+
+def _is_open(state: State, number: int) -> bool:
+    return any(segment.number == number for segment in state.segments)
+
+
+def _still_open(number: int) -> InputError:
+    return InputError(f"segment {number} is still open: finish its round, then parse again")

@@ -1,1 +1,0 @@
-"""Rank: PageRank and harmonic centrality over the stored links."""

@@ -1,0 +1,258 @@
+"""Finds the `schedule.interval` under which an earlier release stored a crawl's URLs."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Final
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcrawl.config import DAY, Schedule
+from sparkcrawl.spark.sql import NO_LIMIT, assign, at, number, one_of
+from sparkcrawl.stages.changes import HAS_CONTENT, HELD, NO_PAGE, as_changes, remembering
+from sparkcrawl.stages.refusals import MISSING, WITHHELD
+from sparkcrawl.store.state import State
+from sparkcrawl.store.tables import TableReader
+
+# § When a stored URL is due under today's `[schedule]`, which may differ from its last fetch's.
+#
+# Settings apply as rows are read, so a change rewrites nothing and can be taken back.
+
+LOST: Final = ("gone", "denied", "parse_failed")
+
+_FORMAT_1_DEFAULT: Final = 30 * DAY
+
+
+def longest_interval(settings: Schedule) -> int:
+    """The upper bound of stored intervals. A changed `max_interval` must stay reversible."""
+    is_default = settings.max_interval == Schedule.max_interval
+    return int(settings.max_interval) if is_default else NO_LIMIT
+
+
+def default_interval(settings: Schedule) -> int:
+    """`schedule.interval` in whole seconds, as CrawlDb stores it."""
+    return min(math.ceil(settings.interval), longest_interval(settings))
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """SQL for when CrawlDb rows are due. `former` is the `schedule.interval` of format 1 rows."""
+
+    settings: Schedule
+    former: int = _FORMAT_1_DEFAULT
+
+    def base(self) -> str:
+        """The `schedule.interval` that a row's interval derives from; null where it is its own."""
+        return f"nullif(nvl(default_interval, {self._guessed_base()}), 0)"
+
+    def scaled(self, seconds: str) -> str:
+        """A stored span, grown or shrunk as `schedule.interval` has since."""
+        return (
+            f"nvl(double({seconds}) * {default_interval(self.settings)} / {self.base()}, {seconds})"
+        )
+
+    def due_at(self, now: datetime) -> str:
+        """When a row is due. Null means now."""
+        longest = number(self.settings.max_interval)
+        on_schedule = """(retries = 0 OR status = 'gone')
+            AND unix_millis(next_fetch) - unix_millis(last_fetch) = bigint(`interval`) * 1000"""
+        wait = f"nvl(scheduled_wait, if({on_schedule}, `interval`, 0))"
+        # A URL that robots.txt denies is not fetched, so its wait did not begin at `last_fetch`.
+        start = f"""if(status = 'denied',
+            unix_millis(next_fetch) - bigint(1000 * least({wait}, {longest})),
+            unix_millis(last_fetch))"""
+        end = f"{start} + bigint(1000 * least({self.scaled(wait)}, {longest}))"
+        return f"""CASE WHEN next_fetch > {at(now, self.settings.max_interval)} THEN NULL
+            WHEN {wait} > 0 THEN timestamp_millis({end}) ELSE next_fetch END"""
+
+    def _guessed_base(self) -> str:
+        """Format 1 did not say whose an interval was. Only seeds and adapting make their own."""
+        if self.settings.mode == "adaptive":
+            cases = "WHEN depth > 0 AND status = 'unfetched' THEN `interval`"
+        else:
+            cases = f"""WHEN depth > 0 THEN if({one_of("status", LOST)}, {self.former}, `interval`)
+                WHEN `interval` = {self.former} THEN `interval`"""
+        return f"""CASE WHEN fixed_interval IS NOT NULL THEN 0 {cases}
+            WHEN `interval` = {_FORMAT_1_DEFAULT} THEN `interval` END"""
+
+
+def commonest_interval(crawldb: DataFrame) -> int | None:
+    """The commonest interval of linked URLs, which is the `schedule.interval` they got."""
+    linked = crawldb.where(f"depth > 0 AND {one_of('status', (*HAS_CONTENT, 'unfetched'))}")
+    counts = linked.groupBy("interval").count().orderBy(F.desc("count"), "interval")
+    return next((row["interval"] for row in counts.take(1)), None)
+
+
+def made_due(rows: DataFrame, now: datetime) -> DataFrame:
+    """The changes that make CrawlDb rows due now. Their intervals stay."""
+    due = {"next_fetch": f"least(next_fetch, {at(now)})", "scheduled_wait": "0"}
+    return as_changes(assign(remembering(rows), **due, generated_at="NULL"))
+
+
+# § What a fetch's outcome does to a URL's status, and when it is due again.
+
+# A page that was fetched once must fail for this long before it is given up.
+_GRACE_MS: Final = 7 * DAY * 1000
+
+_OF_THE_COPY: Final = ("doubtful_size", "signals", "gist", "is_alias")
+_HAD_CONTENT: Final = one_of("status", HAS_CONTENT)
+_FAILED: Final = "outcome <=> 'failed'"
+_UNTOUCHED: Final = "outcome IS NULL OR outcome = 'throttled'"
+_HELD: Final = f"outcome <=> '{HELD}'"
+
+# The other signatures can only match once `parse.signature` has been switched.
+_SAME_CONTENT: Final = """(signature IN (new_signature, new_other_signature)
+    OR other_signature = new_signature) IS TRUE"""
+
+# Its last response had status 200 and a row in `pages`, but stands for a 404 or a redirect.
+STANDS_FOR_NONE: Final = "(reason IN ('soft_404', 'refresh')) IS TRUE"
+# It may well have a row in `pages`, unless it was never tried or has lost its page before.
+_HAD_PAGE: Final = f"""{STANDS_FOR_NONE} OR CASE status
+    WHEN 'unfetched' THEN scheduled_wait IS NOT NULL
+    WHEN 'gone' THEN retries > 0 ELSE NOT {one_of("status", NO_PAGE)} END"""
+
+
+def after_fetch(rows: DataFrame, intervals: Intervals) -> DataFrame:
+    """Applies `outcome`, `why`, `fetched_at` and the `new_` columns, where a row has them."""
+    settings = intervals.settings
+    failing_ms = "unix_millis(fetched_at) - unix_millis(nvl(failing_since, fetched_at))"
+    gives_up = f"""{_FAILED} AND retries + 1 >= {settings.max_retries}
+        AND (NOT {_HAD_CONTENT} OR {failing_ms} >= {_GRACE_MS})"""
+    answered = one_of("outcome", ("fetched", "not_modified", "redir_temp", "redir_perm"))
+    scaled = f"""if(`interval` > 0, round({intervals.scaled("`interval`")}),
+        {default_interval(settings)})"""
+    follows_default = f"{intervals.base()} IS NOT NULL"
+    usual = f"if({follows_default}, {default_interval(settings)}, nvl(usual_interval, {scaled}))"
+    rows = assign(
+        rows,
+        answered=answered,
+        unchanged=f"outcome = 'not_modified' OR (outcome = 'fetched' AND {_SAME_CONTENT})",
+        changed=f"outcome = 'fetched' AND new_signature != signature AND NOT {_SAME_CONTENT}",
+        lost=f"{one_of('outcome', LOST)} OR ({gives_up})",
+        before=f"if({answered}, {usual}, {scaled})",
+        follows_default=follows_default,
+        usual=usual,
+        # A page that went while its host gave no other may have gone in an outage.
+        may_return=f"""(signature IS NOT NULL AND (({gives_up} AND {failing_ms} >= {_GRACE_MS})
+            OR ({one_of("outcome", NO_PAGE)} AND is_lone AND {one_of("why", (*MISSING, "robots"))}
+                AND ({_HAD_CONTENT} OR failing_since IS NOT NULL)))) IS TRUE""",
+    )
+    rows = _with_interval(rows, settings)
+    rows = assign(rows, sooner=_sooner(settings, failing_ms))
+    pause = f"if(answered OR lost, nvl(sooner, wait), {number(settings.retry_interval)})"
+    is_copy = "outcome = 'fetched'"
+    return assign(
+        rows,
+        status=f"""CASE WHEN {_UNTOUCHED} OR {_HELD} THEN status
+            WHEN unchanged THEN 'not_modified'
+            WHEN {_FAILED} THEN CASE WHEN lost THEN 'gone'
+                WHEN {_HAD_CONTENT} THEN status ELSE 'unfetched' END
+            ELSE outcome END""",
+        reason="CASE WHEN outcome IS NULL THEN reason WHEN outcome = 'throttled' THEN outcome "
+        "ELSE why END",
+        retries=f"""CASE WHEN {is_copy} AND new_doubtful_size IS NOT NULL
+                THEN least(retries + 1, {settings.max_retries})
+            WHEN answered THEN 0 WHEN {_FAILED} THEN retries + 1 ELSE retries END""",
+        failing_since=f"""CASE WHEN {_UNTOUCHED} OR {_HELD} THEN failing_since
+            WHEN {_FAILED} OR may_return THEN nvl(failing_since, fetched_at) END""",
+        next_fetch=f"""if({_UNTOUCHED}, next_fetch, timestamp_millis(unix_millis(fetched_at)
+            + bigint(1000 * least({pause}, {number(settings.max_interval)}))))""",
+        scheduled_wait=f"""CASE WHEN {_UNTOUCHED} THEN scheduled_wait
+            WHEN (answered OR lost) AND sooner IS NULL THEN wait ELSE 0 END""",
+        last_fetch=f"if({_UNTOUCHED} OR outcome = 'denied', last_fetch, fetched_at)",
+        signature="if(outcome = 'fetched', nvl(new_signature, signature), signature)",
+        other_signature="if(outcome = 'fetched', new_other_signature, other_signature)",
+        **{name: f"if({is_copy}, new_{name}, {name})" for name in _OF_THE_COPY},
+        usual_interval="""CASE WHEN answered THEN NULL
+            WHEN lost AND NOT follows_default THEN int(usual) ELSE usual_interval END""",
+        via="if(answered OR lost, NULL, via)",
+        is_listing="nvl(new_is_listing, is_listing)",
+        redirect_target=f"if({_UNTOUCHED}, redirect_target, new_redirect_target)",
+        on_hold=f"if({_UNTOUCHED}, on_hold, {_HELD})",
+        lost_page=f"{one_of('outcome', NO_PAGE)} AND new_signature IS NULL AND ({_HAD_PAGE})",
+        modified_at="""CASE WHEN unchanged THEN modified_at WHEN changed THEN fetched_at
+            WHEN answered THEN nvl(modified_at, fetched_at) ELSE modified_at END""",
+        etag=_validator("etag"),
+        last_modified=_validator("last_modified"),
+        generated_at="if(outcome IS NULL, generated_at, NULL)",
+    )
+
+
+def least_size(settings: Schedule, now: datetime) -> str:
+    """SQL for the size that a doubtful answer needs to replace a URL's copy. Null if any will do.
+
+    None replaces a whole copy, until the doubt has lasted so long that the page is about to go.
+    """
+    about_to_go = f"""retries + 1 >= {settings.max_retries}
+        AND failing_since <= {at(now, DAY - _GRACE_MS / 1000)}"""
+    return f"""CASE WHEN {about_to_go} OR NOT {_HAD_CONTENT} THEN NULL
+        ELSE nvl(bigint(doubtful_size * 0.9), {2**62}) END"""
+
+
+def _sooner(settings: Schedule, failing_ms: str) -> str:
+    """SQL for the seconds until a fetch that cannot wait for the interval. Null for any other."""
+    retry = number(settings.retry_interval)
+    seconds = f"""least(
+        if(may_return, greatest({retry}, ({failing_ms}) / 1000), NULL),
+        if(new_doubtful_size IS NOT NULL AND retries + 1 < {settings.max_retries}, {retry}, NULL),
+        (unix_millis(expires_at) - unix_millis(fetched_at)) / 1000 + 1)"""
+    return f"if({seconds} < wait, {seconds}, NULL)"
+
+
+def _with_interval(rows: DataFrame, settings: Schedule) -> DataFrame:
+    """Sets `interval`, and `wait`: the seconds until the next fetch, unless this one failed.
+
+    `max_interval` stops an interval from growing, but cuts it only to `longest_interval`.
+    """
+    longest, limit = number(settings.max_interval), longest_interval(settings)
+    kept = f"least(before, {limit})"
+    usual, early, adapted = "before", "0", "false"
+    if settings.mode == "adaptive":
+        usual, early = _adapted(settings)
+        adapted = "(changed OR unchanged) IS TRUE"
+    rows = assign(
+        rows,
+        interval=f"""int(CASE
+            WHEN answered THEN least(nvl(fixed_interval, {usual}), greatest({kept}, {longest}))
+            WHEN lost THEN CASE WHEN before * 1.5 < {longest} THEN before * 1.5
+                WHEN {kept} > {longest} THEN before ELSE {longest} * 0.9 END
+            ELSE `interval` END)""",
+        default_interval=f"""if(answered OR lost,
+            if(follows_default AND NOT {adapted}, {default_interval(settings)}, 0),
+            default_interval)""",
+    )
+    return assign(rows, wait=f"`interval` - if(answered AND fixed_interval IS NULL, {early}, 0)")
+
+
+def _adapted(settings: Schedule) -> tuple[str, str]:
+    """The new interval, and how much sooner to come back so as to fall in step with the changes."""
+    rate = f"""CASE WHEN changed THEN {number(1 - settings.decrease)}
+        WHEN unchanged THEN {number(1 + settings.increase)} ELSE 1 END"""
+    age_ms = "unix_millis(fetched_at) - unix_millis(nvl(modified_at, fetched_at))"
+    age = f"if(changed, 0, greatest({age_ms}, 0) / 1000)" if settings.sync else "0"
+    interval = f"greatest(round(before * {rate}), floor({age}), {number(settings.min_interval)})"
+    return interval, f"least({age}, `interval`) * {number(min(settings.sync, 0.9))}"
+
+
+def _validator(column: str) -> str:
+    """SQL for a validator, which is kept only while we hold the page: a 304 brings no body.
+
+    A page with an `unavailable_after` keeps none, so that it is parsed again when that has passed.
+    Nor does one whose response was withheld, since `index --no-crawldb` may have acted on that.
+    """
+    return f"""CASE WHEN outcome = 'fetched' THEN if(expires_at IS NULL, new_{column}, NULL)
+        WHEN outcome = 'not_modified' THEN nvl(new_{column}, {column})
+        WHEN answered OR lost OR {one_of("why", WITHHELD)} THEN NULL ELSE {column} END"""
+
+
+# § Finds the `schedule.interval` under which an earlier release stored a crawl's URLs.
+
+
+def intervals_of(reader: TableReader, state: State, settings: Schedule) -> Intervals:
+    """It takes a Spark job only on such a crawl, and only until an update records the result."""
+    former = state.former_interval
+    has_updates = state.last_segment > sum(each.waits_for("update") for each in state.segments)
+    if former is None and has_updates:
+        former = commonest_interval(reader.table(state, "crawldb"))
+    return Intervals(settings, former or default_interval(settings))

@@ -1,0 +1,283 @@
+"""Update's part in shutouts: judges the hosts that refused us, and keeps the list for `status`."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Final
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcrawl.config import DAY
+from sparkcrawl.spark.sql import URL_KEY, assign, at, hashed, one_of
+from sparkcrawl.stages import refusals
+from sparkcrawl.stages.changes import HAS_CONTENT, HELD, LIVE, NO_PAGE, as_changes, remembering
+from sparkcrawl.stages.context import CrawlContext
+from sparkcrawl.stages.crawldb import apply_changes
+from sparkcrawl.stages.refusals import CHALLENGE, IS_REFUSAL, MANY, SAME_PAGE, SWEEPING, TARGET
+from sparkcrawl.stages.schedule import made_due
+from sparkcrawl.store import schema
+from sparkcrawl.store.state import Segment, Shutout, TableParts
+from sparkcrawl.store.transaction import Transaction
+
+# § Tells a host that has shut us out from one with a few private pages, and holds its URLs.
+#
+# A held URL keeps its status, its page and its document, and is tried again as after a failure.
+# When that has gone on for long, the host is believed.
+
+# A row of `shutouts`, with what else the round's update needs to know of the host.
+VERDICTS: Final = schema.extended(
+    schema.SHUTOUTS,
+    targets=schema.TEXTS,  # to which a redirect is a refusal
+    is_swept=schema.BOOL,  # so its 404s and the like are refusals too
+    waiting=schema.LONG,  # pages on hold that the round did not ask for
+    _deleted=schema.BOOL,  # the shutout is over
+)
+
+# How long a shutout keeps pages. A login can be renewed, but a missing site only comes back.
+HOLD_SECONDS: Final = 30 * DAY
+SWEPT_HOLD_SECONDS: Final = 7 * DAY
+
+_MANY_IN_A_ROW: Final = 20
+_STORED: Final = ("status", "reason", "retries", "last_fetch", "on_hold", "redirect_target")
+
+# Counted over a host's URLs. A page is a URL whose content we hold.
+_COUNTS: Final = {
+    "refused_pages": "is_page AND (counts OR (still_held AND NOT was_swept))",
+    "swept_pages": "is_page AND (sweeps OR (still_held AND was_swept))",
+    "last_swept": "is_page AND sweeps AND is_late",
+    "swept": "asked AND is_sweeping",
+    # A URL with no status was followed in this round, perhaps from a refusal.
+    "answered_pages": "(answered AND status IS NOT NULL) OR answered_earlier",
+    "answers": "answered OR (on_hold AND NOT was_swept AND vanished AND NOT refused)",
+    "seen_pages": "is_page AND (asked OR last_fetch >= since)",
+    "last_pages": "is_page AND counts AND is_late",
+    "last_new": "NOT is_page AND counts AND is_late",
+    "refused_seeds": "counts AND is_plain AND depth = 0",
+    "challenges": f"(counts OR still_held) AND if(asked, why, reason) = '{CHALLENGE}'",
+    "held": "if(asked, refused AND outcome != 'throttled', on_hold)",
+    "waiting": "is_page AND still_held",
+}
+
+# All of the pages that were asked for, or three in four of many, or a long run at the round's end.
+_IS_SWEPT: Final = f"""(
+    swept_pages >= if(answered_pages = 0, 2, greatest({MANY}, 3 * answered_pages))
+    OR last_swept >= {_MANY_IN_A_ROW})"""
+_SIGNS: Final = (
+    _IS_SWEPT,
+    "challenges > 0",
+    # Half of the pages that were asked for.
+    "refused_pages >= greatest(answered_pages, 2)",
+    # Over a quarter of them, unless they are few and all the host's other pages have answered.
+    f"""refused_pages * 3 > answered_pages
+        AND (refused_pages >= {MANY} OR answered_pages = 0 OR seen_pages < pages)""",
+    # The round ended in refusals. Links to a members' area do that too, so new URLs need more.
+    f"last_pages >= {MANY} OR last_new >= greatest({MANY}, answers + 1)",
+    # It has never let us in.
+    "pages = 0 AND answers = 0 AND refused_seeds > 0",
+    # Public pages do not end a shutout of many others, and silence ends none.
+    f"since IS NOT NULL AND (refused_pages >= {MANY} OR (refused_pages = 0 AND answers = 0))",
+)
+
+
+def judge(
+    suspects: DataFrame,
+    fetches: DataFrame,
+    crawldb: DataFrame,
+    hostdb: DataFrame,
+    segment: int,
+    started: datetime,
+) -> DataFrame:
+    """The `VERDICTS` of the suspects that are shut out, or were until this round."""
+    counted = (
+        _evidence(suspects, fetches, crawldb)
+        .groupBy("host", "since", "old_reason", "old_location", "old_gist")
+        .agg(
+            *(F.expr(f"count_if({test}) {name}") for name, test in _COUNTS.items()),
+            F.expr("mode(if(refused, if(target IS NULL, why, 'redirect'), NULL)) new_reason"),
+            F.expr("mode(if(is_sweeping, why, NULL)) swept_reason"),
+            F.expr(f"mode(if(why = '{SAME_PAGE}', wall, NULL)) new_gist"),
+            F.expr("mode(if(refused, target, NULL)) new_location"),
+            F.expr("collect_set(if(refused AND NOT is_plain, target, NULL)) targets"),
+        )
+    )
+    sizes = hostdb.selectExpr("host", "ok + duplicate pages")
+    mostly_swept = f"{_IS_SWEPT} AND swept_pages > refused_pages"
+    reason = f"nvl(if({mostly_swept}, swept_reason, new_reason), old_reason)"
+    oldest = [at(started, -seconds) for seconds in (SWEPT_HOLD_SECONDS, HOLD_SECONDS)]
+    # Another kind of fault gets its own week.
+    since = f"if({mostly_swept} AND NOT {one_of('old_reason', SWEEPING)}, NULL, since)"
+    has_lasted = f"({since} <= if({one_of(reason, SWEEPING)}, {', '.join(oldest)})) IS TRUE"
+    rows = assign(
+        hashed(counted).join(sizes, "host"),
+        _deleted=f"NOT ({' OR '.join(f'({sign})' for sign in _SIGNS)})",
+        was_shut="since IS NOT NULL",
+        reason=reason,
+        location=f"if({reason} = 'redirect', nvl(new_location, old_location), NULL)",
+        since=f"nvl({since}, {at(started)})",
+        is_swept=_IS_SWEPT,
+        gist="nvl(new_gist, old_gist)",
+        # With no page to lose, the usual schedule applies.
+        held=f"if(pages > 0 AND NOT {has_lasted}, held + if({_IS_SWEPT}, swept, 0), 0)",
+        segment=str(segment),
+    )
+    return rows.where("was_shut OR NOT _deleted").select(*VERDICTS.names)
+
+
+def hold(fetches: DataFrame, verdicts: DataFrame) -> DataFrame:
+    """Gives the refusals of shut-out hosts the outcome `held`, and no redirect to follow."""
+    holding = verdicts.where("held > 0 AND NOT _deleted").select("host", "targets", "is_swept")
+    is_held = f"""targets IS NOT NULL AND outcome != 'throttled'
+        AND ({IS_REFUSAL} OR array_contains(targets, {TARGET})
+            OR (is_swept AND {one_of("reason", SWEEPING)}))"""
+    return assign(
+        fetches.join(hashed(holding), "host", how="left"),
+        outcome=f"if({is_held}, '{HELD}', outcome)",
+        location=f"if({is_held}, NULL, location)",
+    ).drop("targets", "is_swept")
+
+
+def still_held(crawldb: DataFrame, verdicts: DataFrame) -> DataFrame:
+    """The pages on hold of the hosts that let us in again."""
+    reopened = verdicts.where("_deleted").select("host")
+    pages = crawldb.where(f"on_hold AND {one_of('status', HAS_CONTENT)}")
+    return pages.join(hashed(reopened), "host", how="left_semi")
+
+
+def confirmed(held: DataFrame, now: datetime) -> DataFrame:
+    """The changes that accept these URLs' refusals. A redirect is due now, so as to be followed."""
+    redirects = "reason LIKE 'http_30_'"
+    later = "timestamp_millis(unix_millis(last_fetch) + bigint(`interval`) * 1000)"
+    rows = assign(
+        remembering(held),
+        status=f"""CASE WHEN reason IN ('http_301', 'http_308') THEN 'redir_perm'
+            WHEN {redirects} THEN 'redir_temp' ELSE 'gone' END""",
+        next_fetch=f"if({redirects}, {at(now)}, {later})",
+        scheduled_wait=f"if({redirects}, 0, `interval`)",
+        **dict.fromkeys(("etag", "last_modified"), "NULL"),
+        on_hold="false",
+        lost_page="true",
+    )
+    return as_changes(rows)
+
+
+def _evidence(suspects: DataFrame, fetches: DataFrame, crawldb: DataFrame) -> DataFrame:
+    """The suspects' URLs that bear on a verdict, each with what it shows."""
+    asked = fetches.where(
+        f"started_at IS NOT NULL AND (outcome != 'throttled' OR reason = '{CHALLENGE}')"
+    ).selectExpr(
+        *URL_KEY,
+        *("outcome", "started_at", "reason why", "lineage.depth"),
+        "gist wall" if "gist" in fetches.columns else "string(NULL) wall",
+        f"{TARGET} target",
+        f"{IS_REFUSAL} is_plain",
+    )
+    urls = hashed(asked).join(crawldb.select(*URL_KEY, *_STORED), URL_KEY, how="full")
+    urls = urls.join(hashed(suspects), "host").where(
+        "outcome IS NOT NULL OR on_hold OR redirect_target IS NOT NULL OR last_fetch >= since"
+    )
+    # The login page itself answers everyone.
+    is_inside = f"NOT ({refusals.IS_LOGIN_PAGE} OR {refusals.BARE_URL} <=> old_location)"
+    is_page = f"({one_of('status', HAS_CONTENT)}) IS TRUE"
+    latest_target = "if(outcome IS NULL, redirect_target, target)"
+    shared = f"count({latest_target}) OVER (PARTITION BY host, {latest_target}) > 1"
+    urls = assign(
+        urls,
+        asked="outcome IS NOT NULL",
+        is_page=is_page,
+        vanished=one_of("outcome", NO_PAGE),
+        refused=f"(is_plain OR (target IS NOT NULL AND {shared}) OR target = old_location) IS TRUE",
+        is_sweeping=f"({one_of('why', SWEEPING)}) IS TRUE",
+        was_swept=f"(on_hold AND {one_of('reason', SWEEPING)}) IS TRUE",
+        answered=f"""({one_of("outcome", LIVE)} AND {is_inside} AND NOT is_plain
+            AND NOT why <=> '{SAME_PAGE}') IS TRUE""",
+        answered_earlier=f"""outcome IS NULL AND {is_page} AND {is_inside}
+            AND last_fetch >= since AND retries = 0 AND on_hold IS NOT TRUE""",
+        still_held="outcome IS NULL AND on_hold AND since IS NOT NULL",
+    )
+    # A URL that was refused before, while its host answered, says nothing new of the host.
+    repeats = f"on_hold OR (retries > 0 AND {one_of('reason', refusals.REASONS)})"
+    last_answer = "max(if(answered, started_at, NULL)) OVER (PARTITION BY host)"
+    # Old links that have all moved to one page for good are no sign of a login.
+    is_new = "nvl(status, 'unfetched') = 'unfetched' AND (is_plain OR outcome != 'redir_perm')"
+    return assign(
+        urls,
+        counts=f"""refused AND (is_page OR ({is_new}))
+            AND (since IS NOT NULL OR ({repeats}) IS NOT TRUE)""",
+        sweeps="is_sweeping AND (since IS NOT NULL OR on_hold IS NOT TRUE)",
+        is_late=f"(started_at < {last_answer}) IS NOT TRUE",
+    )
+
+
+# § Update's part in shutouts: judges the hosts that refused us, and keeps the list for `status`.
+
+LISTED: Final = 20
+
+_MAY_REFUSE: Final = ("gone", "failed", "throttled", "redir_temp", "redir_perm")
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What a round has changed in `shutouts`."""
+
+    parts: TableParts = ()
+    any_held: bool = False
+    any_released: bool = False  # a host answers again, and has more pages on hold
+
+
+def judge_hosts(
+    context: CrawlContext, txn: Transaction, segment: Segment, fetches: DataFrame, any_wall: bool
+) -> Verdicts:
+    if not (any_wall or _worth_judging(txn, segment)):
+        return Verdicts()
+    with context.caching() as keep:
+        suspects = keep(refusals.suspects(fetches, txn.read("shutouts")))
+        if suspects.isEmpty():
+            return Verdicts()
+        started = datetime.fromtimestamp(segment.generated_at, UTC)
+        tables = txn.read("crawldb"), txn.read("hostdb")
+        parts = txn.upsert("shutouts", judge(suspects, fetches, *tables, segment.number, started))
+    if not parts:
+        return Verdicts()
+    relist(txn)
+    sums = schema.columns(_deleted=schema.BOOL, held=schema.LONG, waiting=schema.LONG)
+    groups = txn.reader.totals(parts, sums, by=["_deleted"])
+    return Verdicts(
+        parts,
+        any_held=any(group["held"] for group in groups if not group["_deleted"]),
+        any_released=any(group["waiting"] for group in groups if group["_deleted"]),
+    )
+
+
+def with_holds(txn: Transaction, fetches: DataFrame, verdicts: Verdicts) -> DataFrame:
+    return hold(fetches, _read(txn, verdicts)) if verdicts.any_held else fetches
+
+
+def release(txn: Transaction, verdicts: Verdicts, now: datetime) -> None:
+    """Makes the held pages of hosts that answer again due, to be fetched or found gone."""
+    if verdicts.any_released:
+        held = still_held(txn.read("crawldb"), _read(txn, verdicts))
+        apply_changes(txn, made_due(held, now), now, for_index=False, deduplicate=False)
+
+
+def relist(txn: Transaction) -> None:
+    """Copies the latest rows of `shutouts` into the commit."""
+    table = txn.read("shutouts").drop("gist")
+    table = table.withColumn("since", F.expr("unix_millis(since) / 1000"))
+    latest = table.orderBy(F.desc("segment"), F.desc("held"), "host").take(LISTED)
+    listed = tuple(Shutout(**row.asDict()) for row in latest)
+    count = len(listed) if len(listed) < LISTED else table.count()
+    txn.change(lambda state: replace(state, shutouts=listed, shutout_count=count))
+
+
+def _worth_judging(txn: Transaction, segment: Segment) -> bool:
+    state = txn.state
+    if not state.shutout_count and not any(map(segment.counts.get, _MAY_REFUSE)):
+        return False
+    fetches = txn.reader.on_driver(segment.parts["fetches"], refusals.SCREENED)
+    if fetches is None or state.shutout_count > LISTED:
+        return True
+    return refusals.worth_judging(fetches, {each.host for each in state.shutouts})
+
+
+def _read(txn: Transaction, verdicts: Verdicts) -> DataFrame:
+    return txn.reader.files(verdicts.parts, VERDICTS)

@@ -1,1 +1,0 @@
-"""Update: merges a round's results and links into CrawlDb and HostDb."""

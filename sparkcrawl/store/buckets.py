@@ -1,0 +1,203 @@
+"""Tasks that work on a whole bucket in Arrow, several times as fast as Spark does row by row.
+
+Java only carries the files' bytes in and out. A bucket that is too large is left to Spark SQL.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from sparkcrawl.store import parquet
+from sparkcrawl.store.schema import CATALOG
+from sparkcrawl.store.state import TableParts
+from sparkcrawl.store.tables import PartWriter, TableReader, bucket_of
+
+# § A keyed table's rows in Arrow: which version of a key counts, and which bucket holds it.
+
+# Gives some columns of one bucket's files, by the name of an input.
+BucketReader = Callable[[str, pa.Schema], pa.Table]
+
+Words = NDArray[np.uint32]
+
+_SPARK_SEED: Final = 42
+
+
+def newest_places(rows: pa.Table, key: Sequence[str]) -> pa.Array:
+    """The place of each key's last version, even if that is its deletion, in the keys' order."""
+    keys = rows.select([*key, "_version"]).combine_chunks()
+    order = pc.sort_indices(
+        keys, [*((name, "ascending") for name in key), ("_version", "descending")]
+    )
+    is_first = np.arange(len(order)) == 0
+    for name in key:
+        values = keys[name].take(order)
+        is_first[1:] |= pc.not_equal(values[1:], values[:-1]).fill_null(True).to_numpy()
+    return order.filter(is_first)
+
+
+def live_places(rows: pa.Table, key: Sequence[str]) -> pa.Array:
+    places = newest_places(rows, key)
+    return places.filter(pc.invert(rows["_deleted"].take(places)).combine_chunks())
+
+
+def buckets_of(texts: pa.ChunkedArray, buckets: int) -> NDArray[np.int32]:
+    """Spark's `pmod(hash(text), buckets)`."""
+    runs = pc.run_end_encode(texts.combine_chunks())
+    hashes = _murmur3(runs.values).view(np.int32)
+    return np.repeat(hashes % buckets, np.diff(runs.run_ends, prepend=0))
+
+
+def _murmur3(texts: pa.Array) -> Words:
+    """Spark's variant, in which each byte after the last whole word is a word of its own."""
+    lengths = pc.binary_length(texts).to_numpy()
+    hashes = np.full(len(texts), _SPARK_SEED, np.uint32)
+    for length in map(int, np.unique(lengths[lengths > 0])):
+        (places,) = np.nonzero(lengths == length)
+        data = texts.take(places).cast(pa.binary()).cast(pa.binary(length)).buffers()[1]
+        rows = np.frombuffer(data, np.int8, len(places) * length).reshape(-1, length)
+        whole, tail = np.hsplit(rows, [length - length % 4])
+        state = hashes[places]
+        for word in (*whole.copy().view("<u4").T, *tail.astype(np.uint32).T):
+            state ^= _rotated(word * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
+            state = _rotated(state, 13) * np.uint32(5) + np.uint32(0xE6546B64)
+        hashes[places] = state
+    hashes ^= lengths.astype(np.uint32)
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        hashes = (hashes ^ (hashes >> np.uint32(shift))) * np.uint32(factor)
+    return hashes
+
+
+def _rotated(words: Words, bits: int) -> Words:
+    return (words << np.uint32(bits)) | (words >> np.uint32(32 - bits))
+
+
+# § Compacts one bucket of a keyed table in Arrow, and splits it if the table has grown.
+
+MOST_SPLITS: Final = 8  # fewer than the files that Spark writes at once
+
+
+def merge_bucket(
+    read: BucketReader, name: str, is_base: bool, buckets: int, splits: int
+) -> Iterator[tuple[str, pa.Table]]:
+    """The newest rows, sorted. Only a base can do without deletions."""
+    spec = CATALOG[name]
+    rows = read(name, spec.stored).combine_chunks()
+    places = (live_places if is_base else newest_places)(rows, spec.key)
+    if splits == 1:
+        yield name, rows.take(places)
+        return
+    split_of = buckets_of(rows[spec.key[0]].take(places), buckets * splits) // buckets
+    for split in range(splits):
+        yield f"{name}.{split}", rows.take(places.filter(split_of == split))
+
+
+# § Tasks that work on a whole bucket in Arrow, several times as fast as Spark does row by row.
+#
+# Java only carries the files' bytes in and out. A bucket that is too large is left to Spark SQL.
+
+# In a smaller crawl, the further jobs cost more than they save.
+LEAST_URLS = 200_000
+
+# Gives rows, each with the name of their output.
+BucketTask = Callable[[BucketReader], Iterable[tuple[str, pa.Table]]]
+
+_TOO_LARGE: Final = "too_large"  # the output by which a task hands its bucket back
+_BYTES_PER_FILE_BYTE: Final = 8  # a task needs about so many, so larger files are not even sent
+
+
+@dataclass(frozen=True)
+class BucketResults:
+    outputs: Mapping[str, TableParts]
+    too_large: frozenset[int]  # buckets
+
+    def output(self, name: str) -> TableParts:
+        return self.outputs.get(name, ())
+
+    def rest_of(self, parts: TableParts) -> TableParts:
+        """The files of an input that are left to Spark."""
+        return in_buckets(parts, self.too_large) if self.too_large else ()
+
+
+def in_buckets(parts: TableParts, buckets: Collection[int]) -> TableParts:
+    return tuple(
+        replace(part, files={n: size for n, size in part.files.items() if bucket_of(n) in buckets})
+        for part in parts
+    )
+
+
+@dataclass(frozen=True)
+class BucketRunner:
+    reader: TableReader
+    writer: PartWriter
+    root: str
+    task_bytes: int
+
+    def run(self, inputs: Mapping[str, TableParts], task: BucketTask, folder: str) -> BucketResults:
+        parts = tuple(part for each in inputs.values() for part in each)
+        (buckets,) = {part.buckets for part in parts}
+        sizes: Counter[int] = Counter()
+        for part in parts:
+            for name, size in part.files.items():
+                sizes[bucket_of(name)] += size
+        fitting = {n for n, size in sizes.items() if size * _BYTES_PER_FILE_BYTE <= self.task_bytes}
+        if not fitting:
+            return BucketResults({}, frozenset(sizes))
+        names = {part.folder: name for name, each in inputs.items() for part in each}
+        work = partial(_run, task=task, root=self.root, inputs=names, task_bytes=self.task_bytes)
+        pieces = self.reader.as_bytes(in_buckets(parts, fitting)).mapInArrow(work, parquet.PIECES)
+        outputs = self.writer.by_bucket(pieces, folder, buckets)
+        refused = {bucket_of(name) for part in outputs.get(_TOO_LARGE, ()) for name in part.files}
+        return BucketResults(outputs, frozenset(sizes.keys() - fitting | refused))
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+def _run(
+    batches: Iterable[pa.RecordBatch],
+    task: BucketTask,
+    root: str,
+    inputs: Mapping[str, str],
+    task_bytes: int,
+) -> Iterator[pa.RecordBatch]:
+    """`inputs` has the name of each folder's input."""
+    files, room = list(_opened(batches, root, inputs)), task_bytes // 2  # tasks copy their rows
+
+    def read(name: str, columns: pa.Schema) -> pa.Table:
+        # Counted as they are decoded: no footer says how far a dictionary of texts will expand.
+        nonlocal room
+        tables = []
+        for path, file in (each[1:] for each in files if each[0] == name):
+            for rows in parquet.read_batches(path, file, columns):
+                if (room := room - rows.get_total_buffer_size()) < 0:
+                    raise _TooLargeError
+                tables.append(rows)
+        return pa.concat_tables(tables or [columns.empty_table()])
+
+    try:
+        outputs = list(task(read)) if files else []
+    except _TooLargeError:
+        yield parquet.piece(_TOO_LARGE, b"")
+    else:
+        yield from parquet.encode_tables(outputs)
+
+
+def _opened(
+    batches: Iterable[pa.RecordBatch], root: str, inputs: Mapping[str, str]
+) -> Iterator[tuple[str, str, pq.ParquetFile]]:
+    """Each file's input, path and content."""
+    for batch in batches:
+        for uri, content in zip(batch["path"].to_pylist(), batch["content"], strict=True):
+            parent, _, name = uri.rpartition("/")
+            (folder,) = (each for each in inputs if parent.endswith(f"/{each}"))
+            path = f"{root}/{folder}/{name}"
+            yield inputs[folder], path, parquet.opened(path, pa.BufferReader(content.as_buffer()))

@@ -1,0 +1,240 @@
+"""Parquet files that a Python task encodes itself, at a fraction of the cost of Java's writer.
+
+Only Java can reach every file system, so the encoded bytes go on to Spark's text sink. That adds a
+separator after each row, so a file is cut at the byte with which Parquet ends.
+"""
+
+import io
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO, Final
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sparkcrawl.errors import damaged
+from sparkcrawl.store.filesystem import FileSystem
+from sparkcrawl.store.schema import CATALOG
+from sparkcrawl.store.state import Part, TableParts
+
+# § Parts so small that the driver reads and writes them itself, with no Spark job.
+
+SMALL_BYTES: Final = 4 * 1024 * 1024
+# Of larger files, the driver reads only narrow columns.
+MAX_DRIVER_ROWS: Final = 250_000
+MAX_DRIVER_FILES: Final = 32
+
+_BATCH_ROWS: Final = 32_768
+
+FILE_NAME: Final = "rows.parquet"
+
+
+def read_small(files: FileSystem, root: str, parts: TableParts, columns: pa.Schema) -> pa.Table:
+    """Reads parts on the driver. A column that an older release's file lacks is null."""
+    table = _read_up_to(math.inf, files, root, parts, columns)
+    assert table is not None
+    return table
+
+
+def read_if_few(
+    files: FileSystem, root: str, parts: TableParts, columns: pa.Schema
+) -> pa.Table | None:
+    """`read_small`, or None where Spark should do the reading."""
+    if sum(part.size for part in parts) <= SMALL_BYTES:
+        return read_small(files, root, parts, columns)
+    if sum(len(part.files) for part in parts) > MAX_DRIVER_FILES:
+        return None
+    return _read_up_to(MAX_DRIVER_ROWS, files, root, parts, columns)
+
+
+def write_small(files: FileSystem, root: str, folder: str, rows: pa.Table) -> Part:
+    sink = pa.BufferOutputStream()
+    pq.write_table(rows, sink, compression="zstd", write_page_checksum=True, store_schema=False)
+    data = sink.getvalue().to_pybytes()
+    files.write(f"{root}/{folder}/{FILE_NAME}", data)
+    files.sync(f"{root}/{folder}")
+    return Part(folder, {FILE_NAME: len(data)}, written_at=time.time())
+
+
+def opened(path: str, source: BinaryIO | pa.BufferReader) -> pq.ParquetFile:
+    with _naming_file(path):
+        return pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
+
+
+def read_batches(path: str, file: pq.ParquetFile, columns: pa.Schema) -> Iterator[pa.Table]:
+    with _naming_file(path):
+        for batch in file.iter_batches(_BATCH_ROWS, columns=columns.names, use_threads=False):
+            yield _conformed(batch, columns)
+
+
+def _read_up_to(
+    most_rows: float, files: FileSystem, root: str, parts: TableParts, columns: pa.Schema
+) -> pa.Table | None:
+    sizes = {f"{root}/{part.folder}/{name}": n for part in parts for name, n in part.files.items()}
+    with ExitStack() as stack:
+        each = {path: _open(files, path, size, stack) for path, size in sizes.items()}
+        if sum(file.metadata.num_rows for file in each.values()) > most_rows:
+            return None
+        tables = [_read(path, file, columns) for path, file in each.items()]
+    return pa.concat_tables(tables or [_nulls(columns, 0)])
+
+
+def _open(files: FileSystem, path: str, size: int, stack: ExitStack) -> pq.ParquetFile:
+    with _naming_file(path):
+        if size <= SMALL_BYTES:  # one request, where the store is remote
+            return opened(path, pa.BufferReader(files.read(path) or b""))
+        return opened(path, stack.enter_context(files.open(path)))
+
+
+def _read(path: str, file: pq.ParquetFile, columns: pa.Schema) -> pa.Table:
+    with _naming_file(path):
+        stored = file.read(columns.names, use_threads=False)
+        if not stored.num_columns:
+            return _nulls(columns, file.metadata.num_rows)
+        return _conformed(stored, columns)
+
+
+def _conformed(stored: pa.Table | pa.RecordBatch, columns: pa.Schema) -> pa.Table:
+    present = set(stored.schema.names)
+    values = [
+        stored[each.name].cast(each.type)
+        if each.name in present
+        else pa.nulls(stored.num_rows, each.type)
+        for each in columns
+    ]
+    return pa.table(values, columns.names)
+
+
+def _nulls(columns: pa.Schema, rows: int) -> pa.Table:
+    fields = columns or [pa.field("row", pa.null())]  # a table with no columns has no length
+    return pa.table({field.name: pa.nulls(rows, field.type) for field in fields})
+
+
+@contextmanager
+def _naming_file(path: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise damaged(path) from error
+
+
+# § Parquet files that a Python task encodes itself, at a fraction of the cost of Java's writer.
+#
+# Only Java can reach every file system, so the encoded bytes go on to Spark's text sink. That adds
+# a separator after each row, so a file is cut at the byte with which Parquet ends.
+
+SEPARATOR: Final = b"1"
+PIECES: Final = "table string, value string"
+
+# Columns that are not worth a dictionary, and those whose statistics let a reader skip rows.
+ALL_DIFFERENT: Final = (
+    *("url", "body", "text", "main_text", "minhash"),
+    *("score", "share", "signature", "old_signature"),
+)
+SOUGHT_BY: Final = ("host", "segment", "round", "fetched_at", "next_fetch", "status")
+
+ROW_GROUP_BYTES = 16 * 2**20  # before compression
+
+# How many values are written between checks of a page's size.
+_FEW_VALUES: Final = 32
+_MANY_VALUES: Final = 4096
+_NARROW_ROWS_AT_ONCE: Final = 131_072
+
+# Gives batches of rows, each with the name of its table.
+TableTask = Callable[[Iterable[pa.RecordBatch]], Iterable[tuple[str, pa.RecordBatch]]]
+
+
+def encode(
+    batches: Iterable[pa.RecordBatch], task: TableTask, version: int
+) -> Iterator[pa.RecordBatch]:
+    """Runs a task, and gives one Parquet file for each table that it fills, as `PIECES`."""
+    files: dict[str, _ParquetStream] = {}
+    for table, rows in task(batches):
+        if table not in files:
+            files[table] = _ParquetStream(table, CATALOG[table].stored, _FEW_VALUES)
+        yield from files[table].write(_stamped(rows, version) if CATALOG[table].key else rows)
+    for file in files.values():
+        yield from file.close()
+
+
+def encode_tables(tables: Iterable[tuple[str, pa.Table]]) -> Iterator[pa.RecordBatch]:
+    """One Parquet file for each named table of narrow rows that is not empty, as `PIECES`."""
+    for name, rows in tables:
+        if rows.num_rows:
+            file = _ParquetStream(name, rows.schema, _MANY_VALUES)
+            for batch in rows.to_batches(_NARROW_ROWS_AT_ONCE):
+                yield from file.write(batch)
+            yield from file.close()
+
+
+def piece(table: str, data: bytes) -> pa.RecordBatch:
+    value = pa.array([data], pa.binary()).view(pa.string())
+    return pa.record_batch([pa.array([table]), value], ["table", "value"])
+
+
+def _stamped(rows: pa.RecordBatch, version: int) -> pa.RecordBatch:
+    rows = rows.append_column("_version", pa.repeat(version, rows.num_rows))
+    return rows.append_column("_deleted", pa.repeat(False, rows.num_rows))
+
+
+class _ParquetStream:
+    """One table's file, which is handed on a row group at a time."""
+
+    def __init__(self, table: str, columns: pa.Schema, values_at_once: int) -> None:
+        self._table, self._schema = table, columns
+        self._rows: list[pa.RecordBatch] = []
+        self._bytes = 0
+        self._sink = io.BytesIO()
+        self._writer = pq.ParquetWriter(
+            self._sink,
+            self._schema,
+            compression="zstd",
+            compression_level=1,
+            use_dictionary=[name for name in _leaves(self._schema) if name not in ALL_DIFFERENT],
+            write_statistics=list(SOUGHT_BY),
+            write_page_checksum=True,
+            write_batch_size=values_at_once,
+            store_schema=False,
+        )
+
+    def write(self, rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        self._rows.append(rows)
+        self._bytes += rows.nbytes
+        if self._bytes >= ROW_GROUP_BYTES:
+            self._write_row_group()
+            yield from self._piece()
+
+    def close(self) -> Iterator[pa.RecordBatch]:
+        if self._rows:
+            self._write_row_group()
+        self._writer.close()
+        yield from self._piece()
+
+    def _write_row_group(self) -> None:
+        self._writer.write_table(pa.Table.from_batches(self._rows, self._schema))
+        self._rows, self._bytes = [], 0
+
+    def _piece(self) -> Iterator[pa.RecordBatch]:
+        data, separator, rest = self._sink.getvalue().rpartition(SEPARATOR)
+        self._sink.seek(0)
+        self._sink.truncate(self._sink.write(rest))
+        if separator:
+            yield piece(self._table, data)
+
+
+def _leaves(fields: Iterable[pa.Field], parent: str = "") -> Iterator[str]:
+    """The paths by which Parquet knows the columns, those inside lists and maps included."""
+    for field in fields:
+        path, kind = parent + field.name, field.type
+        if pa.types.is_map(kind):
+            yield from _leaves([kind.key_field, kind.item_field], f"{path}.key_value.")
+        elif pa.types.is_list(kind):
+            yield from _leaves([kind.value_field.with_name("element")], f"{path}.list.")
+        elif pa.types.is_struct(kind):
+            yield from _leaves(kind, f"{path}.")
+        else:
+            yield path

@@ -1,0 +1,540 @@
+"""Every table, with all that the rest of the code needs to know about it.
+
+To add a table, add its entry to `CATALOG`. Storage, `sql`, `export`, `check`, compaction and
+takedowns all go by these entries. A command then writes rows with `Transaction.upsert` if the table
+has a key, and with `Transaction.append` if not.
+"""
+
+from dataclasses import dataclass
+from typing import Final, Literal
+
+import pyarrow as pa
+
+# § Every table's columns, as Arrow schemas. `docs/tables.md` explains them.
+
+TEXT: Final = pa.string()
+INT: Final = pa.int32()
+LONG: Final = pa.int64()
+SCORE: Final = pa.float32()
+DOUBLE: Final = pa.float64()
+BOOL: Final = pa.bool_()
+BYTES: Final = pa.binary()
+TIME: Final = pa.timestamp("us", tz="UTC")
+TEXTS: Final = pa.list_(TEXT)
+TEXT_MAP: Final = pa.map_(TEXT, TEXT)
+
+STATUSES: Final = (
+    "unfetched",
+    "fetched",
+    "not_modified",
+    "redir_temp",
+    "redir_perm",
+    "gone",
+    "denied",
+    "duplicate",
+    "orphan",
+    "parse_failed",
+)
+
+OUTCOMES: Final = (
+    "fetched",
+    "not_modified",
+    "redir_temp",
+    "redir_perm",
+    "gone",
+    "denied",  # by robots.txt
+    "throttled",  # 429 or 503
+    "failed",
+    "deferred",  # not tried
+)
+
+
+def columns(**types: pa.DataType) -> pa.Schema:
+    return pa.schema(list(types.items()))
+
+
+def extended(schema: pa.Schema, **types: pa.DataType) -> pa.Schema:
+    return pa.schema([*schema, *columns(**types)])
+
+
+CRAWLDB: Final = columns(
+    url=TEXT,
+    host=TEXT,
+    domain=TEXT,
+    status=TEXT,
+    reason=TEXT,
+    score=SCORE,
+    depth=INT,
+    next_fetch=TIME,
+    last_fetch=TIME,
+    interval=INT,  # seconds
+    retries=INT,
+    signature=TEXT,  # hex
+    metadata=TEXT_MAP,
+    modified_at=TIME,  # the fetch that last found the page changed
+    failing_since=TIME,
+    fixed_interval=INT,
+    max_depth=INT,
+    hops=INT,  # redirects and sitemap indexes passed since the last ordinary link
+    sitemap=BOOL,
+    etag=TEXT,
+    last_modified=TEXT,
+    generated_at=TIME,  # an imported `_ngt_`
+    imported=TEXT,  # what an export to Nutch needs beyond these columns
+    on_hold=BOOL,  # its last response was a refusal by a host that has shut us out
+    redirect_target=TEXT,  # of its last response, less the query
+    default_interval=INT,  # the `schedule.interval` that `interval` derives from; 0 if none
+    scheduled_wait=DOUBLE,  # seconds, before `max_interval` applied; 0 where `next_fetch` is final
+    other_signature=TEXT,  # under the `parse.signature` that was not chosen
+    is_listing=BOOL,  # last parsed as a sitemap or feed
+    pagerank=DOUBLE,
+    doubtful_size=LONG,  # of the copy that we hold, if that was cut short or not wholly rendered
+    signals=TEXT,  # the opt-out headers and robots.txt signals that came with that copy, as JSON
+    gist=TEXT,  # of that copy
+    is_alias=BOOL,  # that copy names another URL as canonical
+    via=LONG,  # of an unfetched URL that only barren pages link to; see `web.tasks.yields`
+    seed_target=BOOL,  # it has depth 0 since a seed redirects to it
+    is_foreign=BOOL,  # it is out of scope, and was let in as a sitemap
+    usual_interval=INT,  # its own `interval`, while that is longer since the page is lost
+)
+
+# A changed CrawlDb row. With what it was before, HostDb and the index can follow without a join.
+CHANGES: Final = extended(
+    CRAWLDB,
+    old_status=TEXT,  # null for a new row, as `status` is for a removed one
+    old_reason=TEXT,
+    old_depth=INT,
+    old_signature=TEXT,
+    outcome=TEXT,  # of the fetch that changed it, if one did
+    lost_page=BOOL,  # its row in `pages`, if it has one, must go
+    reach=INT,  # of the pointers to it; see `stages.update.scope`
+    is_local_seed=BOOL,  # a seed with a literal address, or `localhost`
+    revived=BOOL,  # no longer a duplicate
+)
+
+HOST_COUNTS: Final = (*STATUSES, "ok")
+
+HOST_RANKS: Final = ("pagerank", "harmonic")
+
+HOSTDB: Final = columns(
+    host=TEXT,
+    domain=TEXT,
+    seed=BOOL,  # named by a seed
+    in_scope=BOOL,  # a seed host, one that a seed redirects to, or an imported one
+    removed=BOOL,  # taken down by an operator
+    **dict.fromkeys(HOST_COUNTS, LONG),
+    **{f"delta_{count}": LONG for count in HOST_COUNTS},
+    throttled=LONG,  # URLs whose last answer was 429 or 503
+    depth_sum=LONG,
+    depth_count=LONG,
+    steps=INT,
+    has_baseline=BOOL,
+    last_step=TIME,
+    connection_failures=LONG,
+    dns_failures=LONG,
+    latency_p50_ms=DOUBLE,
+    latency_p95_ms=DOUBLE,
+    latency_p99_ms=DOUBLE,
+    ip=TEXT,
+    resolved_at=TIME,
+    metadata=TEXT_MAP,
+    imported=TEXT,
+    **dict.fromkeys(HOST_RANKS, DOUBLE),
+    seed_origins=TEXTS,  # where the host is a literal address or `localhost`
+    silent_cause=TEXT,  # why its latest rounds have brought no answer
+    silent_since=TIME,
+    silent_rounds=INT,
+    needs_rendering=BOOL,
+    via_room=pa.map_(TEXT, INT),  # `HostYield.room`
+    traps=TEXTS,
+)
+
+# The columns of HostDb that only steer the crawl, and that the view `notices` speaks of.
+HOST_HEALTH: Final = tuple(HOSTDB.names[HOSTDB.names.index("seed_origins") :])
+
+# What each host's pages have yielded; see `web.tasks.yields`.
+YIELDS: Final = columns(
+    host=TEXT,
+    seen=BYTES,  # the hashes of its latest passages
+    accounts=TEXT,  # JSON: the barren pages that each pattern has led to
+)
+
+# The hosts that refuse us as a whole.
+SHUTOUTS: Final = columns(
+    host=TEXT,
+    reason=TEXT,  # `redirect`, or the reason of its responses, such as `http_403`
+    location=TEXT,  # where its pages redirect to, less the query
+    since=TIME,  # the start of the first round in which it refused
+    held=LONG,  # URLs on hold
+    segment=INT,  # the latest round in which it was asked
+    gist=TEXT,  # of the one page that it serves in the place of all
+)
+
+# What a page passes on to its links. It travels with the URL from generate to update.
+LINK_CONTEXT: Final = pa.struct(
+    columns(
+        score=SCORE,
+        depth=INT,
+        max_depth=INT,
+        hops=INT,
+        first_fetch=BOOL,
+        sitemap=BOOL,
+        metadata=TEXT_MAP,
+        via=LONG,
+        copy_hash=TEXT,  # the `gist` of the last copy that we held
+    )
+)
+
+FETCHLIST: Final = columns(
+    segment=INT,
+    partition=INT,
+    url=TEXT,
+    host=TEXT,
+    domain=TEXT,
+    ip=TEXT,
+    key=TEXT,
+    seed=BOOL,
+    score=SCORE,
+    depth=INT,
+    delay=DOUBLE,  # our own delay for the key, in seconds
+    throttled=BOOL,
+    sitemap=BOOL,
+    etag=TEXT,
+    last_modified=TEXT,
+    lineage=LINK_CONTEXT,
+    generation=INT,  # of a followed URL: links and redirects from the segment's own URLs
+    redirected=BOOL,  # its last fetch gave a temporary redirect
+    least_size=LONG,  # that a doubtful answer needs to replace our copy; null if any will do
+    signals=TEXT,
+)
+
+FETCHES: Final = columns(
+    segment=INT,
+    url=TEXT,
+    host=TEXT,
+    domain=TEXT,
+    outcome=TEXT,
+    reason=TEXT,  # a word from a small fixed set, such as `http_404` or `timeout`
+    detail=TEXT,
+    http_status=INT,
+    started_at=TIME,
+    latency_ms=DOUBLE,
+    size=LONG,
+    etag=TEXT,
+    last_modified=TEXT,
+    location=TEXT,  # a redirect's target, normalised; null where it is unusable
+    location_host=TEXT,
+    location_domain=TEXT,
+    location_rejected=TEXT,  # the URL rule that turned the target away
+    lineage=LINK_CONTEXT,
+    doubtful_size=LONG,
+    signals=TEXT,
+)
+
+CONTENT: Final = columns(
+    segment=INT,
+    url=TEXT,
+    host=TEXT,
+    domain=TEXT,
+    http_status=INT,
+    fetched_at=TIME,
+    headers=TEXT_MAP,  # names in lower case; repeats joined by a newline
+    body=BYTES,  # after decompression
+    truncated=BOOL,
+    sitemap=BOOL,
+    robots_optouts=TEXTS,  # AI and text-mining signals that robots.txt gives for this URL
+    lineage=LINK_CONTEXT,
+    rendered_html=TEXT,  # the page after its JavaScript ran
+    render_reason=TEXT,  # why that is missing or incomplete
+)
+
+OUTLINK: Final = pa.struct(
+    columns(
+        target=TEXT,
+        host=TEXT,
+        domain=TEXT,
+        anchor=TEXT,
+        kind=TEXT,  # null for an ordinary link; or `refresh`, `canonical`, `listed`, `sitemap`
+        rejected=TEXT,  # the URL rule that turned the target away, or `nofollow`
+    )
+)
+
+ROBOTS: Final = columns(
+    segment=INT,
+    origin=TEXT,  # `scheme://host[:port]`
+    host=TEXT,
+    fetched_at=TIME,
+    http_status=INT,
+    reason=TEXT,  # null where the answer is usable, and so cached
+    body=BYTES,
+    sitemaps=pa.list_(OUTLINK),
+    lineage=LINK_CONTEXT,  # of the URL that caused the request
+    tdmrep=BYTES,  # the origin's `/.well-known/tdmrep.json`, if it has one
+)
+
+HOSTINFO: Final = columns(
+    segment=INT,
+    key=TEXT,
+    mode=TEXT,
+    signal=TEXT,
+    at=TIME,
+    blocked_until=TIME,
+    crawl_delay=DOUBLE,
+)
+
+# Where each key stands now; `hostinfo` tells how it got there.
+PACING: Final = columns(
+    key=TEXT,
+    mode=TEXT,
+    blocked_until=TIME,
+    backoff_level=INT,
+    crawl_delay=DOUBLE,
+    last_request=TIME,  # when the key's last response ended
+)
+
+_DESCRIPTION: Final = {
+    "title": TEXT,
+    "text": TEXT,
+    "language": TEXT,
+    "description": TEXT,
+    "canonical": TEXT,
+    "content_type": TEXT,
+    "encoding": TEXT,
+    "signature": TEXT,
+    "fetched_at": TIME,
+    "truncated": BOOL,
+    "robots": TEXTS,  # directives of meta robots and X-Robots-Tag that apply to our agent
+    "optouts": TEXTS,  # AI and text-mining signals
+    "license": TEXT,
+    "fields": TEXT_MAP,  # from a user's parse function
+}
+
+# A column added here, and to `ParsedPage`, reaches `pages`, `documents` and search engines.
+# New columns go last, since programs may read the released ones by position.
+_EXTRACTED: Final = {
+    "main_text": TEXT,
+    "detected_language": TEXT,
+    "author": TEXT,
+    "published_at": TIME,
+    "rendered": BOOL,
+}
+
+PAGES: Final = columns(
+    segment=INT,
+    url=TEXT,
+    host=TEXT,
+    domain=TEXT,
+    outcome=TEXT,  # `parsed`, `sitemap`, `redirect`, `not_found`, `unsupported` or `failed`
+    reason=TEXT,
+    **_DESCRIPTION,
+    noindex=BOOL,
+    outlinks=pa.list_(OUTLINK),
+    latency_ms=DOUBLE,
+    lineage=LINK_CONTEXT,
+    link_count=INT,
+    lastmods=pa.list_(TIME),  # of a sitemap or feed: one for each outlink, null where it gives none
+    text_hash=TEXT,  # of the title and main text, so a change of markup or menus leaves it alone
+    minhash=BYTES,  # of the main text
+    other_signature=TEXT,  # under the `parse.signature` that was not chosen
+    function_error=TEXT,  # the traceback, where `parse.function` raised
+    **_EXTRACTED,
+    unavailable_after=TIME,
+    looks_like=TEXT,  # `login`, `maintenance`, or `shell` for a page that needs JavaScript
+    passages=pa.list_(LONG),  # see `web.extract.passages`
+    pattern=TEXT,
+    gist=TEXT,  # a hash of the passages, or else the signature
+)
+
+DOCUMENTS: Final = columns(
+    segment=INT,
+    url=TEXT,
+    host=TEXT,
+    domain=TEXT,
+    **_DESCRIPTION,
+    score=SCORE,
+    depth=INT,
+    anchors=TEXTS,
+    metadata=TEXT_MAP,
+    latency_ms=DOUBLE,
+    near_duplicate_of=TEXT,
+    text_hash=TEXT,
+    minhash=BYTES,
+    sent_hash=LONG,  # of what the search engine last accepted for it
+    **_EXTRACTED,
+)
+
+ANCHORS: Final = columns(url=TEXT, host=TEXT, anchors=TEXTS)
+
+# The LSH index of near-duplicates. A keeper has a row for each band of its MinHash, and a
+# near-duplicate has one, whose `band` is the hash of its keeper's URL.
+BANDS: Final = columns(band=LONG, url=TEXT, host=TEXT, near_duplicate_of=TEXT)
+
+METRICS: Final = columns(round=INT, stage=TEXT, name=TEXT, value=DOUBLE, at=TIME)
+
+LATENCY: Final = columns(
+    round=INT,
+    stage=TEXT,
+    host=TEXT,
+    count=LONG,
+    sum_ms=DOUBLE,
+    p50_ms=DOUBLE,
+    p95_ms=DOUBLE,
+    p99_ms=DOUBLE,
+    digest=BYTES,
+)
+
+# A seed after normalising. A null score, interval or limit means the default.
+SEEDS: Final = columns(
+    url=TEXT,  # as written, where `rejected` is set
+    host=TEXT,
+    domain=TEXT,
+    score=SCORE,
+    interval=INT,
+    fixed_interval=INT,
+    max_depth=INT,
+    sitemap=BOOL,
+    metadata=TEXT_MAP,
+    rejected=TEXT,
+    source=TEXT,
+    line=LONG,
+)
+
+
+# § Every table, with all that the rest of the code needs to know about it.
+#
+# To add a table, add its entry to `CATALOG`. Storage, `sql`, `export`, `check`, compaction and
+# takedowns all go by these entries. A command then writes rows with `Transaction.upsert` if the
+# table has a key, and with `Transaction.append` if not.
+
+Measure = Literal["urls", "hosts", "pages"]
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    """A table with a key keeps the newest row of each key. One without a key only grows."""
+
+    schema: pa.Schema
+    key: tuple[str, ...] = ()  # rows are bucketed by the first column, and a base sorted by all
+    grows_with: Measure = "urls"  # sets a keyed table's number of buckets
+    weight: int = 1  # of a row, in CrawlDb rows
+    batch_rows: int = 4096  # how many rows are safe to hold at once
+    public: bool = True  # users can query it
+    hidden: tuple[str, ...] = ("lineage",)  # columns that only carry things between stages
+    from_fetch: bool = False  # fetch tasks write its rows
+    # When a takedown erases rows, by their `host`. Index needs some tables to send its deletions.
+    erased: Literal["before index", "after index"] | None = None
+
+    @property
+    def stored(self) -> pa.Schema:
+        return versioned(self.schema) if self.key else self.schema
+
+
+def versioned(columns: pa.Schema) -> pa.Schema:
+    return extended(columns, _version=LONG, _deleted=BOOL)
+
+
+_BY_URL: Final = ("host", "url")
+_LARGEST_ROWS: Final = 4  # in a batch, where each may hold 10 MB of text and as much main text
+
+CATALOG: Final = {
+    "crawldb": TableSpec(
+        CRAWLDB,
+        _BY_URL,
+        hidden=(
+            *("imported", "redirect_target", "default_interval", "scheduled_wait"),
+            *("other_signature", "is_listing", "doubtful_size", "signals", "gist"),
+            *("is_alias", "via", "seed_target", "is_foreign", "usual_interval"),
+        ),
+        erased="after index",
+    ),
+    "hostdb": TableSpec(
+        HOSTDB,
+        ("host",),
+        grows_with="hosts",
+        hidden=(
+            *("imported", "has_baseline", "depth_sum", "depth_count"),
+            *("last_request", "seconds_since_step", *HOST_HEALTH),
+        ),
+    ),
+    "shutouts": TableSpec(
+        SHUTOUTS, ("host",), grows_with="hosts", hidden=("gist",), erased="before index"
+    ),
+    "fetchlist": TableSpec(
+        FETCHLIST,
+        hidden=(
+            *("lineage", "etag", "last_modified", "seed", "generation", "redirected"),
+            *("least_size", "signals"),
+        ),
+        from_fetch=True,
+        erased="before index",
+    ),
+    # The links that one slice of a fetch hands to the next. Only open segments hold such parts.
+    "frontier": TableSpec(FETCHLIST, public=False, from_fetch=True, erased="before index"),
+    "fetches": TableSpec(
+        FETCHES,
+        hidden=("lineage", "doubtful_size", "signals"),
+        from_fetch=True,
+        erased="before index",
+    ),
+    "content": TableSpec(CONTENT, weight=8, batch_rows=32, from_fetch=True, erased="before index"),
+    "robots": TableSpec(
+        ROBOTS,
+        batch_rows=256,
+        hidden=("lineage", "tdmrep"),
+        from_fetch=True,
+        erased="before index",
+    ),
+    "hostinfo": TableSpec(HOSTINFO, from_fetch=True),
+    "pages": TableSpec(
+        PAGES,
+        _BY_URL,
+        grows_with="pages",
+        weight=8,
+        batch_rows=_LARGEST_ROWS,
+        hidden=(
+            *("lineage", "lastmods", "minhash", "text_hash", "link_count", "other_signature"),
+            *("unavailable_after", "looks_like", "passages", "pattern", "gist"),
+        ),
+        from_fetch=True,
+        erased="before index",
+    ),
+    "documents": TableSpec(
+        DOCUMENTS,
+        _BY_URL,
+        grows_with="pages",
+        weight=8,
+        batch_rows=_LARGEST_ROWS,
+        hidden=("text_hash", "minhash", "sent_hash"),
+        erased="after index",
+    ),
+    "metrics": TableSpec(METRICS),
+    "latency": TableSpec(LATENCY),
+    "signatures": TableSpec(
+        CRAWLDB, ("signature", "url"), grows_with="pages", public=False, erased="after index"
+    ),
+    "anchors": TableSpec(ANCHORS, _BY_URL, public=False, erased="before index"),
+    "yields": TableSpec(
+        YIELDS,
+        ("host",),
+        grows_with="hosts",
+        batch_rows=1024,
+        public=False,
+        erased="before index",
+    ),
+    "bands": TableSpec(
+        BANDS,
+        ("band", "url"),
+        grows_with="pages",
+        weight=8,
+        public=False,
+        erased="after index",
+    ),
+    "pacing": TableSpec(PACING, ("key", "mode"), grows_with="hosts", public=False, from_fetch=True),
+}
+
+# `links` and `notices` are not stored: they are views of `pages` and `hostdb`.
+PUBLIC_TABLES: Final = (
+    *(name for name, spec in CATALOG.items() if spec.public),
+    "links",
+    "notices",
+)

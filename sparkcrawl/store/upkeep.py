@@ -1,0 +1,127 @@
+"""Frees the space of old commits, and of writes that were never committed."""
+
+import re
+import time
+from collections.abc import Iterator
+from typing import Final
+
+from sparkcrawl.store.claim import BOOKKEEPING, LogWriter
+from sparkcrawl.store.filesystem import FileSystem
+from sparkcrawl.store.log import LOG_FOLDER, CommitLog
+from sparkcrawl.store.schema import CATALOG, TableSpec
+from sparkcrawl.store.state import DATA_FOLDER, State, TableParts
+
+# § Decides which parts of a table are worth rewriting as one.
+
+MAX_CHANGES: Final = 12
+REWRITE_COST: Final = 2  # of a byte of the base, in readings of a byte of changes
+MAX_SMALL_PARTS: Final = 24
+SMALL_PART_BYTES: Final = 16 * 1024 * 1024
+
+
+def due_for_merging(state: State) -> dict[str, TableParts]:
+    chosen = {name: _due(CATALOG[name], table.parts) for name, table in state.tables.items()}
+    return {name: parts for name, parts in chosen.items() if parts}
+
+
+def _due(spec: TableSpec, parts: TableParts) -> TableParts:
+    if not spec.key:
+        return _small_parts(parts)
+    # A round reads at most the keys of a table with large rows, so only many parts cost it much.
+    return _keyed_parts_to_merge(parts) if spec.weight == 1 or len(parts) > MAX_CHANGES + 1 else ()
+
+
+def _keyed_parts_to_merge(parts: TableParts) -> TableParts:
+    """All parts once reading the changes has cost as much as a rewrite; else changes, if many."""
+    changes = parts[1:]
+    read_so_far = sum(part.size * rounds for rounds, part in enumerate(reversed(changes), 1))
+    pays = bool(changes) and read_so_far > REWRITE_COST * parts[0].size
+    if len(changes) > MAX_CHANGES:
+        return parts if pays else changes
+    return parts if pays and read_so_far > SMALL_PART_BYTES else ()
+
+
+def _small_parts(parts: TableParts) -> TableParts:
+    small = tuple(part for part in parts if part.size < SMALL_PART_BYTES)
+    return small if len(small) > MAX_SMALL_PARTS else ()
+
+
+# § Frees the space of old commits, and of writes that were never committed.
+
+# An operator's block is written without the claim, so its files get this long to be committed.
+UNCLAIMED: Final = "unclaimed"
+_GRACE_SECONDS: Final = 3600
+
+# Anything else under `data` is a user's own.
+_OUR_FOLDER = re.compile(rf"/(\d{{7,}}-[0-9a-f]{{12}}-\d+|{UNCLAIMED}-\d+-[0-9a-f]{{12}})(/|$)")
+
+
+def remove_old(writer: LogWriter, keep_seconds: float) -> dict[str, int]:
+    """Deletes old commits, and files that no kept one names. The caller must hold the claim."""
+    log = writer.log
+    kept, needed = _kept(log, time.time() - keep_seconds)
+    expired = [version for version in log.versions() if version < kept]
+    unneeded = list(_unneeded(log.files, log.root, DATA_FOLDER, _with_parents(needed)))
+    writer.check(log.read())
+    for version in expired:  # before their files, so that every commit on record stays whole
+        log.files.delete(log.path(version))
+    sizes = []
+    for folder in unneeded:
+        sizes += _sizes(log.files, f"{log.root}/{folder}")
+        log.files.delete(f"{log.root}/{folder}")
+    _remove_unpublished(log)
+    return {"versions": len(expired), "files": len(sizes), "bytes": sum(sizes)}
+
+
+def _kept(log: CommitLog, since: float) -> tuple[int, set[str]]:
+    """The oldest version to keep, and the folders needed from it on.
+
+    It is the one that was current at `since`, which a reader who began then is still using.
+    """
+    needed: set[str] = set()
+    oldest = 0
+    for state in log.newest_first():
+        needed.update(part.folder for part in state.parts())
+        oldest = state.version
+        if state.committed_at <= since and state.action not in BOOKKEEPING:
+            break
+    return oldest, needed
+
+
+def _with_parents(folders: set[str]) -> dict[str, bool]:
+    """True for each needed folder, and False for each folder above one."""
+    steps = [folder.split("/") for folder in folders]
+    parents = {"/".join(path[:length]) for path in steps for length in range(1, len(path))}
+    return dict.fromkeys(parents, False) | dict.fromkeys(folders, True)
+
+
+def _unneeded(files: FileSystem, root: str, folder: str, needed: dict[str, bool]) -> Iterator[str]:
+    for name in files.names(f"{root}/{folder}"):
+        path = f"{folder}/{name}"
+        if folder == DATA_FOLDER or needed.get(path) is False:
+            yield from _unneeded(files, root, path, needed)
+        elif path not in needed and _OUR_FOLDER.search(path) and not _may_be_under_way(name):
+            yield path
+
+
+def _may_be_under_way(name: str) -> bool:
+    kind, _, started = name.partition("-")
+    seconds = started.partition("-")[0]
+    return kind == UNCLAIMED and seconds.isdecimal() and time.time() - int(seconds) < _GRACE_SECONDS
+
+
+def _sizes(files: FileSystem, folder: str) -> list[int]:
+    return [
+        size
+        for entry in files.entries(folder)
+        for size in (_sizes(files, f"{folder}/{entry.name}") if entry.is_folder else [entry.size])
+    ]
+
+
+def _remove_unpublished(log: CommitLog) -> None:
+    """A kill in the middle of a commit leaves its draft."""
+    folder = f"{log.root}/{LOG_FOLDER}"
+    for name in log.files.names(folder):
+        entry = log.files.stat(f"{folder}/{name}") if name.endswith(".tmp") else None
+        if entry and time.time() - entry.modified > _GRACE_SECONDS:
+            log.files.delete(f"{folder}/{name}")

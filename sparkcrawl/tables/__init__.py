@@ -1,1 +1,0 @@
-"""The table catalog: each table's columns, key, buckets and public view."""

@@ -1,0 +1,307 @@
+"""Takes a page's author and date from the most reliable source that has them."""
+
+import html
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
+
+import pcre2
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from sparkcrawl.web.dates import parse_date
+from sparkcrawl.web.extract.records import Extraction
+
+# § Reads authors' names and dates as pages write them.
+
+MAX_NAME = 100
+MAX_AUTHORS = 20
+YEARS = range(1900, 2100)  # others are placeholders, and not every Parquet reader takes them
+
+_LEAD_IN = re.compile(
+    r"(?:(?:written|posted|published|story) )?(?:by|von|par|por|door)\b:? |aut(?:ho|o|eu)r: ?",
+    re.IGNORECASE,
+)
+_AFTER_NAME = re.compile(
+    r" [|•·–—/-] | <|,? (?:on|am|[Uu]pdated|[Pp]ublished|[Pp]osted):? "
+    r"|,? (?:\d\d?\.? \w+|\w+\.? \d\d?,?) \d{4}|,? \d{4}-\d\d"
+)
+_NO_NAME = re.compile(
+    r"https?:|www\.|/|[\W\d]*$|(?:by|authors?|unknown|null|none|about the author)\W*$|.*\{\{", re.I
+)
+
+_MONTH_NAMES = (
+    "january januar janvier enero gennaio janeiro januari",
+    "february februar février febrero febbraio fevereiro februari",
+    "march märz mars marzo março maart",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août agosto augustus",
+    "september sept septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre diciembre dicembre dezembro",
+)
+_MONTHS = {
+    name: number
+    for number, names in enumerate(_MONTH_NAMES, 1)
+    for name in (names[:3], *names.split())
+}
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|\.)?"
+_NAMED_MONTH = r"(?P<month>[^\W\d_]{3,10})\.?"
+# Not 03/04/2024, which is in March or in April.
+_DATES = [
+    re.compile(rf"(?<!\d){pattern}(?!\d)")
+    for pattern in (
+        r"(?P<year>\d{4}) ?[-/.年년] ?(?P<month>\d\d?) ?[-/.月월] ?(?P<day>\d\d?)",
+        rf"{_NAMED_MONTH} {_DAY},? (?P<year>\d{{4}})",
+        rf"{_DAY}[ -](?:de |of )?{_NAMED_MONTH},?[ -](?:de )?(?P<year>\d{{4}})",
+        r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
+    )
+]
+_MACHINE_DATE = re.compile(r"\d{4}[-/.]?\d|(?:\w{3}, )?\d\d? \w{3} \d{4} \d\d:\d\d")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def authors(texts: Iterable[str]) -> str | None:
+    """The distinct names in these texts, with commas between them."""
+    names = dict.fromkeys(filter(None, map(_name, texts)))
+    return ", ".join(list(names)[:MAX_AUTHORS]) or None
+
+
+def _name(text: str) -> str | None:
+    # JSON can spell half a surrogate pair, which no table can store.
+    text = " ".join(html.unescape(text[:1000]).encode(errors="ignore").decode().split())
+    if lead_in := _LEAD_IN.search(text):
+        # Further in, "von" and the like are part of a name.
+        is_lead_in = lead_in.start() == 0 or lead_in[0].lower().strip(": ").split()[-1] == "by"
+        if is_lead_in and not text[: lead_in.start()][-1:].isalpha():
+            text = text[lead_in.end() :]
+    name = _AFTER_NAME.split(text, maxsplit=1)[0].strip(" ,|")
+    return None if len(name) > MAX_NAME or _NO_NAME.match(name) or _date_in(name) else name
+
+
+def moment(text: str) -> datetime | None:
+    """The time that a text gives, in UTC. One without a zone is taken to be in UTC."""
+    text = " ".join(text[:1000].split())
+    found = (parse_date(text) if _MACHINE_DATE.match(text) else None) or _date_in(text)
+    return found if found and found != _EPOCH and found.year in YEARS else None
+
+
+def _date_in(text: str) -> datetime | None:
+    for pattern in _DATES:
+        for found in pattern.finditer(text):
+            with suppress(ValueError):
+                month = _MONTHS.get(found["month"].lower()) or int(found["month"])
+                return datetime(int(found["year"]), month, int(found["day"]), tzinfo=UTC)
+    return None
+
+
+# § Finds what a page's JSON-LD says of the page itself, and not of its reviews or pictures.
+
+Thing = dict[str, Any]
+
+_WORK = re.compile("Article|Posting|Report|Recipe|Question|HowTo|Thesis|Episode|Dataset")
+_PAGE = re.compile("Page|CreativeWork")
+
+
+class JsonLd:
+    def __init__(self, scripts: Sequence[str]) -> None:
+        things = [thing for script in scripts for thing in _things(script)]
+        self._names = {
+            thing["@id"]: thing["name"]
+            for thing in things
+            if isinstance(thing.get("@id"), str) and "name" in thing
+        }
+        self._works = [
+            thing
+            for kind in (_WORK, _PAGE)
+            for thing in things
+            if kind.search(str(thing.get("@type")))
+        ]
+
+    def authors(self) -> Iterator[list[str]]:
+        """The names of each work's authors, starting with the likeliest to be the page."""
+        for work in self._works:
+            names = [self._name(author) for author in _listed(work.get("author"))]
+            yield [name for name in names if isinstance(name, str)]
+
+    def dates(self) -> Iterator[str]:
+        for key in ("datePublished", "dateCreated"):
+            for work in self._works:
+                yield from (date for date in _listed(work.get(key)) if isinstance(date, str))
+
+    def _name(self, author: object) -> object:
+        if isinstance(author, dict):
+            return author.get("name") or self._names.get(str(author.get("@id")))
+        return self._names.get(str(author), author)
+
+
+def _things(script: str) -> list[Thing]:
+    if "author" not in script and '"date' not in script and "Person" not in script:
+        return []  # most of a shop's JSON-LD, which is large
+    things = []
+    with suppress(ValueError, RecursionError):
+        text = script.replace("\f", "")
+        start = re.search(r"[\[{]\s*[{\"]", text)  # after any comment or CDATA mark
+        value, _ = json.JSONDecoder(strict=False).raw_decode(text, start.start() if start else 0)
+        things = _objects(value)
+        for key in ("@graph", "mainEntity"):
+            things += [inner for thing in things for inner in _objects(thing.get(key))]
+    return things
+
+
+def _objects(value: object) -> list[Thing]:
+    return [each for each in _listed(value) if isinstance(each, dict)]
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+# § Finds authors and dates in a page's visible markup: microdata, `<time>` and bylines.
+
+MAX_CANDIDATES = 12
+_MAX_ANCESTORS = 30
+_LINES_UNDER_TITLE = 8  # nodes, with the white space between elements
+_MAX_BYLINE = 100
+
+# Each selector costs a test of every element, so it is used only if the source seems to need it.
+_SELECTORS = {
+    pcre2.compile(rb"<(?i:time)"): "time",
+    pcre2.compile(rb"itemprop"): "[itemprop]",
+    pcre2.compile(rb"uthor"): "[rel~=author], [class*=uthor]",
+    pcre2.compile(rb"yline"): "[class*=yline]",
+    pcre2.compile(rb"ublished"): "[class*=ublished]",
+    pcre2.compile(rb"-date"): "[class*=-date]",
+    pcre2.compile(rb'"date'): ".date",
+    pcre2.compile(rb"username"): "a.username",
+}
+_AUTHOR = re.compile(r"(?<![a-z])(?:[Aa]uthors?|[Bb]yline|username)(?![a-z])|(?<=[a-z])Author\b")
+_DATE = re.compile(r"published|byline|(?:post|entry|article|publish|blog)-date|^date$", re.I)
+_BY_NAME = re.compile(r"(?:Written by|Posted by|[Bb]y|Author):? [A-ZÀ-Þ][\w.'-]* [A-ZÀ-Þ]")
+_POSTED = re.compile("Published|Posted")
+_NOT_PUBLISHED = re.compile("modifi|updated|edited|expir|start|end[-D]|joined", re.IGNORECASE)
+_ELSEWHERE = re.compile(
+    r"(?<![a-z])(?:comments?|reviews?|related|recent|sidebar|testimonials?|quote|events?)(?![a-z])"
+    r"|Comment|Review|Event"
+)
+_DATE_PROPERTIES = ("datePublished", "dateCreated")
+_OUTSIDE_TAGS = frozenset({"nav", "aside", "blockquote", "figure", "table"})
+_NAME = "[itemprop=name], [rel~=author], .fn, [class*=name]"
+
+
+class Markup:
+    def __init__(self, tree: LexborHTMLParser, source: bytes) -> None:
+        self._tree = tree
+        self._source = source
+
+    @cached_property
+    def _candidates(self) -> list[tuple[LexborNode, str, str]]:
+        """Elements that may say either thing, with their microdata property and their classes."""
+        selectors = [selector for sign, selector in _SELECTORS.items() if sign.search(self._source)]
+        nodes = self._tree.css(", ".join(selectors)) if selectors else []
+        return [(node, _attribute(node, "itemprop"), _attribute(node, "class")) for node in nodes]
+
+    @cached_property
+    def _lines_under_title(self) -> list[str]:
+        """The short lines after the `<h1>`, where a byline needs no class to be one."""
+        lines = []
+        node = self._tree.css_first("h1")
+        for _ in range(_LINES_UNDER_TITLE):
+            if (node := node and node.next) is None:
+                break
+            if node.tag in ("p", "div", "span", "address") and len(text := node.text()) < 500:
+                lines.append(" ".join(text.split()))
+        return [line for line in lines if len(line) <= _MAX_BYLINE]
+
+    def authors(self) -> Iterator[list[str]]:
+        found = (
+            node
+            for node, itemprop, classes in self._candidates
+            if "author" in (*itemprop.split(), *_attribute(node, "rel").split())
+            or (_AUTHOR.search(classes) and node.tag not in ("body", "article"))
+        )
+        for node in filter(_is_about_the_page, islice(found, MAX_CANDIDATES)):
+            names = node.css(_NAME)[:1] or [a for a in node.css("a") if a.text().strip()][:1]
+            yield [_attribute(name, "content") or name.text() for name in names or [node]]
+        yield from ([line] for line in self._lines_under_title if _BY_NAME.match(line))
+
+    def dates(self) -> Iterator[str]:
+        declared = [node for node, itemprop, _ in self._candidates if itemprop in _DATE_PROPERTIES]
+        shown = [
+            node
+            for node, itemprop, classes in self._candidates
+            if (node.tag == "time" or _DATE.search(classes))
+            and ("published" in classes or not _NOT_PUBLISHED.search(f"{itemprop} {classes}"))
+        ]
+        for node in filter(_is_about_the_page, (declared + shown)[:MAX_CANDIDATES]):
+            time = node.css_first("time[datetime]") or node
+            text = time.text()
+            if not _NOT_PUBLISHED.search(text[:40]):
+                yield _attribute(time, "datetime") or _attribute(time, "content") or text
+        lines = self._lines_under_title
+        yield from (line for line in lines if _BY_NAME.match(line) or _POSTED.match(line))
+
+
+def _is_about_the_page(node: LexborNode) -> bool:
+    """Whether it is outside comments, reviews, sidebars and the teasers of other pages."""
+    ancestor: LexborNode | None = node
+    for level in range(_MAX_ANCESTORS):
+        if ancestor is None or ancestor.tag in ("html", "body", "main"):
+            break
+        names = " ".join(_attribute(ancestor, name) for name in ("class", "id", "itemtype"))
+        is_aside = ancestor.tag in _OUTSIDE_TAGS or _ELSEWHERE.search(names)
+        is_item = ancestor.tag in ("article", "li") or level <= 3
+        if is_aside or (is_item and _has_linked_title(ancestor)):
+            return ancestor.css_first("h1") is not None
+        ancestor = ancestor.parent
+    return True
+
+
+def _has_linked_title(node: LexborNode) -> bool:
+    title = node.css_first("h1, h2, h3")
+    link = title and (title.css_first("a") or title.parent)
+    return link is not None and _attribute(link, "href")[:1] not in ("", "#")
+
+
+def _attribute(node: LexborNode, name: str) -> str:
+    return node.attributes.get(name) or ""
+
+
+# § Takes a page's author and date from the most reliable source that has them.
+
+_AUTHOR_NAMES = (
+    "citation_author", "author", "article:author", "dc.creator", "dcterms.creator",
+    "parsely-author", "sailthru.author", "byl",
+)  # fmt: skip
+_DATE_NAMES = (
+    "article:published_time", "og:article:published_time", "og:published_time",
+    "citation_publication_date", "citation_date", "dcterms.issued", "dc.date.issued",
+    "parsely-pub-date", "sailthru.date", "datepublished", "pubdate", "publishdate", "publish_date",
+    "publish-date", "dcterms.created", "dcterms.date", "dc.date", "date",
+)  # fmt: skip
+
+
+def byline(extraction: Extraction) -> tuple[str | None, datetime | None]:
+    """The author and the time of publication: from JSON-LD, else meta tags, else the markup."""
+    declared = JsonLd(extraction.json_ld)
+    names = chain(declared.authors(), _contents(extraction.meta, _AUTHOR_NAMES))
+    dates = chain(declared.dates(), *_contents(extraction.meta, _DATE_NAMES))
+    if extraction.tree is not None:
+        markup = Markup(extraction.tree, extraction.markup or b"")
+        names, dates = chain(names, markup.authors()), chain(dates, markup.dates())
+    author = next(filter(None, map(authors, names)), None)
+    return author, next(filter(None, map(moment, dates)), None)
+
+
+def _contents(meta: Sequence[tuple[str, str]], names: Sequence[str]) -> Iterator[list[str]]:
+    present = {name for name, _ in meta}
+    for wanted in filter(present.__contains__, names):
+        yield [content for name, content in meta if name == wanted]

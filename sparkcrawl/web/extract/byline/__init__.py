@@ -1,1 +1,0 @@
-"""Who wrote a page and when it was published, as far as the page says."""

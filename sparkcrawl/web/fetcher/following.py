@@ -1,0 +1,311 @@
+"""The new URLs that one key has found in this round, in the order in which to follow them.
+
+They go by generations. Each is what one more round would have fetched, so a followed URL gets the
+depth that rounds would give it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Final, NamedTuple, Self
+
+from sparkcrawl.config import Scope
+from sparkcrawl.web.extract.records import WALLS, ParsedPage
+from sparkcrawl.web.fetcher.context import FetchContext
+from sparkcrawl.web.fetcher.output import Row
+from sparkcrawl.web.fetcher.spool import FetchItem, FetchQueue, HostRow, KeyHosts
+from sparkcrawl.web.traps import FRUITFUL
+from sparkcrawl.web.urls.patterns import may_be_login
+
+# § What a link, a redirect or a named sitemap passes on to its target.
+#
+# `stages.update.discovery` holds the same rules in SQL, and a property test keeps the two alike.
+
+_NO_LIMIT: Final = 2**31 - 1
+
+# A row's `schema.LINK_CONTEXT`.
+LinkContext = Mapping[str, Any]
+
+
+@dataclass(slots=True)
+class Pointer:
+    """One pointer to a URL, or several merged."""
+
+    share: float  # of the score of a page, which divides it among its links
+    carried: float  # the whole score, which a redirect or a sitemap index hands on
+    depth: int | None
+    hops: int
+    sitemap: bool
+    max_depth: int | None
+    metadata: Any
+    via: int = FRUITFUL
+
+    @classmethod
+    def of_link(
+        cls, source: LinkContext, kind: str | None, links_kept: int, via: int = FRUITFUL
+    ) -> Self:
+        score, depth = source.get("score") or 0, source.get("depth")
+        if depth is not None and kind != "refresh":
+            depth += depth == 0 or kind not in ("listed", "sitemap")
+        if kind in ("refresh", "sitemap"):
+            hops = (source.get("hops") or 0) + 1
+            via = source.get("via") or FRUITFUL
+            return cls(0, score, depth, hops, kind == "sitemap", *_inherited(source), via)
+        return cls(score / links_kept, 0, depth, 0, False, *_inherited(source), via)
+
+    @classmethod
+    def of_redirect(cls, source: LinkContext) -> Self:
+        pointer = cls.of_link(source, "refresh", 1)
+        pointer.sitemap = bool(source.get("sitemap"))
+        return pointer
+
+    @classmethod
+    def of_named_sitemap(cls, source: LinkContext) -> Self:
+        depth = source.get("depth")
+        deeper = None if depth is None else depth + 1
+        return cls(0, source.get("score") or 0, deeper, 0, True, *_inherited(source))
+
+    @classmethod
+    def of_stored(cls, own: LinkContext) -> Self:
+        """The inverse of `link_context`."""
+        place = own["depth"], own["hops"], own["sitemap"]
+        return cls(own["score"], 0, *place, *_inherited(own), own.get("via") or FRUITFUL)
+
+    @property
+    def score(self) -> float:
+        return max(self.share, self.carried)
+
+    def is_within(self, scope: Scope) -> bool:
+        deep = self.depth is not None and self.depth > self._depth_limit(scope)
+        return not deep and self.hops <= scope.max_hops
+
+    def merge(self, other: "Pointer", scope: Scope) -> None:
+        if other.score > self.score:
+            self.metadata = other.metadata
+        if other.depth is not None and (self.depth is None or other.depth < self.depth):
+            self.depth = other.depth
+        if other._depth_limit(scope) > self._depth_limit(scope):
+            self.max_depth = other.max_depth
+        self.share += other.share
+        self.carried = max(self.carried, other.carried)
+        self.hops = min(self.hops, other.hops)
+        self.sitemap |= other.sitemap
+        self.via = min(self.via, other.via)
+
+    def link_context(self) -> dict[str, Any]:
+        """What the target passes on in its turn."""
+        return {
+            "score": self.score,
+            "depth": self.depth,
+            "max_depth": self.max_depth,
+            "hops": self.hops,
+            "first_fetch": True,
+            "sitemap": self.sitemap,
+            "metadata": self.metadata,
+            "via": self.via or None,
+        }
+
+    def _depth_limit(self, scope: Scope) -> int:
+        if self.max_depth is not None:
+            return self.max_depth
+        return _NO_LIMIT if scope.max_depth is None else scope.max_depth
+
+
+def _inherited(source: LinkContext) -> tuple[int | None, Any]:
+    return source.get("max_depth"), source.get("metadata")
+
+
+# § The new URLs that one key has found in this round, in the order in which to follow them.
+#
+# They go by generations. Each is what one more round would have fetched, so a followed URL gets the
+# depth that rounds would give it.
+
+_ENTRY_BYTES: Final = 600  # beside its URL
+_SEEN_FACTOR: Final = 20  # a hash in a `dict`, against its four bytes
+
+
+class _Entry(NamedTuple):
+    host: HostRow
+    domain: str
+    pointer: Pointer
+
+
+class Frontier:
+    def __init__(self, context: FetchContext, queue: FetchQueue) -> None:
+        assert context.job.follow
+        self.left_links = False  # to the next round, such as for want of memory or under a cap
+        self._context, self._rules = context, context.job.follow
+        self._bytes = 0
+        self._full = False
+        self._passed: set[str] = set()  # URLs that a further link changes nothing for
+        self._found: dict[int, dict[str, _Entry]] = {}  # by generation
+        self._current: list[tuple[str, _Entry]] = []  # the best is last
+        self._generation = 0
+        self._changed: dict[str, list[str]] = {}  # new links, by their page's `gist`
+        self._room: dict[str, dict[int, int]] = {}  # each host's, for this generation
+        rows = context.urls.hosts(queue)
+        self._reserve(
+            sum(len(row.known) + _SEEN_FACTOR * len(row.seen or b"") + _ENTRY_BYTES for row in rows)
+        )
+        self._hosts = KeyHosts(context.job, queue.key, [] if self._full else rows)
+        for item in context.urls.carried(queue):
+            self._carry_on(item)
+
+    def __len__(self) -> int:
+        return len(self._current) + sum(map(len, self._found.values()))
+
+    def add_links(self, source: FetchItem, page: ParsedPage, gist: str) -> None:
+        via, lineage = self._judge(source, page), source.lineage or {}
+        has_changed = lineage.get("copy_hash") not in (None, gist)
+        if has_changed and self._may_be_wall(page, gist):
+            return
+        kept = [
+            (target, host, domain, kind)
+            for target, host, domain, _, kind, rejected in page.outlinks
+            if rejected is None and target != source.url
+        ]
+        pointers: dict[str | None, Pointer] = {}
+        for target, host, domain, kind in kept:
+            if host and domain and target not in self._passed:
+                if kind not in pointers:
+                    pointers[kind] = Pointer.of_link(lineage, kind, len(kept), via)
+                self._add(source, target, host, domain, pointers[kind])
+        if has_changed:
+            found = self._found.get((source.generation or 0) + 1, {})
+            self._changed[gist] = [link[0] for link in kept if link[0] in found]
+
+    def add_redirect(self, source: FetchItem, row: Row) -> None:
+        """A redirect that may be a refusal is left to update, which may put it on hold."""
+        if row.get("location") in (None, source.url) or row["location_rejected"]:
+            return
+        lineage = source.lineage or {}
+        if lineage.get("first_fetch") is not False and not may_be_login(row["location"]):
+            target = row["location"], row["location_host"], row["location_domain"]
+            self._add(source, *target, Pointer.of_redirect(lineage))
+
+    def add_sitemaps(self, source: FetchItem, sitemaps: Sequence[Row]) -> None:
+        pointer = Pointer.of_named_sitemap(source.lineage or {})
+        for link in sitemaps:
+            if not link["rejected"]:
+                self._add(source, link["target"], link["host"], link["domain"], pointer)
+
+    def next_generation(self) -> bool:
+        """Moves on, once every page so far is parsed. False if nothing is left."""
+        if not self._found:
+            return False
+        self._generation = min(self._found)
+        entries = self._found.pop(self._generation)
+        self._passed.update(entries)
+        self._room = {}
+        self._current = sorted(entries.items(), key=_nearest_first, reverse=True)
+        return True
+
+    def peek(self) -> FetchItem | None:
+        """The best URL of this generation that the caps allow. It stays until `pop`."""
+        while self._current:
+            url, entry = self._current[-1]
+            is_trap = self._room_of(entry.host.host).get(entry.pointer.via) == 0
+            if entry.pointer.score >= self._rules.min_score and not is_trap:
+                if self._hosts.has_room(entry.host):
+                    return _item(url, entry, self._generation)
+                self.left_links = True
+            self._current.pop()
+        return None
+
+    def pop(self, *, tried: bool) -> None:
+        _, entry = self._current.pop()
+        if tried:
+            self._hosts.count(entry.host.host)
+            if entry.pointer.via in (room := self._room_of(entry.host.host)):
+                room[entry.pointer.via] -= 1
+
+    def remaining(self) -> Iterator[FetchItem]:
+        """For the next slice. It could not tell a trap, so barren pages' links wait for update."""
+        self._room, found = {}, ((it, entries.items()) for it, entries in self._found.items())
+        for generation, entries in ((self._generation, self._current), *found):
+            for url, entry in entries:
+                if entry.pointer.via not in self._room_of(entry.host.host):
+                    yield _item(url, entry, generation)
+
+    def close(self) -> None:
+        self._context.frontier_bytes_left += self._bytes
+
+    def _may_be_wall(self, page: ParsedPage, gist: str) -> bool:
+        """Whether update may not believe a changed page: a known wall, or the same as another.
+
+        The other's links are then left to update too.
+        """
+        for url in self._changed.get(gist, ()):
+            for entries in self._found.values():
+                entries.pop(url, None)
+        return page.looks_like in WALLS or gist in self._changed
+
+    def _judge(self, source: FetchItem, page: ParsedPage) -> int:
+        """The `via` of a page's links."""
+        if page.passages is None or source.host in self._rules.scope.allow_traps:
+            return FRUITFUL
+        record = self._hosts.yield_of(source.host)
+        return record.judge(page.passages, page.pattern or "", source.lineage or {})
+
+    def _room_of(self, host: str) -> dict[int, int]:
+        if host not in self._room:
+            is_allowed = host in self._rules.scope.allow_traps
+            self._room[host] = {} if is_allowed else self._hosts.yield_of(host).room()
+        return self._room[host]
+
+    def _add(self, source: FetchItem, url: str, host: str, domain: str, pointer: Pointer) -> None:
+        if url in self._passed or not pointer.is_within(self._rules.scope):
+            return
+        generation = (source.generation or 0) + 1
+        for entries in self._found.values():
+            if entry := entries.get(url):
+                entry.pointer.merge(pointer, self._rules.scope)
+                return
+        row = self._hosts.find(host, domain)
+        if row is None:
+            self._context.reporter.linked(host, domain)
+            self.left_links |= pointer.depth == 0  # a seed's redirect is in scope wherever it leads
+        elif row.knows(url):
+            if self._reserve(len(url) + _ENTRY_BYTES):
+                self._passed.add(url)
+        elif self._hosts.admits(row, url, pointer.depth) and self._reserve(len(url) + _ENTRY_BYTES):
+            self._found.setdefault(generation, {})[url] = _Entry(row, domain, replace(pointer))
+
+    def _carry_on(self, item: FetchItem) -> None:
+        """Takes over a URL that the last slice had found."""
+        row = self._hosts.find(item.host, item.domain)
+        if row and item.lineage and self._reserve(len(item.url) + _ENTRY_BYTES):
+            pointer = Pointer.of_stored(item.lineage)
+            entries = self._found.setdefault(item.generation or 1, {})
+            entries[item.url] = _Entry(row, item.domain, pointer)
+
+    def _reserve(self, size: int) -> bool:
+        """Once a link is dropped no more are taken, or a longer path could lead to the same URL."""
+        self._full |= size > self._context.frontier_bytes_left
+        if self._full:
+            self.left_links = True
+            return False
+        self._bytes += size
+        self._context.frontier_bytes_left -= size
+        return True
+
+
+def _nearest_first(found: tuple[str, _Entry]) -> tuple[bool, int, float, str]:
+    url, (_, _, pointer) = found
+    return pointer.depth is None, pointer.depth or 0, -pointer.score, url
+
+
+def _item(url: str, entry: _Entry, generation: int) -> FetchItem:
+    host, domain, pointer = entry
+    return FetchItem(
+        url,
+        host.host,
+        domain,
+        host.delay,
+        pointer.sitemap,
+        etag=None,
+        last_modified=None,
+        lineage=pointer.link_context(),
+        seed=host.is_seeded(url),
+        held_until=host.held_until,
+        generation=generation,
+    )

@@ -1,0 +1,182 @@
+"""From a request's result to its rows of `fetches`, `content` and `fetchlist`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+from sparkcrawl.web.fetcher.output import Row, micros
+from sparkcrawl.web.fetcher.spool import FetchItem
+from sparkcrawl.web.http.result import (
+    CUT_BODY,
+    PRIVATE_ADDRESS,
+    SETS_COOKIE,
+    THROTTLING,
+    FetchResult,
+)
+from sparkcrawl.web.robots import POLICY, RESERVATION
+from sparkcrawl.web.urls.policy import UrlPolicy
+
+# § The opt-outs that reach a page from outside its body, and so can change while it answers 304.
+
+_HEADERS: Final = (
+    *("x-robots-tag", "tdm-reservation", "tdm-policy"),
+    *("content-usage", "content-signal"),
+)
+_SITE: Final = "site"  # those of robots.txt and tdmrep.json
+_MAX_LENGTH: Final = 1000
+
+
+def encode(headers: Mapping[str, str], site_optouts: Sequence[str]) -> str | None:
+    """The signals as CrawlDb stores them. None where there are none, as for most pages."""
+    found = _named(headers, site_optouts)
+    return json.dumps(found) if found else None
+
+
+def differ(stored: str | None, headers: Mapping[str, str], site_optouts: Sequence[str]) -> bool:
+    """Whether they have changed. A header that a 304 leaves out has not (RFC 9111 3.2)."""
+    before = json.loads(stored) if stored else {}
+    now = {_SITE: None} | _named(headers, site_optouts)
+    return any(before.get(name) != value for name, value in now.items())
+
+
+def _named(headers: Mapping[str, str], site_optouts: Sequence[str]) -> dict[str, str]:
+    found = {name: headers[name][:_MAX_LENGTH] for name in _HEADERS if name in headers}
+    return found | {_SITE: ",".join(sorted(site_optouts))} if site_optouts else found
+
+
+# § From a request's result to its rows of `fetches`, `content` and `fetchlist`.
+
+MAX_VALIDATOR_LENGTH = 1024
+
+_GONE = (400, 401, 404, 410)
+
+
+def conditions(item: FetchItem) -> dict[str, str]:
+    """The headers that let a server say that the page is unchanged."""
+    headers = {}
+    if etag := _validator(item.etag):
+        headers["If-None-Match"] = etag
+    if last_modified := _validator(item.last_modified):
+        headers["If-Modified-Since"] = last_modified
+    return headers
+
+
+def bare_row(item: FetchItem, outcome: str, reason: str | None, detail: str | None = None) -> Row:
+    """All that is said of a URL for which no request was made."""
+    return {
+        "url": item.url,
+        "host": item.host,
+        "domain": item.domain,
+        "outcome": outcome,
+        "reason": reason,
+        "detail": detail,
+        "lineage": item.lineage,
+    }
+
+
+def fetches_row(item: FetchItem, result: FetchResult, policy: UrlPolicy) -> Row:
+    if result.failure == PRIVATE_ADDRESS:
+        return bare_row(item, "denied", PRIVATE_ADDRESS, result.detail)
+    outcome = _outcome(item, result)
+    row = bare_row(item, outcome, result.failure, result.detail)
+    row["http_status"] = result.status
+    row["started_at"] = micros(result.started)
+    row["latency_ms"] = (result.ended - result.started) * 1000
+    if outcome == "fetched":
+        row["size"] = len(result.body)
+        row["etag"] = _validator(result.headers.get("etag"))
+        row["last_modified"] = _validator(result.headers.get("last-modified"))
+    elif outcome == "not_modified":
+        row["etag"] = _validator(result.headers.get("etag")) or item.etag
+        row["last_modified"] = _validator(result.headers.get("last-modified")) or item.last_modified
+    elif not result.failure:
+        row["reason"] = f"http_{result.status}"
+        if result.is_redirect:
+            row |= location(item, result.location, policy)
+            # Only once for a URL, or two that set cookies would keep each other due.
+            row["detail"] = SETS_COOKIE if result.set_cookie and not item.redirected else None
+    return row
+
+
+def content_row(item: FetchItem, result: FetchResult, optouts: list[str]) -> Row:
+    if result.headers.get(RESERVATION, "").strip() == "0":  # it supersedes tdmrep.json
+        optouts = [signal for signal in optouts if not signal.startswith((RESERVATION, POLICY))]
+    return {
+        "url": item.url,
+        "host": item.host,
+        "domain": item.domain,
+        "http_status": result.status,
+        "fetched_at": micros(result.started),
+        "headers": list(result.headers.items()),
+        "body": result.body,
+        "truncated": result.truncated,
+        "sitemap": bool(item.sitemap),
+        "robots_optouts": optouts,
+        "lineage": item.lineage,
+    }
+
+
+def with_doubt(item: FetchItem, row: Row, content: Row, result: FetchResult) -> Row:
+    """The row of a fetched page, amended if its body was cut short or its rendering failed.
+
+    Such an answer stores no validator, and it fails where we hold a better copy.
+    """
+    if result.broken:
+        reason, size = CUT_BODY, len(result.body)
+    elif reason := content.get("render_reason", ""):
+        size = len(content["rendered_html"] or "")
+    else:
+        return row
+    row = row | {"reason": reason, "etag": None, "last_modified": None}
+    if size < (item.least_size or 0) or (result.broken and not size):
+        return row | {"outcome": "failed", "size": None}
+    return row | {"doubtful_size": size}
+
+
+def fetchlist_row(item: FetchItem, key: str, mode: str, partition: int) -> Row:
+    """A followed URL, as generate would have listed it."""
+    assert item.lineage
+    return item._asdict() | {
+        "partition": partition,
+        "key": key,
+        "ip": key if mode == "ip" and key != item.host else None,
+        "score": item.lineage["score"],
+        "depth": item.lineage["depth"],
+        "throttled": False,
+    }
+
+
+def _outcome(item: FetchItem, result: FetchResult) -> str:
+    if result.failure:
+        return "throttled" if result.status in THROTTLING else "failed"
+    if result.is_success:
+        return "fetched"
+    if result.is_redirect:
+        return "redir_perm" if result.is_permanent_redirect else "redir_temp"
+    if result.status == 304 and conditions(item):
+        return "not_modified"
+    if result.status in THROTTLING:
+        return "throttled"
+    return "gone" if result.status in _GONE else "failed"
+
+
+def location(item: FetchItem, address: str | None, policy: UrlPolicy) -> Row:
+    """The columns that say where a redirect leads."""
+    target = policy.check(address, item.url) if address else None
+    if target is None:
+        return {"reason": "bad_location"}
+    if item.sitemap:
+        target = policy.as_sitemap(target)
+    return {
+        "location": target.url,
+        "location_host": target.host,
+        "location_domain": target.domain,
+        "location_rejected": target.rejected,
+    }
+
+
+def _validator(value: str | None) -> str | None:
+    """Only what can be sent back as it came."""
+    if value and len(value) <= MAX_VALIDATOR_LENGTH and value.isascii() and value.isprintable():
+        return value
+    return None

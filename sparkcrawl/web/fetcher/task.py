@@ -1,0 +1,366 @@
+"""One fetch task: Arrow batches of URLs in, Arrow batches of results out."""
+
+import asyncio
+import logging
+import os
+import resource
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import (
+    AbstractAsyncContextManager,
+    ExitStack,
+    aclosing,
+    closing,
+    contextmanager,
+    nullcontext,
+)
+from dataclasses import replace
+from functools import partial
+from queue import SimpleQueue
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from sparkcrawl.errors import CrawlError
+from sparkcrawl.web.coordination.messages import Order, TaskAttempt, TaskCounts
+from sparkcrawl.web.coordination.reporter import LogForwarder
+from sparkcrawl.web.fetcher import outcomes
+from sparkcrawl.web.fetcher.context import ROUND_ENDED, TIME_LIMIT, FetchContext
+from sparkcrawl.web.fetcher.downloader import Downloader
+from sparkcrawl.web.fetcher.following import Frontier
+from sparkcrawl.web.fetcher.job import FetchJob
+from sparkcrawl.web.fetcher.output import BatchWriter, Row, TableBatch
+from sparkcrawl.web.fetcher.parsing import content_bytes, page_row, response_of
+from sparkcrawl.web.fetcher.robots_cache import RobotsCache
+from sparkcrawl.web.fetcher.sandbox import ParseResult
+from sparkcrawl.web.fetcher.spool import FetchItem, FetchList, FetchQueue, Spool
+from sparkcrawl.web.politeness import KeyClosedError, RateLimiter
+
+if TYPE_CHECKING:
+    from sparkcrawl.web.fetcher.rendering import TaskRenderer
+
+
+# § Works through one key's queue, and then through the links that it follows.
+
+logger = logging.getLogger(__name__)
+
+_ROWS_BETWEEN_PAUSES = 256
+_ERRORS = ("failed", "throttled")
+
+
+class QueueWorker:
+    """Gives each URL its rows. It may be cancelled at any point, and then keeps what it has."""
+
+    def __init__(
+        self,
+        context: FetchContext,
+        queue: FetchQueue,
+        may_overrun: bool,
+        renderer: "TaskRenderer | None",
+    ) -> None:
+        """With `may_overrun`, one URL is processed even past the deadline, to ensure progress."""
+        self.limiter = RateLimiter(context, queue)
+        self.limiter.may_overrun = may_overrun
+        self.frontier = Frontier(context, queue) if context.job.follow else None
+        self._context, self._queue = context, queue
+        robots = RobotsCache(context, queue, self.limiter, self._on_sitemaps)
+        self._downloader = Downloader(context, self.limiter, robots, self._on_content, renderer)
+        self._listed_left = queue.size
+        self._closed_for: str | None = None
+        self._unparsed = 0
+        self._all_parsed = asyncio.Event()
+
+    def __len__(self) -> int:
+        """The URLs that wait."""
+        return self._listed_left + self.links_waiting
+
+    @property
+    def links_waiting(self) -> int:
+        return len(self.frontier or ())
+
+    async def run(self) -> None:
+        out_of_time = True
+        try:
+            await self._fetch_listed()
+            await self._wait_for_parser()
+            if self.frontier is not None and not self._closed_for:
+                await self._follow(self.frontier)
+                await self._wait_for_parser()
+            out_of_time = self._is_out_of_time()
+            self._downloader.finish()
+        finally:
+            if self.frontier is not None:
+                self._leave(self.frontier, keep=out_of_time and not self._context.final)
+            await self.limiter.close()
+
+    async def _fetch_listed(self) -> None:
+        context = self._context
+        for count, item in enumerate(context.urls.items(self._queue), 1):
+            row = await self._row_for(item)
+            if self._is_out_of_time() and not context.final:
+                return
+            self._settle(item, row)
+            self._listed_left -= 1
+            context.counts.queued -= 1
+            if count % _ROWS_BETWEEN_PAUSES == 0:  # rows that need no request never wait
+                await asyncio.sleep(0)
+                await context.output.has_room.wait()
+
+    async def _follow(self, frontier: Frontier) -> None:
+        reporter = self._context.reporter
+        while frontier.next_generation():
+            while item := frontier.peek():
+                if not await reporter.take_permit():
+                    return
+                row = await self._row_for(item)
+                if tried := row["outcome"] != "deferred":
+                    self._add_listed("fetchlist", item)
+                    self._settle(item, row)
+                else:
+                    reporter.return_permit()
+                if self._closed_for:
+                    return
+                frontier.pop(tried=tried)
+                if not row.get("started_at"):
+                    await asyncio.sleep(0)
+                    await self._context.output.has_room.wait()
+            await self._wait_for_parser()
+
+    async def _row_for(self, item: FetchItem) -> Row:
+        if item.held_until is not None and self._context.now() < item.held_until:
+            return outcomes.bare_row(item, "deferred", "blocked")
+        if self._closed_for is None:
+            try:
+                return await self._downloader.download(item)
+            except KeyClosedError as closed:
+                self._closed_for = closed.reason
+        return outcomes.bare_row(item, "deferred", self._closed_for)
+
+    def _is_out_of_time(self) -> bool:
+        return self._closed_for in (TIME_LIMIT, ROUND_ENDED)
+
+    def _settle(self, item: FetchItem, row: Row) -> None:
+        logger.debug("%s: %s (%s)", item.url, row["outcome"], row["reason"] or "ok")
+        context = self._context
+        context.output.add("fetches", row, len(item.url) + len(row.get("location", "")))
+        context.counts.done += 1
+        context.counts.errors += row["outcome"] in _ERRORS
+        self.limiter.may_overrun = False
+        if self.frontier is not None:
+            self.frontier.add_redirect(item, row)
+
+    def _add_listed(self, table: str, item: FetchItem) -> None:
+        context = self._context
+        row = outcomes.fetchlist_row(item, self._queue.key, context.job.mode, context.partition)
+        context.output.add(table, row, len(item.url))
+
+    def _leave(self, frontier: Frontier, *, keep: bool) -> None:
+        """With `keep`, the next slice goes on with the frontier. If not, the next round does."""
+        for item in frontier.remaining() if keep else ():
+            self._add_listed("frontier", item)
+        frontier.close()
+
+    def _on_sitemaps(self, item: FetchItem, sitemaps: list[Row]) -> None:
+        if self.frontier is not None:
+            self.frontier.add_sitemaps(item, sitemaps)
+
+    def _on_content(self, item: FetchItem, content: Row) -> None:
+        self._context.output.add("content", content, content_bytes(content))
+        if parser := self._context.parser:
+            self._unparsed += 1
+            parser.submit(response_of(content), partial(self._on_parsed, item, content))
+
+    def _on_parsed(self, item: FetchItem, content: Row, result: ParseResult) -> None:
+        page, settings = result.page, self._context.job.parse
+        assert settings
+        logger.debug(
+            "%s: %s (%s), %d links", item.url, page.outcome, page.reason or "ok", len(page.outlinks)
+        )
+        row = page_row(content, result, settings)
+        self._context.output.add("pages", row, result.size)
+        if self.frontier is not None:
+            self.frontier.add_links(item, page, row["gist"])
+        self._unparsed -= 1
+        if not self._unparsed:
+            self._all_parsed.set()
+
+    async def _wait_for_parser(self) -> None:
+        if self._unparsed:
+            self._all_parsed.clear()
+            await self._all_parsed.wait()
+
+
+# § One fetch task: Arrow batches of URLs in, Arrow batches of results out.
+
+KEYS_PER_CONNECTION = 20  # a polite key spends most of its time waiting
+STOP_GRACE_SECONDS = 2  # for the requests and parses under way
+
+_KEYS_STARTED_AT_ONCE = 16
+
+
+def fetch_list(
+    batches: Iterable[pa.RecordBatch], job: FetchJob, attempt: TaskAttempt | None = None
+) -> Iterator[TableBatch]:
+    """From `rows.INPUT` to `rows.TABLES`."""
+    with ExitStack() as files:
+        spools = [Spool(files.enter_context(TemporaryFile(dir=_scratch()))) for _ in range(3)]
+        urls = FetchList(*spools)
+        urls.load(batches)
+        yield from _results(urls, job, attempt or TaskAttempt())
+
+
+def _results(urls: FetchList, job: FetchJob, attempt: TaskAttempt) -> Iterator[TableBatch]:
+    """The loop has its own thread, so that a slow reader adds to no latency and no timeout."""
+    results: SimpleQueue[TableBatch | None] = SimpleQueue()
+    output = BatchWriter(job.segment, results.put)
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1, "fetch") as thread:
+        work = loop.create_task(_FetchTask(FetchContext(job, urls, output, attempt)).run())
+        finished = thread.submit(loop.run_until_complete, work)
+        finished.add_done_callback(lambda _: results.put(None))
+        try:
+            while (batch := results.get()) is not None:
+                yield batch
+                loop.call_soon_threadsafe(output.batch_taken)
+            finished.result()
+        finally:
+            loop.call_soon_threadsafe(work.cancel)
+
+
+class _FetchTask:
+    """Runs a worker for each key, beside the parser and the reports to the driver."""
+
+    def __init__(self, context: FetchContext) -> None:
+        self._context = context
+        self._workers: dict[asyncio.Task[None], QueueWorker] = {}
+        self._places = asyncio.Semaphore(_active_keys(context.job.settings.connections))
+        self._resumable_at: list[float] = []  # for each key that finished with work left
+
+    async def run(self) -> None:
+        context = self._context
+        with closing(context), _log_forwarded(context):
+            await self._connect()
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(context.reporter.run(self._counts, self._obey))
+                    parsing = context.parser and tasks.create_task(
+                        context.parser.run(context.output.has_room)
+                    )
+                    await self._run_workers()
+                    context.reporter.finish()
+                    if parsing:
+                        parsing.cancel()
+            except* CrawlError as errors:
+                raise _first(errors) from None
+        context.output.close()
+
+    async def _connect(self) -> None:
+        context = self._context
+        if order := await context.reporter.connect():
+            self._obey(order)
+        if context.reporter.retried:
+            context.interrupted_at = context.now()
+        if context.parser and context.urls.keys and not order:
+            await context.parser.start()
+
+    async def _run_workers(self) -> None:
+        context = self._context
+        async with _renderer(context) as renderer, asyncio.TaskGroup() as tasks:
+            for index, queue in enumerate(context.urls.queues()):
+                await self._places.acquire()
+                # Keys that would only queue for a connection let their own go cold meanwhile.
+                async with context.slots.fast:
+                    await context.output.has_room.wait()
+                # The first key always processes one URL, so that every slice makes progress.
+                may_overrun = index == 0 and not context.final and not context.ended.is_set()
+                if may_overrun or context.final or context.now() < context.deadline:
+                    worker = QueueWorker(context, queue, may_overrun, renderer)
+                    self._workers[task := tasks.create_task(worker.run())] = worker
+                    task.add_done_callback(self._on_finished)
+                else:
+                    self._skip(queue)
+                if index % _KEYS_STARTED_AT_ONCE == 0:
+                    await asyncio.sleep(0)
+
+    def _skip(self, queue: FetchQueue) -> None:
+        """Leaves a key to the next slice, with the links that it brought."""
+        context = self._context
+        for item in context.urls.carried(queue):
+            row = outcomes.fetchlist_row(item, queue.key, context.job.mode, context.partition)
+            context.output.add("frontier", row, len(item.url))
+        self._places.release()
+
+    def _on_finished(self, task: asyncio.Task[None]) -> None:
+        worker, counts = self._workers.pop(task), self._context.counts
+        self._places.release()
+        counts.open_keys -= 1
+        counts.finished_keys += 1
+        if worker.limiter.blocked_until is not None:
+            counts.blocked_keys += 1
+            self._resumable_at.append(worker.limiter.blocked_until)
+        elif worker.frontier is not None and worker.frontier.left_links:
+            counts.waiting_keys += 1
+
+    def _counts(self) -> TaskCounts:
+        counts, workers, now = self._context.counts, self._workers.values(), self._context.now()
+        unblocked = sum(time <= now for time in self._resumable_at)
+        return replace(
+            counts,
+            queued=counts.queued + sum(worker.links_waiting for worker in workers),
+            active_keys=len(workers),
+            blocked_keys=counts.blocked_keys - unblocked,
+            waiting_keys=counts.waiting_keys + unblocked,
+            longest_queue_seconds=max((len(w) * w.limiter.delay for w in workers), default=0),
+        )
+
+    def _obey(self, order: Order) -> None:
+        context = self._context
+        if order == "end_round" and not context.ended.is_set():
+            context.end(ROUND_ENDED, final=True)
+        elif order == "stop" and (context.final or not context.ended.is_set()):
+            context.end(TIME_LIMIT, final=False)
+            asyncio.get_running_loop().call_later(STOP_GRACE_SECONDS, self._cancel_workers)
+
+    def _cancel_workers(self) -> None:
+        for task in self._workers:
+            task.cancel()
+
+
+def _first(error: BaseException) -> BaseException:
+    """A worker's error lies two groups deep."""
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _renderer(context: FetchContext) -> AbstractAsyncContextManager["TaskRenderer | None"]:
+    if context.job.render is None:
+        return nullcontext()
+    from sparkcrawl.web.fetcher.rendering import TaskRenderer
+
+    return aclosing(TaskRenderer(context, _scratch()))
+
+
+@contextmanager
+def _log_forwarded(context: FetchContext) -> Iterator[None]:
+    logger, handler = logging.getLogger("sparkcrawl.web"), LogForwarder(context.reporter)
+    level = logger.level
+    if context.job.debug:
+        logger.addHandler(handler)
+        logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def _active_keys(connections: int) -> int:
+    """Each may hold a socket or two open."""
+    wanted = connections * KEYS_PER_CONNECTION
+    open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return wanted if open_files == resource.RLIM_INFINITY else min(wanted, open_files // 3)
+
+
+def _scratch() -> str | None:
+    """Spark's own disk for temporary data, as `/tmp` is small on many clusters."""
+    folder = os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0]
+    return folder if os.access(folder, os.W_OK) else None

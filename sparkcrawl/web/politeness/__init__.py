@@ -1,1 +1,0 @@
-"""Delays, back-off and blocks: when a key may be sent its next request."""

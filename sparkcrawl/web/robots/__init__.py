@@ -1,1 +1,0 @@
-"""robots.txt: reading the file, and matching URLs against its rules."""

@@ -1,1 +1,0 @@
-"""What executors run: the fetch task and the parse task, from Arrow batches to Arrow batches."""
