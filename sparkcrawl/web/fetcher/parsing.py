@@ -53,8 +53,8 @@ def content_bytes(content: Row) -> int:
 
 
 def page_row(content: Row, result: ParseResult, settings: Parse) -> Row:
-    page, by_text = result.page, settings.signature == "text"
-    signature = _signature(content, page, by_text)
+    page = result.page
+    signature = _signature(content, page, of_text=settings.signature == "text")
     return {
         **{name: content.get(name) for name in _COPIED_COLUMNS},
         **{name: getattr(page, name) for name in _PARSED_COLUMNS},
@@ -66,7 +66,6 @@ def page_row(content: Row, result: ParseResult, settings: Parse) -> Row:
         "link_count": sum(link[5] != NOFOLLOW for link in page.outlinks),
         "signature": signature,
         "gist": gist(page.passages) if page.passages else signature,
-        "other_signature": _signature(content, page, not by_text),
     }
 
 
