@@ -40,6 +40,12 @@ def test_every_link_to_a_section_leads_to_a_heading():
             assert section in anchors, f"{page.name}: {file}#{section}"
 
 
+def test_the_readme_links_every_page():
+    readme = (ROOT / "README.md").read_text()
+    for page in ROOT.glob("docs/**/*.md"):
+        assert f"]({page.relative_to(ROOT)})" in readme
+
+
 def test_the_recipes(spark):
     recipes = re.findall(r"```toml\n(generate\..*)\n```", (ROOT / "docs/steering.md").read_text())
     stored = [
