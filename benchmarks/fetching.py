@@ -73,8 +73,7 @@ def one_task(port: int, pages: int) -> Cost:
     import pyarrow as pa
 
     from sparkcrawl.config import Config
-    from sparkcrawl.web.fetcher.job import FetchJob
-    from sparkcrawl.web.fetcher.output import INPUT
+    from sparkcrawl.web.fetcher.job import INPUT, FetchJob
     from sparkcrawl.web.fetcher.task import fetch_list
     from sparkcrawl.web.urls.policy import UrlPolicy
 

@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.meter import Cost, measured, run_cold
 from sparkcrawl.config import Parse, Urls
-from sparkcrawl.web.extract.minhash import THRESHOLD, band_keys, minhash, similarity, stack
+from sparkcrawl.web.extract.minhash import THRESHOLD, band_hashes, minhash, similarity, stack
 from sparkcrawl.web.extract.parser import Parser
 from sparkcrawl.web.extract.records import Response
 from sparkcrawl.web.urls.policy import UrlPolicy
@@ -110,7 +110,7 @@ def _near_duplicates(pages: list[Labelled]) -> Cost:
     pairs = [(text, _edited(text, chance)) for text in texts for _ in range(COPIES)]
     with measured() as cost:
         left, right = (stack(map(minhash, side)) for side in zip(*pairs, strict=True))
-        is_candidate = (band_keys(left) == band_keys(right)).any(axis=1)
+        is_candidate = (band_hashes(left) == band_hashes(right)).any(axis=1)
         found = is_candidate & (similarity(left, right) >= THRESHOLD)
     exact = np.array([_jaccard(*pair) for pair in pairs])
     near, far = found[exact >= 0.9], found[exact <= 0.7]

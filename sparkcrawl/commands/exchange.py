@@ -218,8 +218,8 @@ def _queues(context: CrawlContext, state: State, urls: DataFrame, lifted_up_to: 
         named = f"SELECT key, key, NULL, lifted FROM VALUES {orders} AS orders(key, lifted)"
         hosts = hosts.union(context.spark.sql(named))
     paces = pacing.read_pacing(context.reader, state, mode).onto(hosts, mode)
-    until = f"""CASE WHEN held_until > {instant(context.clock.now())}
-        THEN unix_millis(held_until) / 1000 WHEN lifted >= 0 THEN 0 END"""
+    until = f"""CASE WHEN host_blocked_until > {instant(context.clock.now())}
+        THEN unix_millis(host_blocked_until) / 1000 WHEN lifted >= 0 THEN 0 END"""
     keys = paces.groupBy(F.expr(f"{KEY_BY_MODE[mode]} AS key")).agg(
         F.expr(f"max({until}) AS until"),
         F.expr("max(pace.crawl_delay) AS crawl_delay"),

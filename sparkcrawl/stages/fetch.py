@@ -36,15 +36,13 @@ from sparkcrawl.stages.progress import ProgressMeter
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import Transaction
-from sparkcrawl.web.coordination.coordinator import Coordinator, serving
-from sparkcrawl.web.coordination.messages import DriverAddress, TaskAttempt, TaskCounts
-from sparkcrawl.web.fetcher.job import FetchJob, RenderJob
-from sparkcrawl.web.fetcher.output import INPUT, TABLES
+from sparkcrawl.web.coordination import Coordinator, DriverAddress, TaskAttempt, TaskCounts, serving
+from sparkcrawl.web.fetcher.job import INPUT, TABLES, FetchJob, RenderJob
 from sparkcrawl.web.fetcher.parsing import check_parse_settings
 from sparkcrawl.web.http.cookies import Cookie, read_cookie_file
 from sparkcrawl.web.http.network import check_fetch_settings
 from sparkcrawl.web.http.proxies import Proxies, proxy_variables
-from sparkcrawl.web.pacing import Pacing
+from sparkcrawl.web.politeness import Pacing
 from sparkcrawl.web.urls.domains import domain_of
 
 # § From picked URLs to fetch lists, and from fetch lists to responses.
@@ -336,7 +334,7 @@ def render_job(context: CrawlContext) -> RenderJob | None:
 
 def _try_browser(settings: Fetch) -> str | None:
     """Returns the problem, since Spark would retry a task that raised it, and log each trace."""
-    from sparkcrawl.web.render.check import check_browser
+    from sparkcrawl.web.fetcher.rendering import check_browser
 
     try:
         check_browser(settings)

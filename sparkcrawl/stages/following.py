@@ -50,7 +50,7 @@ def host_rows(
         *("key", "`partition`", "host", "seed", "in_scope", "known", "seen", "accounts"),
         *(f"array_join({name}, ' ') {name}" for name in ("paths", "seed_origins")),
         f"nvl(delay, {number(config.fetch.delay)}) delay",
-        "blocked_until held_until",
+        "blocked_until host_blocked_until",
         "nvl(listed, 0) listed",
         f"if({followable}, least({cap}, {total}), 0) room",
     )

@@ -29,7 +29,7 @@ from sparkcrawl.store.state import Notice, State
 from sparkcrawl.store.tables import TableReader
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS, THROTTLING
-from sparkcrawl.web.pacing import FORGIVEN_AFTER
+from sparkcrawl.web.politeness import FORGIVEN_AFTER
 
 # § What a round's requests say of each host, and what the crawl holds back or gives up there.
 
@@ -256,7 +256,7 @@ _DERIVED: Final = {
     "num_records": " + ".join(STATUSES),
     "redirs": "redir_temp + redir_perm",
     "mean_depth": "try_divide(depth_sum, depth_count)",
-    "blocked_until": "held_until",
+    "blocked_until": "host_blocked_until",
     "backoff_level": "coalesce(latest_pace.backoff_level, 0)",
     "crawl_delay": "latest_pace.crawl_delay",
     "last_request": "latest_pace.last_request",

@@ -55,7 +55,7 @@ def choose_keepers(signatures: minhash.Signatures, fixed: int = 0) -> NDArray[np
 
 def _buckets(signatures: minhash.Signatures) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """The bucket of each band of each row, and whether another row is in it too."""
-    keys = minhash.band_keys(signatures)
+    keys = minhash.band_hashes(signatures)
     _, numbers, sizes = np.unique(keys.ravel(), return_inverse=True, return_counts=True)
     buckets = numbers.reshape(keys.shape)
     return buckets, sizes[buckets] > 1

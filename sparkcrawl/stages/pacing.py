@@ -19,7 +19,7 @@ from sparkcrawl.store.transaction import WRITES_PER_COMMIT
 KEY_BY_MODE: Final = {"host": "host", "domain": "domain", "ip": "coalesce(ip, host)"}
 
 _NO_PACE: Final = """CAST(NULL AS struct<last_request: timestamp_ltz, crawl_delay: double,
-    backoff_level: int, blocked_until: timestamp_ltz, held_until: timestamp_ltz>)"""
+    backoff_level: int, blocked_until: timestamp_ltz, host_blocked_until: timestamp_ltz>)"""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class PacingTable:
     def onto(self, rows: DataFrame, mode: str) -> DataFrame:
         """Adds, to rows with `host`, `domain` and `ip`:
 
-        `held_until`, the end of the longest block that covers them under any mode;
+        `host_blocked_until`, the end of the longest block that covers them under any mode;
         `pace`, their key's state under this mode; and `latest_pace`, under the one last used.
         """
         standing = self._standing()
@@ -42,9 +42,10 @@ class PacingTable:
             on = F.expr(f"{KEY_BY_MODE[each]} = _key")
             rows = rows.join(hashed(keys), on, how="left").drop("_key")
         paces = [_NO_PACE, _NO_PACE, *(f"_{each}" for each in self.modes)]
+        blocks = ", ".join(f"{pace}.host_blocked_until" for pace in paces)
         return assign(
             rows,
-            held_until=f"greatest({', '.join(f'{pace}.held_until' for pace in paces)})",
+            host_blocked_until=f"greatest({blocks})",
             pace=f"_{mode}" if mode in self.modes else _NO_PACE,
             latest_pace=f"greatest({', '.join(paces)})",
         )
@@ -55,7 +56,7 @@ class PacingTable:
         The columns are `mode`, `key` and the fields of `Pacing`, with times in seconds.
         """
         keys = self._standing().selectExpr(
-            *("mode", "key", "double(pace.held_until) blocked_until"),
+            *("mode", "key", "double(pace.host_blocked_until) blocked_until"),
             *("nvl(pace.backoff_level, 0) backoff_level", "pace.crawl_delay"),
             "double(pace.last_request) last_request",
         )
@@ -65,15 +66,16 @@ class PacingTable:
         )
 
     def _standing(self) -> DataFrame:
-        rows, held_until = self.learnt, "blocked_until"
+        rows, host_blocked_until = self.learnt, "blocked_until"
         if self.ordered is not None:
-            held_until = "greatest(blocked_until, until)"
+            host_blocked_until = "greatest(blocked_until, until)"
             rows = assign(
                 rows.join(self.ordered, ["key", "mode"], how="full"),
                 blocked_until="if(_version < lifted_before, NULL, blocked_until)",
                 backoff_level="if(_version < lifted_before, 0, backoff_level)",
             )
-        fields = f"last_request, crawl_delay, backoff_level, blocked_until, {held_until} held_until"
+        stored = "last_request, crawl_delay, backoff_level, blocked_until"
+        fields = f"{stored}, {host_blocked_until} host_blocked_until"
         return rows.selectExpr("key", "mode", f"struct({fields}) pace")
 
 

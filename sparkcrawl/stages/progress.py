@@ -8,7 +8,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any, Final
 
-from sparkcrawl.web.coordination.messages import TaskCounts
+from sparkcrawl.web.coordination import TaskCounts
 
 # Each of its records has `progress`. One now and then is INFO, and the others are DEBUG.
 logger = logging.getLogger("sparkcrawl.progress")

@@ -17,7 +17,7 @@ from sparkcrawl.spark.sql import URL_KEY, assign, hashed, one_of
 from sparkcrawl.stages.changes import NO_PAGE
 from sparkcrawl.store import schema
 from sparkcrawl.web.extract.records import WALLS
-from sparkcrawl.web.urls.patterns import LOGIN, QUERY, may_be_login, without_query
+from sparkcrawl.web.urls.logins import LOGIN, QUERY, may_be_login, without_query
 
 # § Refusals: the responses with which a site turns a crawler away, as rows of `fetches`.
 

@@ -10,7 +10,7 @@ from sparkcrawl.config import Scope
 from sparkcrawl.spark.sql import assign, hashed, one_of
 from sparkcrawl.store.state import State
 from sparkcrawl.store.tables import TableReader
-from sparkcrawl.web.urls.patterns import BOUNDARIES
+from sparkcrawl.web.urls.normalize import BOUNDARIES
 
 # § Which URLs are in scope: those of whole hosts or domains, and those under some paths.
 

@@ -1,20 +1,70 @@
-"""Dates as sitemaps and feeds spell them: ISO 8601, RFC 822 and their common misspellings."""
+"""Reads dates as HTTP headers, cookies, sitemaps and pages write them.
+
+Each reader is as strict as its source needs: a misread `Retry-After` or `Expires` changes what the
+crawl does, whereas a sitemap's or a page's date is only worth having.
+"""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime, parsedate_tz
 
-# § Reads the dates in HTTP headers.
+_MONTH_NAMES = (
+    "january januar janvier enero gennaio janeiro januari",
+    "february februar février febrero febbraio fevereiro februari",
+    "march märz mars marzo março maart",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août agosto augustus",
+    "september sept septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre diciembre dicembre dezembro",
+)
+_MONTHS = {
+    name: number
+    for number, names in enumerate(_MONTH_NAMES, 1)
+    for name in (names[:3], *names.split())
+}
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|\.)?"
+_NAMED_MONTH = r"(?P<month>[^\W\d_]{3,10})\.?"
+# Not 03/04/2024, which is in March or in April.
+_PROSE_DATES = [
+    re.compile(rf"(?<!\d){pattern}(?!\d)")
+    for pattern in (
+        r"(?P<year>\d{4}) ?[-/.年년] ?(?P<month>\d\d?) ?[-/.月월] ?(?P<day>\d\d?)",
+        rf"{_NAMED_MONTH} {_DAY},? (?P<year>\d{{4}})",
+        rf"{_DAY}[ -](?:de |of )?{_NAMED_MONTH},?[ -](?:de )?(?P<year>\d{{4}})",
+        r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
+    )
+]
+_MACHINE_DATE = re.compile(r"\d{4}[-/.]?\d|(?:\w{3}, )?\d\d? \w{3} \d{4} \d\d:\d\d")
+# Other years are placeholders, and not every Parquet reader takes them.
+_PUBLISHED_YEARS = range(1900, 2100)
 
-_MAX_LENGTH = 64
+_MAX_HTTP_DATE = 64
 _COOKIE_DELIMITERS = re.compile(r"[\t -/;-@\[-`{-~]+")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_COOKIE_MONTHS = [names[:3] for names in _MONTH_NAMES]
 _COOKIE_FIELDS = {  # in the order in which they are tried
     "time": re.compile(r"([0-9]{1,2}:[0-9]{1,2}:[0-9]{1,2})(?![0-9])"),
     "day": re.compile(r"([0-9]{1,2})(?![0-9])"),
-    "month": re.compile(f"({'|'.join(_MONTHS)})"),
+    "month": re.compile(f"({'|'.join(_COOKIE_MONTHS)})"),
     "year": re.compile(r"([0-9]{2,4})(?![0-9])"),
 }
+
+_MAX_FEED_DATE = 100
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_YEAR_FIRST = re.compile(
+    r"""(\d{4}) (?:[-/.](\d\d?) (?:[-/.](\d\d?))?)?
+    (?:[T\s]+ (\d\d?):(\d\d) (?::(\d\d) (?:[.,]\d+)?)?)?
+    \s* (?:Z|UTC|GMT)? \s* (?:([+-])(\d\d?):?(\d\d)?)? Z?""",
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
+_UNIX_TIME = re.compile(r"(\d{10})(?:\d{3})?", re.ASCII)  # in seconds or milliseconds
+_COLON_IN_OFFSET = re.compile(r"(?:GMT|UTC)?([+-]\d\d):?(\d\d)$")
 
 
 def http_date(text: str, last_short_year: int) -> float | None:
@@ -23,7 +73,7 @@ def http_date(text: str, last_short_year: int) -> float | None:
     A year of two digits is the latest such year up to `last_short_year`.
     """
     try:
-        parts = parsedate_tz(text) if len(text) <= _MAX_LENGTH else None
+        parts = parsedate_tz(text) if len(text) <= _MAX_HTTP_DATE else None
         if not parts or parts[9] or not 0 <= parts[5] <= 60:
             return None
         year, month, day, hour, minute, second = parts[:6]
@@ -43,7 +93,11 @@ def cookie_date(text: str) -> float | None:
                 found[name] = match[1]
                 break
     try:
-        year, month, day = int(found["year"]), _MONTHS.index(found["month"]) + 1, int(found["day"])
+        year, month, day = (
+            int(found["year"]),
+            _COOKIE_MONTHS.index(found["month"]) + 1,
+            int(found["day"]),
+        )
         year += 2000 if year < 70 else 1900 if year < 100 else 0
         hour, minute, second = map(int, found["time"].split(":"))
         date = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
@@ -52,24 +106,9 @@ def cookie_date(text: str) -> float | None:
     return date.timestamp() if year > 1600 else None
 
 
-# § Dates as sitemaps and feeds spell them: ISO 8601, RFC 822 and their common misspellings.
-
-MAX_LENGTH = 100
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-_YEAR_FIRST = re.compile(
-    r"""(\d{4}) (?:[-/.](\d\d?) (?:[-/.](\d\d?))?)?
-    (?:[T\s]+ (\d\d?):(\d\d) (?::(\d\d) (?:[.,]\d+)?)?)?
-    \s* (?:Z|UTC|GMT)? \s* (?:([+-])(\d\d?):?(\d\d)?)? Z?""",
-    re.IGNORECASE | re.VERBOSE | re.ASCII,
-)
-_UNIX_TIME = re.compile(r"(\d{10})(?:\d{3})?", re.ASCII)  # in seconds or milliseconds
-_COLON_IN_OFFSET = re.compile(r"(?:GMT|UTC)?([+-]\d\d):?(\d\d)$")
-
-
 def parse_date(text: str) -> datetime | None:
     """The time in UTC, or None. No zone means UTC, and no time of day means midnight."""
-    text = text.strip()[:MAX_LENGTH]
+    text = text.strip()[:_MAX_FEED_DATE]
     for reader in (_iso_8601, _unix_time, _year_first, _rfc_822):
         try:
             time = reader(text)
@@ -109,3 +148,24 @@ def _year_first(text: str) -> datetime:
 def _rfc_822(text: str) -> datetime:
     with_time = text if ":" in text else f"{text} 00:00"
     return parsedate_to_datetime(_COLON_IN_OFFSET.sub(r"\1\2", with_time))
+
+
+def micros(seconds: float | None) -> int | None:
+    """A time as its column holds it."""
+    return None if seconds is None else round(seconds * 1e6)
+
+
+def published_date(text: str) -> datetime | None:
+    """The time that a text gives, in UTC. One without a zone is taken to be in UTC."""
+    text = " ".join(text[:1000].split())
+    found = (parse_date(text) if _MACHINE_DATE.match(text) else None) or date_in(text)
+    return found if found and found != _EPOCH and found.year in _PUBLISHED_YEARS else None
+
+
+def date_in(text: str) -> datetime | None:
+    for pattern in _PROSE_DATES:
+        for found in pattern.finditer(text):
+            with suppress(ValueError):
+                month = _MONTHS.get(found["month"].lower()) or int(found["month"])
+                return datetime(int(found["year"]), month, int(found["day"]), tzinfo=UTC)
+    return None

@@ -1,46 +1,109 @@
-"""Requests to a key whose queue another worker may hold, such as the target of a redirect."""
+"""Decides when a key (a host, a domain or an IP address) may be asked again.
+
+Between two requests, a key waits for our own delay or its Crawl-delay, whichever is longer. A 429
+or 503 blocks it for as long as `Retry-After` says, up to `fetch.max_retry_after`. Without a usable
+`Retry-After`, or when requests keep failing, the key backs off: it is blocked for a minute, and
+twice as long each further time, up to a day. Half an hour after a block, a key that serves pages
+starts again from a minute. A block ends the key's work in this task, and its other URLs are
+deferred.
+
+The task reports each block to the driver at once, and `stages/fetch.py` commits it.
+`stages/pacing.py` has the stored blocks, and `stages/generate.py` lists a key's URLs again only
+once its block has ended.
+
+Times are seconds on the crawl's clock.
+"""
 
 import asyncio
-import copy
 import logging
+import random
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Final, Protocol
 
-from sparkcrawl.web.dates import http_date
-from sparkcrawl.web.fetcher.context import ROUND_ENDED, TIME_LIMIT, FetchContext
-from sparkcrawl.web.fetcher.output import Row, micros
-from sparkcrawl.web.fetcher.spool import FetchQueue
-from sparkcrawl.web.http.addresses import resolve_hosts
-from sparkcrawl.web.http.client import HttpClient
-from sparkcrawl.web.http.network import Network
+from sparkcrawl.config import DAY, MINUTE, Fetch
+from sparkcrawl.web.dates import http_date, micros
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS, THROTTLING, FetchResult
-from sparkcrawl.web.http.slots import Slot
-from sparkcrawl.web.pacing import Pacing
-from sparkcrawl.web.urls.domains import domain_of
-from sparkcrawl.web.urls.normalize import UrlParts
-
-# § Reads `Retry-After` (RFC 9110, section 10.2.3).
-
-
-def seconds_to_wait(header: str, now: float) -> float | None:
-    """None where the header is unreadable or names no future time. Of repeats, the longest."""
-    longest = max(_seconds(value.strip(" \t"), now) for value in header.split("\n"))
-    return longest if longest > 0 else None
-
-
-def _seconds(value: str, now: float) -> float:
-    if value.isascii() and value.isdigit():
-        return float(value)  # unlike `int`, takes any number of digits
-    date = http_date(value, last_short_year=time.gmtime(now).tm_year + 50)
-    return 0 if date is None else date - now
-
-
-# § Paces one key's requests, and turns a 429 or 503, with its `Retry-After`, into a block.
 
 logger = logging.getLogger(__name__)
 
-_Exchange = Callable[[Slot], Awaitable[FetchResult]]
+FIRST_BACKOFF: Final = MINUTE
+MAX_BACKOFF: Final = DAY
+MAX_JITTER: Final = 0.1
+FORGIVEN_AFTER: Final = 30 * MINUTE
+_TOP_LEVEL: Final = 12  # the first level that reaches `MAX_BACKOFF`
+
+FAILURES_BEFORE_BACKOFF: Final = 3  # in a row
+RECENT_REQUESTS: Final = 9  # a key also backs off when more than half of these have failed
+# This is higher, since a few dead hosts at the head of a domain's queue must not starve the others.
+DEAD_ORIGINS_BEFORE_BACKOFF: Final = 10
+
+# Why a key gets no more requests. Each is also the reason of the URLs that are then deferred.
+BLOCKED: Final = "blocked"
+CRAWL_DELAY: Final = "crawl_delay"
+TIME_LIMIT: Final = "time_limit"
+ROUND_ENDED: Final = "round_ended"
+OUT_OF_TIME: Final = (TIME_LIMIT, ROUND_ENDED)
+
+
+@dataclass
+class Pacing:
+    """A key's row of the `pacing` table, which carries its state from one task to the next."""
+
+    blocked_until: float | None = None
+    backoff_level: int = 0
+    crawl_delay: float | None = None
+    last_request: float | None = None
+
+    def is_blocked(self, now: float) -> bool:
+        return self.blocked_until is not None and now < self.blocked_until
+
+    def block(self, until: float) -> None:
+        """Blocks the key, but never shortens a block."""
+        self.blocked_until = max(until, self.blocked_until or until)
+
+    def back_off(self, now: float, *, forgives: bool = True) -> None:
+        """Blocks for twice as long as last time. Trouble inside a block is not counted again."""
+        if self.is_blocked(now):
+            return
+        if forgives:
+            self.forgive(now)
+        self.backoff_level = min(self.backoff_level + 1, _TOP_LEVEL)
+        seconds = FIRST_BACKOFF * 2 ** (self.backoff_level - 1)
+        self.block(now + min(seconds * random.uniform(1, 1 + MAX_JITTER), MAX_BACKOFF))
+
+    def forgive(self, now: float) -> None:
+        """Resets the back-off if the last block ended long enough ago."""
+        if not self.is_blocked(now - FORGIVEN_AFTER):
+            self.backoff_level = 0
+
+    def wait(self, delay: float, now: float) -> float:
+        """Returns what is left of `delay` since the last response."""
+        return 0 if self.last_request is None else max(0, self.last_request + delay - now)
+
+    def absorb(self, other: "Pacing") -> None:
+        """Takes the stricter block, back-off and Crawl-delay of two records of the same key."""
+        if other.blocked_until is not None:
+            self.block(other.blocked_until)
+        self.backoff_level = max(self.backoff_level, other.backoff_level)
+        self.crawl_delay = max(self.crawl_delay or 0, other.crawl_delay or 0) or None
+
+    def merge(self, other: "Pacing") -> None:
+        """Absorbs the other record, and also takes the later of the two last requests."""
+        self.absorb(other)
+        self.last_request = max(self.last_request or 0, other.last_request or 0) or None
+
+    def row(self, key: str, mode: str) -> dict[str, Any]:
+        return {
+            "key": key,
+            "mode": mode,
+            "blocked_until": micros(self.blocked_until),
+            "backoff_level": self.backoff_level,
+            "crawl_delay": self.crawl_delay,
+            "last_request": micros(self.last_request),
+        }
 
 
 class KeyClosedError(Exception):
@@ -50,237 +113,170 @@ class KeyClosedError(Exception):
         self.reason = reason
 
 
+class SliceClock(Protocol):
+    """The crawl's time, and the deadline of the slice. `ended` is set if the driver ends it."""
+
+    deadline: float
+    end_reason: str
+    ended: asyncio.Event
+
+    def now(self) -> float: ...
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
 class RateLimiter:
+    """Paces one key within a task: `wait_for_turn` before each request, and `record` after it.
+
+    It calls `on_block` with the signal of each new block, `retry_after` or `backoff`.
+    """
+
     def __init__(
-        self, context: FetchContext, queue: FetchQueue, guest_of: Network | None = None
+        self,
+        key: str,
+        pacing: Pacing,
+        settings: Fetch,
+        clock: SliceClock,
+        on_block: Callable[[str], None],
     ) -> None:
-        """A guest asks, through that network, a key whose queue another worker may hold."""
-        self.network = guest_of or context.network
-        self.client = HttpClient(self.network, context.now)
-        self._is_guest = guest_of is not None
-        self.own_delay = context.job.settings.delay
-        self.may_overrun = False  # the slice's end
-        self.grace = 0.0  # seconds by which it may overrun in any case
-        self._context = context
-        self._settings = context.job.settings
-        self.key = queue.key
-        self._pacing = pacing = queue.pacing
-        if inherited := context.reporter.inherited.get(queue.key):
-            pacing.absorb(inherited)
-        if context.interrupted_at is not None:
-            pacing.last_request = max(pacing.last_request or 0, context.interrupted_at)
-        self._stored_delay = pacing.crawl_delay
+        self.key, self.pacing = key, pacing
+        self.own_delay = settings.delay
+        self.stored_delay = pacing.crawl_delay  # the Crawl-delay that an earlier task left
+        self.may_overrun = False  # whether a request may start after the deadline
+        self.grace = 0.0  # seconds after the deadline in which one may start in any case
+        self.has_asked = False
+        self.has_served = False  # whether we have got as far as to ask for more than robots.txt
+        self._settings, self._clock, self._on_block = settings, clock, on_block
         self._delay_is_current = False
-        self._asked = False
-        self._is_slow = False
-        self._has_served = False  # so far as to let us ask for more than robots.txt
-        now = context.now()
+        self._has_responded = False
+        self._failures_in_a_row = 0
+        self._recent_failures: deque[bool] = deque(maxlen=RECENT_REQUESTS)
+        now = clock.now()
         self._blocked = pacing.is_blocked(now)
         if pacing.last_request is not None:  # `--now` can set the clock back
             pacing.last_request = min(pacing.last_request, now)
 
     @property
     def delay(self) -> float:
-        return max(self.own_delay, self._pacing.crawl_delay or 0)
+        return max(self.own_delay, self.pacing.crawl_delay or 0)
 
     @property
     def blocked_until(self) -> float | None:
-        return self._pacing.blocked_until if self._blocked else None
+        return self.pacing.blocked_until if self._blocked else None
 
     def check(self) -> None:
-        """Raises `KeyClosedError` in a block, and after the slice's end."""
+        """Raises `KeyClosedError` if the key has been blocked, or the slice has ended."""
         if self._blocked:
-            raise KeyClosedError("blocked")
-        self._check_time(self._context.now())
+            raise KeyClosedError(BLOCKED)
+        self._check_time(self._clock.now())
 
-    async def request(
-        self,
-        target: UrlParts,
-        limit: int,
-        conditions: Mapping[str, str],
-        same_turn: bool = False,
-        post: bytes | None = None,
-        *,
-        anonymous: bool = False,
-        is_optional: bool = False,
-    ) -> FetchResult:
-        """With `same_turn`, a Crawl-delay that is too long to sit out does not apply.
+    def check_shared(self) -> None:
+        """Checks a key whose `pacing` has just been brought up to date from other tasks."""
+        self._blocked |= self.pacing.is_blocked(self._clock.now())
+        self.check()
 
-        A file that `is_optional` blocks the key only by `Retry-After`, since some sites answer 503
-        for any path that they do not know.
+    async def wait_for_turn(self, same_turn: bool) -> None:
+        """Sleeps until the delay has passed, or raises `KeyClosedError` if that takes too long.
+
+        With `same_turn`, a Crawl-delay that is too long to wait for does not apply.
         """
-        self._has_served |= target.path != "/robots.txt"
-        exchange = partial(
-            self.client.get, target, limit, conditions, post=post, anonymous=anonymous
-        )
-        result = await self._request(exchange, same_turn, is_optional)
-        if result.stale:
-            result = await self._request(exchange, same_turn, is_optional)
-        return result
-
-    def obey(self, crawl_delay: float | None) -> None:
-        """The key's Crawl-delay is the longest among the origins met in this task."""
-        if self._delay_is_current:
-            crawl_delay = max(crawl_delay or 0, self._pacing.crawl_delay or 0) or None
-        has_grown = (crawl_delay or 0) > (self._pacing.crawl_delay or 0)
-        self._pacing.crawl_delay, self._delay_is_current = crawl_delay, True
-        if has_grown and not self._is_guest:
-            logger.debug("%s: Crawl-delay is %s s", self.key, crawl_delay)
-            self._context.reporter.learnt(self.key, self._pacing)
-
-    def knew_long_delay(self) -> bool:
-        """Whether an earlier task left a Crawl-delay that is too long to sit out."""
-        return (self._stored_delay or 0) > self._longest_wait()
-
-    def back_off(self) -> None:
-        if not self._blocked:
-            self._pacing.back_off(self._context.now(), forgives=self._has_served)
-            self._report_block("backoff")
-
-    async def close(self) -> None:
-        if self._asked or self._context.interrupted_at is not None:
-            self._write_pacing()
-        await self.client.close()
-
-    def _write_pacing(self) -> None:
-        pacing = self._pacing
-        if pacing.crawl_delay != self._stored_delay:
-            self._signal("crawl_delay", {"crawl_delay": pacing.crawl_delay})
-        row = pacing.row(self.key, self._context.job.mode)
-        self._context.output.add("pacing", row)
-
-    async def _request(
-        self, exchange: _Exchange, same_turn: bool, is_optional: bool
-    ) -> FetchResult:
-        context = self._context
-        if not (turns := context.reporter.turns):
-            return await self._send(exchange, same_turn, is_optional)
-        await context.reporter.leased()  # the reply says which keys other tasks use too
-        async with turns.hold(self.key, self._pacing, context.now, guest=self._is_guest):
-            self._blocked |= self._pacing.is_blocked(context.now())
-            self.check()
-            return await self._send(exchange, same_turn, is_optional)
-
-    async def _send(self, exchange: _Exchange, same_turn: bool, is_optional: bool) -> FetchResult:
-        context = self._context
-        await self._wait_for_turn(same_turn)
-        async with context.slots.take(slow=self._is_slow) as slot:
-            await context.has_room()
-            await context.reporter.leased()
-            self.check()
-            try:
-                result = await exchange(slot)
-            except asyncio.CancelledError:
-                self._asked, self._pacing.last_request = True, context.now()
-                raise
-        self._is_slow = slot.was_slow
-        if result.failure != PRIVATE_ADDRESS:
-            self._asked = True
-            self._pacing.last_request = result.ended
-            if self._has_served:
-                self._pacing.forgive(result.started)
-        if result.status in THROTTLING and (not is_optional or "retry-after" in result.headers):
-            self._throttle(result)
-        return result
-
-    async def _wait_for_turn(self, same_turn: bool) -> None:
-        # The first request still owes the delay that held when the last one was made.
-        owed = 0 if self._asked else self._stored_delay or 0
+        # The first request still owes the delay that applied when the last one was made.
+        owed = 0 if self.has_asked else self.stored_delay or 0
         delay = max(self.delay, owed)
         if not delay:
             return
         if same_turn and delay > self._longest_wait():
             delay = min(self.own_delay, self._longest_wait())
-        while wait := self._pacing.wait(delay, now := self._context.now()):
+        while wait := self.pacing.wait(delay, now := self._clock.now()):
             if delay > self._longest_wait():
-                raise KeyClosedError("crawl_delay")
+                raise KeyClosedError(CRAWL_DELAY)
             self._check_time(now + wait)
-            await self._context.sleep(wait)
+            await self._clock.sleep(wait)
+
+    def record(self, result: FetchResult, *, is_optional: bool) -> None:
+        """Starts the next delay, and blocks the key if the response is a 429 or 503.
+
+        A file that `is_optional` blocks the key only by `Retry-After`, since some sites answer 503
+        for any path that they do not know.
+        """
+        if result.failure != PRIVATE_ADDRESS:
+            self.start_delay(result.ended)
+            if self.has_served:
+                self.pacing.forgive(result.started)
+        if result.status in THROTTLING and (not is_optional or "retry-after" in result.headers):
+            asked_for = seconds_to_wait(result.headers.get("retry-after", ""), result.ended)
+            if seconds := min(asked_for or 0, self._settings.max_retry_after):
+                self.pacing.block(result.ended + seconds)
+                self._report_block("retry_after")
+            else:
+                self.back_off()
+
+    def start_delay(self, at: float) -> None:
+        self.has_asked, self.pacing.last_request = True, at
+
+    def count_page(self, result: FetchResult) -> None:
+        """Counts a page's result, and backs off if too many pages have been unreachable."""
+        self._has_responded |= result.status is not None
+        unreachable = result.failure in ("connection", "timeout", "dns", "tls")
+        self._failures_in_a_row = self._failures_in_a_row + 1 if unreachable else 0
+        self._recent_failures.append(unreachable)
+        mostly_fails = 2 * sum(self._recent_failures) > RECENT_REQUESTS
+        if self._failures_in_a_row >= FAILURES_BEFORE_BACKOFF or mostly_fails:
+            self.back_off()
+
+    def count_dead_origins(self, count: int, *, is_last: bool = False) -> None:
+        """Backs off if no page has responded, and too many origins have given no robots.txt.
+
+        At the end of the queue one is enough, or every round would list the same URLs again.
+        """
+        if count >= (1 if is_last else DEAD_ORIGINS_BEFORE_BACKOFF) and not self._has_responded:
+            self.back_off()
+
+    def back_off(self) -> None:
+        if not self._blocked:
+            self.pacing.back_off(self._clock.now(), forgives=self.has_served)
+            self._report_block("backoff")
+
+    def set_crawl_delay(self, seconds: float | None) -> bool:
+        """Keeps the longest Crawl-delay of this task's origins, and returns whether it grew."""
+        before = self.pacing.crawl_delay or 0
+        if self._delay_is_current:
+            seconds = max(seconds or 0, before) or None
+        self.pacing.crawl_delay, self._delay_is_current = seconds, True
+        return (seconds or 0) > before
+
+    def knew_long_delay(self) -> bool:
+        """Returns whether an earlier task left a Crawl-delay that is too long to wait for."""
+        return (self.stored_delay or 0) > self._longest_wait()
 
     def _longest_wait(self) -> float:
-        """The longest delay to sit out. The user's own counts, if it fits in a slice."""
+        """Returns `fetch.max_wait`, or the user's own longer delay if that fits in a slice."""
         return max(self._settings.max_wait, min(self.own_delay, self._settings.slice))
 
     def _check_time(self, at: float) -> None:
-        context = self._context
-        may_overrun = self.may_overrun or at < context.deadline + self.grace
-        if at >= context.deadline and (not may_overrun or context.ended.is_set()):
-            raise KeyClosedError(context.end_reason)
-
-    def _throttle(self, result: FetchResult) -> None:
-        header = result.headers.get("retry-after", "")
-        asked_for = seconds_to_wait(header, result.ended)
-        if seconds := min(asked_for or 0, self._settings.max_retry_after):
-            self._pacing.block(result.ended + seconds)
-            self._report_block("retry_after")
-        else:
-            self.back_off()
+        clock = self._clock
+        may_overrun = self.may_overrun or at < clock.deadline + self.grace
+        if at >= clock.deadline and (not may_overrun or clock.ended.is_set()):
+            raise KeyClosedError(clock.end_reason)
 
     def _report_block(self, signal: str) -> None:
         self._blocked = True
-        seconds = (self._pacing.blocked_until or 0) - self._context.now()
+        seconds = (self.pacing.blocked_until or 0) - self._clock.now()
         logger.debug("%s: blocked for %.0f s (%s)", self.key, seconds, signal)
-        self._context.reporter.learnt(self.key, self._pacing)
-        self._signal(signal, {"blocked_until": micros(self._pacing.blocked_until)})
-
-    def _signal(self, signal: str, columns: Row) -> None:
-        context = self._context
-        row = {"key": self.key, "mode": context.job.mode, "at": micros(context.now())}
-        context.output.add("hostinfo", row | columns | {"signal": signal})
+        self._on_block(signal)
 
 
-# § Requests to a key whose queue another worker may hold, such as the target of a redirect.
+def seconds_to_wait(header: str, now: float) -> float | None:
+    """Returns the wait that `Retry-After` asks for (RFC 9110, section 10.2.3).
 
-
-async def guest_limiter(
-    context: FetchContext, host: str, asker: RateLimiter, network: Network
-) -> RateLimiter | None:
-    """A limiter for the host's key, or None if the host is blocked under any mode.
-
-    Close only its client, since the driver writes a shared key's pacing.
+    It is None if the header is unreadable or names no future time. Of repeats, the longest counts.
     """
-    job, restricted = context.job, context.job.restricted or {}
-    keys = {"host": host, "domain": domain_of(host)}
-    if job.mode == "ip" or "ip" in restricted:
-        [address] = await asyncio.to_thread(resolve_hosts, [host], job.settings)
-        keys["ip"] = address or host
-    stored = {mode: restricted.get(mode, {}).get(key, Pacing()) for mode, key in keys.items()}
-    if any(each.is_blocked(context.now()) for each in stored.values()):
-        return None
-    queue = FetchQueue(keys[job.mode], copy.copy(stored[job.mode]))
-    guest = RateLimiter(context, queue, guest_of=network)
-    guest.may_overrun, guest.grace = asker.may_overrun, asker.grace
-    return guest
+    longest = max(_retry_seconds(value.strip(" \t"), now) for value in header.split("\n"))
+    return longest if longest > 0 else None
 
 
-async def request_as_guest(
-    context: FetchContext,
-    asker: RateLimiter,
-    target: UrlParts,
-    limit: int,
-    conditions: Mapping[str, str],
-    *,
-    same_turn: bool = False,
-    crawl_delay: float | None = None,
-    anonymous: bool = False,
-) -> FetchResult | None:
-    """One request under the pacing of the target's key. None if that key is closed to us.
-
-    Raises `KeyClosedError` when time runs out, or if the key is the asker's own.
-    """
-    guest = await guest_limiter(context, target.host, asker, asker.network)
-    if guest is None:
-        return None
-    turns = context.reporter.turns
-    is_own = guest.key == asker.key or (turns is not None and turns.is_crowded)
-    limiter = asker if is_own else guest
-    if crawl_delay:
-        limiter.obey(crawl_delay)
-    try:
-        return await limiter.request(target, limit, conditions, same_turn, anonymous=anonymous)
-    except KeyClosedError as closed:
-        if is_own or closed.reason in (TIME_LIMIT, ROUND_ENDED):
-            raise
-        return None
-    finally:
-        await guest.client.close()
+def _retry_seconds(value: str, now: float) -> float:
+    if value.isascii() and value.isdigit():
+        return float(value)  # unlike `int`, this takes any number of digits
+    date = http_date(value, last_short_year=time.gmtime(now).tm_year + 50)
+    return 0 if date is None else date - now

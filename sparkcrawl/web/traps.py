@@ -20,8 +20,6 @@ from urllib.parse import unquote
 
 from sparkcrawl.web.extract.records import Outlink
 
-# § What the crawl needs of a page to tell a trap: its URL's pattern, and its longest passages.
-
 # The kinds of URL that a site can make up without end. A pattern ends in its kind.
 LOOP: Final = "(relative links)"
 DATES: Final = "(dates)"
@@ -45,6 +43,20 @@ _SEVERAL_VALUES: Final = re.compile(r"[&,;|]|%2C|%7C")
 _SPACED: Final = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 _DIGITS: Final = string.digits.encode()
 _PASSAGE_END: Final = re.compile(r"\n|[.!?;|] ")
+
+CHAIN: Final = "(a long chain)"
+FRUITFUL: Final = 0  # the `via` of a link on a page that is not barren
+
+_ALLOWANCES: Final = {LOOP: 10, DATES: 150, FACETS: 400, CHAIN: 700}
+_HOST_ALLOWANCES: Final = {DATES: 450, FACETS: 400}
+_USUAL_ALLOWANCE: Final = 20_000
+_CHAIN_DEPTH: Final = 20
+_REFUND: Final = 20  # so a pattern stays open while one page in about twenty is new
+_NEW_SHARE: Final = 0.1
+_NEW_CHARACTERS: Final = 150
+_NEW_ON_A_SUSPECT: Final = 30  # characters; more than a line with a request's id has
+_MAX_SEEN: Final = 16_384
+_MAX_PATTERNS: Final = 200
 
 
 def pattern_of(url: str, links: Sequence[Outlink]) -> str:
@@ -125,29 +137,6 @@ def _words(piece: str, ignored: set[bytes]) -> bytes:
     return b" ".join(filterfalse(numbers.__contains__, tokens)).translate(None, _DIGITS)
 
 
-# § What one host's pages have yielded, and so which of its links lead into a trap.
-#
-# A page is barren if it says next to nothing that its host has not said before. A URL that only
-# barren pages link to is fetched on the account of their pattern, `via`. Each barren page that it
-# turns out to be is charged to that account, and each other one earns some back. A pattern whose
-# allowance is spent is a trap. Update keeps this record, and a task that follows links runs ahead
-# of it on a copy.
-
-CHAIN: Final = "(a long chain)"
-FRUITFUL: Final = 0  # the `via` of a link on a page that is not barren
-
-_ALLOWANCES: Final = {LOOP: 10, DATES: 150, FACETS: 400, CHAIN: 700}
-_HOST_ALLOWANCES: Final = {DATES: 450, FACETS: 400}
-_USUAL_ALLOWANCE: Final = 20_000
-_CHAIN_DEPTH: Final = 20
-_REFUND: Final = 20  # so a pattern stays open while one page in about twenty is new
-_NEW_SHARE: Final = 0.1
-_NEW_CHARACTERS: Final = 150
-_NEW_ON_A_SUSPECT: Final = 30  # characters; more than a line with a request's id has
-_MAX_SEEN: Final = 16_384
-_MAX_PATTERNS: Final = 200
-
-
 def via_of(pattern: str) -> int:
     """A pattern as a number above `FRUITFUL`, which Spark can aggregate without sorting."""
     return zlib.crc32(pattern.encode(errors="replace")) + 1
@@ -160,16 +149,16 @@ class HostYield:
         self._spent: dict[str, int] = json.loads(accounts or "{}")
         self._patterns = {via_of(pattern): pattern for pattern in self._spent}
 
-    def judge(self, passages: Sequence[int], pattern: str, lineage: Mapping[str, Any]) -> int:
+    def judge(self, passages: Sequence[int], pattern: str, link_context: Mapping[str, Any]) -> int:
         """Takes in a parsed page, and returns the `via` of its links."""
-        account = self._patterns.get(lineage.get("via") or FRUITFUL)
+        account = self._patterns.get(link_context.get("via") or FRUITFUL)
         if self._is_new(passages, least=_NEW_ON_A_SUSPECT if _kind(pattern) else 0):
             if account:
                 self._refund(_family(account))
             return FRUITFUL
         if account:
             self._spent[account] += 1
-        if not _kind(pattern) and (lineage.get("depth") or 0) >= _CHAIN_DEPTH:
+        if not _kind(pattern) and (link_context.get("depth") or 0) >= _CHAIN_DEPTH:
             pattern = f"{pattern} {CHAIN}"
         if pattern not in self._spent and len(self._spent) >= _MAX_PATTERNS:
             pattern = f"/* {_kind(pattern)}".strip()

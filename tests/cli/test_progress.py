@@ -9,7 +9,7 @@ from nbclient import NotebookClient
 from sparkcrawl.cli.commands import ending
 from sparkcrawl.cli.progress import Progress
 from sparkcrawl.stages import progress
-from sparkcrawl.web.coordination.messages import TaskCounts
+from sparkcrawl.web.coordination import TaskCounts
 
 COUNTS = TaskCounts(60, 2, 30, active_keys=5, blocked_keys=1, longest_queue_seconds=600)
 REST = "10 min left, 2 errors, 5 hosts active, 1 blocked"

@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 
 from sparkcrawl.config import Fetch, Urls
-from sparkcrawl.web.fetcher.job import FetchJob
-from sparkcrawl.web.fetcher.output import INPUT, TABLES
+from sparkcrawl.web.fetcher.job import INPUT, TABLES, FetchJob
 from sparkcrawl.web.fetcher.task import fetch_list
 from sparkcrawl.web.urls.policy import UrlPolicy
 from tests.support.web import RESOLVER

@@ -1,4 +1,4 @@
-from sparkcrawl.web.pacing import Pacing
+from sparkcrawl.web.politeness import Pacing
 
 
 def test_back_off_doubles_from_a_minute_up_to_a_day_with_added_jitter():

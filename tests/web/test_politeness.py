@@ -158,9 +158,9 @@ def test_task_with_only_blocked_keys_sends_nothing(web):
 
 
 def test_hold_stops_its_own_urls_and_stays_out_of_the_pacing_row(web):
-    held = pages(1, key="k", held_until=time.time() + 600)
-    released = pages(1, "b.test", key="k", held_until=time.time() - 1)
-    result = fetch(held + released, proxy=web.proxy)
+    blocked = pages(1, key="k", host_blocked_until=time.time() + 600)
+    released = pages(1, "b.test", key="k", host_blocked_until=time.time() - 1)
+    result = fetch(blocked + released, proxy=web.proxy)
     assert result.outcomes == [BLOCKED, MISSING]
     assert [row.blocked_until for row in result.pacing] == [None]
     assert web.paths("a.test", robots=True) == []

@@ -6,12 +6,8 @@ from collections.abc import Iterable, Sequence
 import pcre2
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from sparkcrawl.web.extract.encoding import encode_query, markup_as_utf8
+from sparkcrawl.web.extract.media import encode_query, markup_as_utf8
 from sparkcrawl.web.extract.records import Extraction, Response, UnreadableError
-
-# § HTML's block elements: where they break the text into lines, and how deep they nest.
-#
-# The patterns that run over whole pages are PCRE2's, which compiles them to machine code.
 
 MAX_NESTING = 20_000
 
@@ -41,88 +37,11 @@ _NARROW_SPACES = b"\t\n\v\r\x1c\x1d\x1e\x1f"
 _TO_LINES = bytes.maketrans(BREAK.encode() + _NARROW_SPACES, b"\n" + b" " * len(_NARROW_SPACES))
 _GAP = pcre2.compile(rb"(?=[ \n]{2})(?: *+(\n)[ \n]*+|( ) ++)")
 
-
-def mark_blocks(markup: bytes) -> bytes:
-    """The markup with a `BREAK` before each block tag. Editing the tree would be much slower.
-
-    Raises `UnreadableError` if blocks nest too deep: building the tree takes quadratic time.
-    """
-    marked, count = _BLOCK_TAG.subn(f"{BREAK}<".encode(), markup)
-    if count > MAX_NESTING and _CONTAINER_START.subn(b"", markup)[1] > MAX_NESTING:
-        _check_nesting(markup)
-    return bytes(marked)
-
-
-def lines(marked_text: str) -> str:
-    """A line for each block, with single spaces inside it."""
-    for space in _WIDE_SPACES:
-        if space in marked_text:
-            marked_text = marked_text.replace(space, " ")
-    text: bytes = _GAP.sub(b"$1$2", marked_text.encode().translate(_TO_LINES))
-    return text.strip().decode()
-
-
-def _check_nesting(markup: bytes) -> None:
-    depth = 0
-    for tag in _CONTAINER_TAG.finditer(markup):
-        depth = max(depth - 1, 0) if tag[1] else depth + 1
-        if depth > MAX_NESTING:
-            raise UnreadableError("too_deep")
-
-
-# § Declarative shadow DOM: templates that a browser shows in place, with no JavaScript.
-
 # The last is how browsers spelt it before the standard.
 _SHADOW_ROOT = (
     "template[shadowrootmode=open i], template[shadowrootmode=closed i], template[shadowroot]"
 )
 _ATTRIBUTE = pcre2.compile(b"shadowroot", pcre2.IGNORECASE | pcre2.ASCII)
-
-
-def has_shadow_roots(markup: bytes) -> bool:
-    """Whether it may have any. Most templates are only for scripts."""
-    return _ATTRIBUTE.search(markup) is not None
-
-
-def flatten_shadow_roots(tree: LexborHTMLParser) -> None:
-    """Replaces each shadow root with its content, and moves its host's children into its slots."""
-    templates = tree.css(_SHADOW_ROOT)
-    while templates:
-        template = templates.pop()
-        content = template.template_fragments()[0]
-        templates += content.css(_SHADOW_ROOT)
-        _fill_slots(content, template)
-        for node in list(content.iter(include_text=True)):
-            template.insert_before(node, move=True)
-        template.decompose(recursive=False)
-
-
-def _fill_slots(content: LexborNode, template: LexborNode) -> None:
-    """A child that has no slot stays where it is, like any other hidden element."""
-    slots = {slot.attributes.get("name") or "": slot for slot in reversed(content.css("slot"))}
-    if not slots or template.parent is None:
-        return
-    assigned: dict[str, list[LexborNode]] = {}
-    for child in template.parent.iter(include_text=True):
-        name = child.attributes.get("slot") or ""
-        if name in slots and child.tag != "template":
-            assigned.setdefault(name, []).append(child)
-    for name, children in assigned.items():
-        if not all(child.is_empty_text_node or child.is_comment_node for child in children):
-            _replace_fallback(slots[name], children)
-
-
-def _replace_fallback(slot: LexborNode, children: list[LexborNode]) -> None:
-    for fallback in list(slot.iter(include_text=True)):
-        fallback.decompose(recursive=False)
-    for child in children:
-        # A block's opening break lies outside it.
-        if child.is_element_node and child.text().endswith(BREAK):
-            slot.insert_child(BREAK)
-        slot.insert_child(child, move=True)
-
-
-# § Reads an HTML page's text, links and metadata.
 
 MAX_ANCHOR = 100
 
@@ -254,3 +173,74 @@ def _anchor(node: LexborNode) -> str | None:
         image = node.css_first("[alt]")
         words = (image.attributes["alt"] or "").split() if image else []
     return " ".join(words)[:MAX_ANCHOR] or None
+
+
+def mark_blocks(markup: bytes) -> bytes:
+    """The markup with a `BREAK` before each block tag. Editing the tree would be much slower.
+
+    Raises `UnreadableError` if blocks nest too deep: building the tree takes quadratic time.
+    """
+    marked, count = _BLOCK_TAG.subn(f"{BREAK}<".encode(), markup)
+    if count > MAX_NESTING and _CONTAINER_START.subn(b"", markup)[1] > MAX_NESTING:
+        _check_nesting(markup)
+    return bytes(marked)
+
+
+def lines(marked_text: str) -> str:
+    """A line for each block, with single spaces inside it."""
+    for space in _WIDE_SPACES:
+        if space in marked_text:
+            marked_text = marked_text.replace(space, " ")
+    text: bytes = _GAP.sub(b"$1$2", marked_text.encode().translate(_TO_LINES))
+    return text.strip().decode()
+
+
+def _check_nesting(markup: bytes) -> None:
+    depth = 0
+    for tag in _CONTAINER_TAG.finditer(markup):
+        depth = max(depth - 1, 0) if tag[1] else depth + 1
+        if depth > MAX_NESTING:
+            raise UnreadableError("too_deep")
+
+
+def has_shadow_roots(markup: bytes) -> bool:
+    """Whether it may have any. Most templates are only for scripts."""
+    return _ATTRIBUTE.search(markup) is not None
+
+
+def flatten_shadow_roots(tree: LexborHTMLParser) -> None:
+    """Replaces each shadow root with its content, and moves its host's children into its slots."""
+    templates = tree.css(_SHADOW_ROOT)
+    while templates:
+        template = templates.pop()
+        content = template.template_fragments()[0]
+        templates += content.css(_SHADOW_ROOT)
+        _fill_slots(content, template)
+        for node in list(content.iter(include_text=True)):
+            template.insert_before(node, move=True)
+        template.decompose(recursive=False)
+
+
+def _fill_slots(content: LexborNode, template: LexborNode) -> None:
+    """A child that has no slot stays where it is, like any other hidden element."""
+    slots = {slot.attributes.get("name") or "": slot for slot in reversed(content.css("slot"))}
+    if not slots or template.parent is None:
+        return
+    assigned: dict[str, list[LexborNode]] = {}
+    for child in template.parent.iter(include_text=True):
+        name = child.attributes.get("slot") or ""
+        if name in slots and child.tag != "template":
+            assigned.setdefault(name, []).append(child)
+    for name, children in assigned.items():
+        if not all(child.is_empty_text_node or child.is_comment_node for child in children):
+            _replace_fallback(slots[name], children)
+
+
+def _replace_fallback(slot: LexborNode, children: list[LexborNode]) -> None:
+    for fallback in list(slot.iter(include_text=True)):
+        fallback.decompose(recursive=False)
+    for child in children:
+        # A block's opening break lies outside it.
+        if child.is_element_node and child.text().endswith(BREAK):
+            slot.insert_child(BREAK)
+        slot.insert_child(child, move=True)

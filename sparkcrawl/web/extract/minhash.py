@@ -59,7 +59,7 @@ def stack(signatures: Iterable[bytes]) -> Signatures:
     return np.frombuffer(b"".join(signatures), np.uint8).reshape(-1, SIZE)
 
 
-def band_keys(signatures: Signatures) -> NDArray[np.int64]:
+def band_hashes(signatures: Signatures) -> NDArray[np.int64]:
     """`BANDS` keys for each row. Rows that share any key are candidates for `similarity`."""
     bands = np.ascontiguousarray(signatures).view("<u8")[:, :BANDS]
     return _mix(bands + np.arange(BANDS, dtype=np.uint64) * _GOLDEN_RATIO).view(np.int64)

@@ -12,7 +12,7 @@ from sparkcrawl.config import Parse
 from sparkcrawl.plugins.loading import load_function
 from sparkcrawl.plugins.page import Page, ParseFunction
 from sparkcrawl.web.extract import html, media, office, pdf, records, signals
-from sparkcrawl.web.extract.encoding import decode
+from sparkcrawl.web.extract.media import decode
 from sparkcrawl.web.extract.records import (
     NOFOLLOW,
     Extraction,
@@ -40,192 +40,8 @@ from sparkcrawl.web.traps import passages, pattern_of
 from sparkcrawl.web.urls.normalize import absolute
 from sparkcrawl.web.urls.policy import Resolver, Target, UrlPolicy
 
-# § The body formats that the parser reads. To add one, add its reader to `FORMATS`.
-
-
-class BodyFormat(NamedTuple):
-    """A reader, and the bodies that it is given."""
-
-    media_types: Collection[str]
-    read: Callable[[Response], Extraction]
-    # The media type that a body's bytes prove, whatever `Content-Type` says.
-    sniff: Callable[[bytes], str | None] | None = None
-
-
-def read_plain(response: Response) -> Extraction:
-    text, encoding = decode(response.body, response.content_type)
-    return Extraction(text.strip(), encoding=encoding)
-
-
-FORMATS = (
-    BodyFormat([media.HTML], html.read_html),
-    BodyFormat([media.XHTML], html.read_xhtml),
-    BodyFormat([media.PLAIN], read_plain),
-    BodyFormat([media.PDF], pdf.read_pdf, pdf.sniff),
-    BodyFormat(office.MEDIA_TYPES, office.read_office, office.sniff),
-)
-
-_BY_MEDIA_TYPE = {name: format for format in FORMATS for name in format.media_types}
-
-
-def media_type_of(response: Response) -> str:
-    """The type that the body's bytes prove, or else the one that the header names."""
-    for format in FORMATS:
-        if format.sniff and (proven := format.sniff(response.body)):
-            return proven
-    named = media.media_type(response.content_type, response.body)
-    lacks_signature = named in _BY_MEDIA_TYPE and _BY_MEDIA_TYPE[named].sniff
-    # A download script often sends its error page under the file's type.
-    return media.HTML if lacks_signature and media.is_html(response.body) else named
-
-
-def read_body(response: Response, media_type: str) -> Extraction:
-    """Raises `UnsupportedError` or `UnreadableError`, with the row's reason."""
-    if response.rendered_html is not None:
-        read_sent = html.read_xhtml if media_type == media.XHTML else html.read_html
-        return html.read_rendered(response.rendered_html, read_sent(response))
-    if media_type not in _BY_MEDIA_TYPE:
-        raise UnsupportedError(media_type)
-    return _BY_MEDIA_TYPE[media_type].read(response)
-
-
-# § Turns links, as a page spells them, into its distinct outlinks.
-
-
-def distinct_outlinks(
-    links: Iterable[Link], resolve: Resolver, page_url: str, max_links: int, max_bytes: int
-) -> tuple[list[Outlink], str | None]:
-    """The targets in document order, and the reason if a limit left some out."""
-    found: dict[str, Outlink] = {}
-    size = 0
-    for href, anchor, kind in links:
-        resolved = resolve(href)
-        if resolved is None:
-            continue
-        target, host, domain, rejected = resolved
-        if target == page_url:
-            continue
-        if earlier := found.get(target):
-            kind = _stronger(earlier[4], kind)
-            if earlier[3]:
-                found[target] = (target, host, domain, earlier[3], kind, rejected)
-                continue
-        elif len(found) == max_links:
-            return list(found.values()), "too_many_links"
-        else:
-            size += len(target) + len(host) + len(domain)  # all ASCII
-        if anchor:
-            size += len(anchor.encode())
-        if size > max_bytes:
-            return list(found.values()), "links_too_large"
-        found[target] = (target, host, domain, anchor, kind, rejected)
-    return list(found.values()), None
-
-
-def with_nofollow(
-    outlinks: list[Outlink],
-    links: Iterable[Link],
-    resolve: Resolver,
-    page_url: str,
-    max_links: int,
-    max_bytes: int,
-) -> list[Outlink]:
-    """Adds the targets that only these links name, in the room that the others have left."""
-    followed = {outlink[0] for outlink in outlinks}
-    size = sum(len((part or "").encode()) for outlink in outlinks for part in outlink[:4])
-    others = (link for link in links if (it := resolve(link[0])) and it.url not in followed)
-    room = max_links - len(outlinks), max_bytes - size
-    found, _ = distinct_outlinks(others, resolve, page_url, *room)
-    return outlinks + [(*outlink[:4], None, NOFOLLOW) for outlink in found]
-
-
-def _stronger(kind: str | None, other: str | None) -> str | None:
-    """The kind of a target that is linked twice."""
-    if "refresh" in (kind, other):
-        return "refresh"
-    return other if kind == "canonical" else kind
-
-
-# § Runs the user's `parse.function` on a page, and applies its result.
-
 MAX_TRACEBACK = 4_000  # characters
 MAX_CHAINED_ERRORS = 5
-
-
-def apply_function(
-    function: ParseFunction, page: ParsedPage, response: Response, extraction: Extraction
-) -> None:
-    """Sets the page's fields, main text and `noindex`. A failure only sets its reason."""
-    view = _view(page, response, extraction)
-    try:
-        returned = (function(view) or {}).items()
-        fields = {str(name): _as_text(value) for name, value in returned if value is not None}
-        size = sum(len(name.encode()) + len(value.encode()) for name, value in fields.items())
-        noindex = bool(view.noindex)
-    except (MemoryError, KeyboardInterrupt):
-        raise
-    except BaseException as error:  # `sys.exit` and a cancelled coroutine, too
-        page.reason = f"function: {type(error).__name__:.100}"
-        page.function_error = _traceback(error)
-        return
-    if size > records.MAX_FIELD_BYTES:
-        page.reason = "function: too_large"
-        page.function_error = f"The fields take {size:,} bytes, of {records.MAX_FIELD_BYTES:,}"
-        return
-    page.fields = list(fields.items())
-    page.noindex |= noindex  # the site's own `noindex` cannot be lifted
-    if view.main_text is not page.main_text:
-        page.main_text = view.main_text and records.storable(view.main_text)
-
-
-def _view(page: ParsedPage, response: Response, extraction: Extraction) -> Page:
-    return Page(
-        url=response.url,
-        headers=response.headers,
-        body=response.body,
-        content_type=page.content_type or "",
-        title=page.title,
-        text=extraction.text,
-        language=page.language,
-        main_text=page.main_text,
-        detected_language=page.detected_language,
-        author=page.author,
-        published_at=page.published_at,
-        description=page.description,
-        canonical=page.canonical,
-        rendered=page.rendered,
-        noindex=page.noindex,
-        markup=None if extraction.markup is None else extraction.markup.decode(errors="replace"),
-    )
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, bool | list | tuple | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value)
-
-
-def _traceback(error: BaseException) -> str:
-    """Files, lines and error types. Messages and source lines are left out: they quote secrets."""
-    chain = reversed(list(islice(_with_causes(error), MAX_CHAINED_ERRORS)))
-    text = "\n\nThat led to:\n\n".join("\n".join(_traceback_lines(link)) for link in chain)
-    return records.storable(text[-MAX_TRACEBACK:])
-
-
-def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__ if error.__suppress_context__ else error.__context__
-
-
-def _traceback_lines(error: BaseException) -> Iterator[str]:
-    yield "Traceback (most recent call last):"
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        yield f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}'
-    yield type(error).__name__
-
-
-# § Parses one response into a row of `pages`.
 
 _LANGUAGE = re.compile(r"\s*([a-z]{2,3}(?:[-_][a-z0-9]{1,8}){0,4})(?![\w-])", re.I | re.ASCII)
 _HEADER_LINK = re.compile(r"""<([^<>]*)>[^<]*?;\s*rel\s*=\s*"?([\w ]*)""", re.IGNORECASE)
@@ -416,3 +232,176 @@ def _describe(extraction: Extraction, headers: Mapping[str, str], base: str) -> 
         encoding=extraction.encoding,
         license=one_line(absolute(extraction.license, base) or meta.get("dcterms.license")),
     )
+
+
+class BodyFormat(NamedTuple):
+    """A reader, and the bodies that it is given."""
+
+    media_types: Collection[str]
+    read: Callable[[Response], Extraction]
+    # The media type that a body's bytes prove, whatever `Content-Type` says.
+    sniff: Callable[[bytes], str | None] | None = None
+
+
+def read_plain(response: Response) -> Extraction:
+    text, encoding = decode(response.body, response.content_type)
+    return Extraction(text.strip(), encoding=encoding)
+
+
+FORMATS = (
+    BodyFormat([media.HTML], html.read_html),
+    BodyFormat([media.XHTML], html.read_xhtml),
+    BodyFormat([media.PLAIN], read_plain),
+    BodyFormat([media.PDF], pdf.read_pdf, pdf.sniff),
+    BodyFormat(office.MEDIA_TYPES, office.read_office, office.sniff),
+)
+
+_BY_MEDIA_TYPE = {name: format for format in FORMATS for name in format.media_types}
+
+
+def media_type_of(response: Response) -> str:
+    """The type that the body's bytes prove, or else the one that the header names."""
+    for format in FORMATS:
+        if format.sniff and (proven := format.sniff(response.body)):
+            return proven
+    named = media.media_type(response.content_type, response.body)
+    lacks_signature = named in _BY_MEDIA_TYPE and _BY_MEDIA_TYPE[named].sniff
+    # A download script often sends its error page under the file's type.
+    return media.HTML if lacks_signature and media.is_html(response.body) else named
+
+
+def read_body(response: Response, media_type: str) -> Extraction:
+    """Raises `UnsupportedError` or `UnreadableError`, with the row's reason."""
+    if response.rendered_html is not None:
+        read_sent = html.read_xhtml if media_type == media.XHTML else html.read_html
+        return html.read_rendered(response.rendered_html, read_sent(response))
+    if media_type not in _BY_MEDIA_TYPE:
+        raise UnsupportedError(media_type)
+    return _BY_MEDIA_TYPE[media_type].read(response)
+
+
+def distinct_outlinks(
+    links: Iterable[Link], resolve: Resolver, page_url: str, max_links: int, max_bytes: int
+) -> tuple[list[Outlink], str | None]:
+    """The targets in document order, and the reason if a limit left some out."""
+    found: dict[str, Outlink] = {}
+    size = 0
+    for href, anchor, kind in links:
+        resolved = resolve(href)
+        if resolved is None:
+            continue
+        target, host, domain, rejected = resolved
+        if target == page_url:
+            continue
+        if earlier := found.get(target):
+            kind = _stronger(earlier[4], kind)
+            if earlier[3]:
+                found[target] = (target, host, domain, earlier[3], kind, rejected)
+                continue
+        elif len(found) == max_links:
+            return list(found.values()), "too_many_links"
+        else:
+            size += len(target) + len(host) + len(domain)  # all ASCII
+        if anchor:
+            size += len(anchor.encode())
+        if size > max_bytes:
+            return list(found.values()), "links_too_large"
+        found[target] = (target, host, domain, anchor, kind, rejected)
+    return list(found.values()), None
+
+
+def with_nofollow(
+    outlinks: list[Outlink],
+    links: Iterable[Link],
+    resolve: Resolver,
+    page_url: str,
+    max_links: int,
+    max_bytes: int,
+) -> list[Outlink]:
+    """Adds the targets that only these links name, in the room that the others have left."""
+    followed = {outlink[0] for outlink in outlinks}
+    size = sum(len((part or "").encode()) for outlink in outlinks for part in outlink[:4])
+    others = (link for link in links if (it := resolve(link[0])) and it.url not in followed)
+    room = max_links - len(outlinks), max_bytes - size
+    found, _ = distinct_outlinks(others, resolve, page_url, *room)
+    return outlinks + [(*outlink[:4], None, NOFOLLOW) for outlink in found]
+
+
+def _stronger(kind: str | None, other: str | None) -> str | None:
+    """The kind of a target that is linked twice."""
+    if "refresh" in (kind, other):
+        return "refresh"
+    return other if kind == "canonical" else kind
+
+
+def apply_function(
+    function: ParseFunction, page: ParsedPage, response: Response, extraction: Extraction
+) -> None:
+    """Sets the page's fields, main text and `noindex`. A failure only sets its reason."""
+    view = _view(page, response, extraction)
+    try:
+        returned = (function(view) or {}).items()
+        fields = {str(name): _as_text(value) for name, value in returned if value is not None}
+        size = sum(len(name.encode()) + len(value.encode()) for name, value in fields.items())
+        noindex = bool(view.noindex)
+    except (MemoryError, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # `sys.exit` and a cancelled coroutine, too
+        page.reason = f"function: {type(error).__name__:.100}"
+        page.function_error = _traceback(error)
+        return
+    if size > records.MAX_FIELD_BYTES:
+        page.reason = "function: too_large"
+        page.function_error = f"The fields take {size:,} bytes, of {records.MAX_FIELD_BYTES:,}"
+        return
+    page.fields = list(fields.items())
+    page.noindex |= noindex  # the site's own `noindex` cannot be lifted
+    if view.main_text is not page.main_text:
+        page.main_text = view.main_text and records.storable(view.main_text)
+
+
+def _view(page: ParsedPage, response: Response, extraction: Extraction) -> Page:
+    return Page(
+        url=response.url,
+        headers=response.headers,
+        body=response.body,
+        content_type=page.content_type or "",
+        title=page.title,
+        text=extraction.text,
+        language=page.language,
+        main_text=page.main_text,
+        detected_language=page.detected_language,
+        author=page.author,
+        published_at=page.published_at,
+        description=page.description,
+        canonical=page.canonical,
+        rendered=page.rendered,
+        noindex=page.noindex,
+        markup=None if extraction.markup is None else extraction.markup.decode(errors="replace"),
+    )
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bool | list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def _traceback(error: BaseException) -> str:
+    """Files, lines and error types. Messages and source lines are left out: they quote secrets."""
+    chain = reversed(list(islice(_with_causes(error), MAX_CHAINED_ERRORS)))
+    text = "\n\nThat led to:\n\n".join("\n".join(_traceback_lines(link)) for link in chain)
+    return records.storable(text[-MAX_TRACEBACK:])
+
+
+def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ if error.__suppress_context__ else error.__context__
+
+
+def _traceback_lines(error: BaseException) -> Iterator[str]:
+    yield "Traceback (most recent call last):"
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        yield f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}'
+    yield type(error).__name__

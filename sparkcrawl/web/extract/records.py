@@ -11,9 +11,6 @@ from sparkcrawl.config import MAX_SITEMAP_BYTES
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser
 
-
-# § What goes into the parser, and what comes out.
-
 # Links are plain tuples, since millions are made and pickled.
 # As the page spells it: href, anchor, kind.
 Link = tuple[str, str | None, str | None]
@@ -21,6 +18,18 @@ Link = tuple[str, str | None, str | None]
 Outlink = tuple[str, str | None, str | None, str | None, str | None, str | None]
 
 NOFOLLOW = "nofollow"  # the `rejected` of a link that its page tells robots not to follow
+
+# The values of `looks_like` that may stand in the place of a real page.
+WALLS = ("login", "maintenance")
+
+MAX_TEXT_BYTES = 10_000_000
+MAX_FIELD_BYTES = 10_000_000
+MAX_LINK_BYTES = 16 * 2**20
+MAX_SITEMAP_LINK_BYTES = MAX_SITEMAP_BYTES
+MAX_LINE = 2_000  # characters
+MAX_SIGNALS = 100
+
+_MAX_CHARACTER_BYTES = 4
 
 
 class Refresh(NamedTuple):
@@ -32,10 +41,6 @@ class Refresh(NamedTuple):
     @property
     def is_immediate(self) -> bool:
         return self.delay == 0
-
-
-# The values of `looks_like` that may stand in the place of a real page.
-WALLS = ("login", "maintenance")
 
 
 class Response(NamedTuple):
@@ -119,18 +124,6 @@ class UnsupportedError(Exception):
     """Nothing here reads this type of body. The message is the row's reason."""
 
 
-# § Size limits of a row of `pages`, so that no page can exhaust a later stage's memory.
-
-MAX_TEXT_BYTES = 10_000_000
-MAX_FIELD_BYTES = 10_000_000
-MAX_LINK_BYTES = 16 * 2**20
-MAX_SITEMAP_LINK_BYTES = MAX_SITEMAP_BYTES
-MAX_LINE = 2_000  # characters
-MAX_SIGNALS = 100
-
-_MAX_CHARACTER_BYTES = 4
-
-
 def cut_to_limits(page: ParsedPage) -> None:
     """Cuts the page's texts and lists. Links and custom fields are bounded as they are made."""
     page.text = page.text and _cut(page.text, MAX_TEXT_BYTES)
@@ -153,9 +146,6 @@ def _cut(text: str, max_bytes: int) -> str:
     if len(text) * _MAX_CHARACTER_BYTES <= max_bytes:
         return text
     return text[:max_bytes].encode()[:max_bytes].decode(errors="ignore")
-
-
-# § The hash by which a change to a page's words is told from one to its markup.
 
 
 def text_hash(title: str | None, text: str) -> str:

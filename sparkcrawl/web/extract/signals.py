@@ -8,11 +8,9 @@ import pcre2
 from selectolax.lexbor import LexborHTMLParser
 
 from sparkcrawl.web.dates import parse_date
-from sparkcrawl.web.extract.encoding import encode_query
+from sparkcrawl.web.extract.media import encode_query
 from sparkcrawl.web.extract.records import Extraction, Refresh, Response
 from sparkcrawl.web.urls.normalize import absolute
-
-# § What a page tells robots: indexing directives, and AI and text-mining opt-outs.
 
 MAX_SIGNAL_LENGTH = 200
 
@@ -35,6 +33,12 @@ _EXPIRY = re.compile(
     |(?:gmt|utc?|z|[a-z]{1,2}[sde]t)\b(?![ \t]*:)))*+)""",
     re.VERBOSE,
 )
+
+_REFRESH = re.compile(
+    r"""\s*+(?=[\d.])(\d*+)[\d.]*+[\s;,]+(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""",
+    re.IGNORECASE | re.DOTALL | re.ASCII,
+)
+_NOSCRIPT = pcre2.compile(rb"(?i)<(/?)noscript(?=[\s/>])")
 
 
 def robots_directives(headers: Mapping[str, str], meta: Meta, agent: str) -> list[str]:
@@ -96,15 +100,6 @@ def _directives(item: str) -> list[str]:
 
 def _distinct(signals: list[str]) -> list[str]:
     return list(dict.fromkeys(signal[:MAX_SIGNAL_LENGTH] for signal in signals if signal))
-
-
-# § Reads a page's refresh, from its `Refresh` header and the meta tags of that name.
-
-_REFRESH = re.compile(
-    r"""\s*+(?=[\d.])(\d*+)[\d.]*+[\s;,]+(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""",
-    re.IGNORECASE | re.DOTALL | re.ASCII,
-)
-_NOSCRIPT = pcre2.compile(rb"(?i)<(/?)noscript(?=[\s/>])")
 
 
 def read_refresh(response: Response, extraction: Extraction, base: str) -> Refresh | None:

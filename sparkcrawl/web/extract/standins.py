@@ -10,10 +10,6 @@ from selectolax.lexbor import LexborNode
 from sparkcrawl.web.extract.html import lines
 from sparkcrawl.web.extract.records import Extraction, Refresh
 
-# § Reads what a short page says itself, outside its site's header, menus and footer.
-#
-# The main text would not do: it can be turned off, and it always finds something to keep.
-
 MAX_PAGE_LENGTH = 12_000  # characters of text, menus included
 MAX_WORDS = 150
 
@@ -99,7 +95,7 @@ def _is_frame(element: LexborNode, in_article: bool) -> bool:
     )
 
 
-# § The words of "page not found" notices, and of the texts that only discuss them, in lower case.
+# Soft 404s. Their vocabulary is in lower case.
 
 # Says that something is missing. It is tried on every short page, so it is PCRE2's.
 MISSING = pcre2.compile(
@@ -184,9 +180,6 @@ OTHER_MATTER = re.compile(
 EMPTY_LISTING = re.compile(
     r"\b(?:no|0|keine|aucun|sin) (?:r[eé]sult|ergebnis|treffer|match)|filters"
 )
-
-
-# § Recognises a soft 404: a short page that is headed by a notice that it was not found.
 
 _BARE_NOT_FOUND_WORDS = 25  # with more, a page must also speak to a lost visitor
 _MAX_WORDS = 100
@@ -279,8 +272,6 @@ def _says_only_that(clause: str) -> bool:
     return rest <= _KNOWN and (bool(rest & SUBJECTS) or missing[0] == "not found")
 
 
-# § Recognises a page that is little but a login form.
-
 _MAX_LOGIN_WORDS = 100  # of a page that asks its visitor to log in
 _BARE_LOGIN_WORDS = 20  # of one that only has the form
 _FIRST_STEP_LENGTH = 2_000  # characters, menus included; longer pages have only a "Log in" link
@@ -347,8 +338,6 @@ def _is_first_step(content: Content, inputs: list[LexborNode]) -> bool:
     return asks_account or bool(_PROVIDER.search(content.controls))
 
 
-# § Recognises a short page that only says that its site is down for now.
-
 _MAX_MAINTENANCE_WORDS = 60
 _NOTICE = re.compile(
     r"(down|offline|unavailable) for (scheduled |routine |planned )?maintenance"
@@ -373,11 +362,6 @@ def is_maintenance(extraction: Extraction, url: str) -> bool:
         return False
     return any(map(_NOTICE.search, (title, content.text.partition("\n")[0])))
 
-
-# § Recognises a page that is empty until its scripts run.
-#
-# This is far stricter than the guess by which `fetch.render = "auto"` tries a page, since the user
-# is warned of these pages.
 
 _MAX_LENGTH = 1_500  # characters of text, menus included
 _SHELL_NOTICE_WORDS = 30
@@ -418,8 +402,6 @@ def _is_mount(element: LexborNode) -> bool:
     """Whether it is the place where a known framework draws an application."""
     return element.id in _MOUNTS or element.tag == "app-root"
 
-
-# § Recognises a stub: a page that is there only for its refresh to send the visitor on.
 
 _MAX_DELAY = 10  # seconds
 _STUB_NOTICE_WORDS = 50

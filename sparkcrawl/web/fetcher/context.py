@@ -2,28 +2,32 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Final
 
-from sparkcrawl.web.coordination.messages import TaskAttempt, TaskCounts
-from sparkcrawl.web.coordination.reporter import Reporter
-from sparkcrawl.web.fetcher.job import FetchJob
-from sparkcrawl.web.fetcher.output import BatchWriter
+import pyarrow as pa
+
+from sparkcrawl.web.coordination import Reporter, TaskAttempt, TaskCounts
+from sparkcrawl.web.fetcher.job import TABLES, FetchJob, FetchList, Row
 from sparkcrawl.web.fetcher.parsing import ParseQueue
-from sparkcrawl.web.fetcher.spool import FetchList
 from sparkcrawl.web.http.network import Network
 from sparkcrawl.web.http.slots import RequestSlots
-
-TIME_LIMIT: Final = "time_limit"
-ROUND_ENDED: Final = "round_ended"
+from sparkcrawl.web.politeness import TIME_LIMIT
 
 # For all the frontiers of a task together. A key that finds no room leaves its links to update.
 FRONTIER_BYTES = 256 * 2**20
 
+BATCH_BYTES = 4 * 1024 * 1024
+MAX_WAITING_BATCHES = 2
+
+_ROW_BYTES = 512  # a row's short columns, roughly
+
+TableBatch = tuple[str, pa.RecordBatch]  # a table's name, and some of its rows
+
 
 class FetchContext:
     def __init__(
-        self, job: FetchJob, urls: FetchList, output: BatchWriter, attempt: TaskAttempt
+        self, job: FetchJob, urls: FetchList, output: "BatchWriter", attempt: TaskAttempt
     ) -> None:
         self.job = job
         self.urls = urls
@@ -38,7 +42,7 @@ class FetchContext:
         self._clock_origin = time.time() + job.clock_offset - time.monotonic()
         self.deadline = self.now() + job.seconds
         self.final = job.final  # what is left at the deadline is deferred, not kept for later
-        self.end_reason = TIME_LIMIT
+        self.end_reason: str = TIME_LIMIT
         self.interrupted_at = job.interrupted_at
         self.ended = asyncio.Event()
 
@@ -71,3 +75,47 @@ class FetchContext:
 
     def _is_denied(self, host: str) -> bool:
         return self.job.policy.host_rejection(host) in ("taken_down", "denied_domain")
+
+
+class BatchWriter:
+    """`has_room` is clear while the reader is behind. All methods run on the event loop."""
+
+    def __init__(self, segment: int, send: Callable[[TableBatch], None]) -> None:
+        self.has_room = asyncio.Event()
+        self.has_room.set()
+        self._segment = segment
+        self._send = send
+        self._rows: dict[str, list[Row]] = {table: [] for table in TABLES}
+        self._bytes = dict.fromkeys(TABLES, 0)
+        self._waiting = 0
+
+    def add(self, table: str, row: Row, size: int = 0) -> None:
+        """`size` is the bytes of the row's long columns."""
+        self._rows[table].append(row)
+        self._bytes[table] += _ROW_BYTES + size
+        if self._bytes[table] >= BATCH_BYTES:
+            self._flush(table)
+
+    def close(self) -> None:
+        for table, rows in self._rows.items():
+            if rows:
+                self._flush(table)
+
+    def batch_taken(self) -> None:
+        self._waiting -= 1
+        if self._waiting < MAX_WAITING_BATCHES:
+            self.has_room.set()
+
+    def _flush(self, table: str) -> None:
+        rows, self._rows[table], self._bytes[table] = self._rows[table], [], 0
+        self._waiting += 1
+        if self._waiting >= MAX_WAITING_BATCHES:
+            self.has_room.clear()
+        columns = [self._column(field, rows) for field in TABLES[table]]
+        self._send((table, pa.RecordBatch.from_arrays(columns, schema=TABLES[table])))
+
+    def _column(self, field: pa.Field, rows: list[Row]) -> pa.Array:
+        name = field.name
+        if name == "segment":
+            return pa.repeat(pa.scalar(self._segment, field.type), len(rows))
+        return pa.array([row.get(name) for row in rows], field.type)

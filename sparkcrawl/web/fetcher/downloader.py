@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -12,23 +11,16 @@ from urllib.parse import quote, unquote
 from sparkcrawl.config import MAX_SITEMAP_BYTES
 from sparkcrawl.web.fetcher import outcomes
 from sparkcrawl.web.fetcher.context import FetchContext
-from sparkcrawl.web.fetcher.job import FetchJob
-from sparkcrawl.web.fetcher.output import Row
+from sparkcrawl.web.fetcher.job import FetchItem, FetchJob, Row
+from sparkcrawl.web.fetcher.key_client import KeyClient
 from sparkcrawl.web.fetcher.robots_cache import RobotsCache, RobotsUnavailable
-from sparkcrawl.web.fetcher.spool import FetchItem
 from sparkcrawl.web.http.result import ACTION_LINK, PRIVATE_ADDRESS, THROTTLING, FetchResult
-from sparkcrawl.web.politeness import KeyClosedError, RateLimiter, request_as_guest
+from sparkcrawl.web.politeness import BLOCKED, CRAWL_DELAY, KeyClosedError
 from sparkcrawl.web.robots import RobotsRules
 from sparkcrawl.web.urls.normalize import UrlParts, parse
 
 if TYPE_CHECKING:
     from sparkcrawl.web.fetcher.rendering import TaskRenderer
-
-
-# § Follows the redirects that lead back to their own page, with a cookie or a session id.
-#
-# Other redirects are left to CrawlDb. These cannot be: cookies end with the task, and a session id
-# is normalised away.
 
 MAX_HOPS = 6
 
@@ -37,6 +29,149 @@ _TELLING_WORDS = ("cookie", "consent", "session")
 
 # Requests a URL, and is told whether that is the page itself. None if it may not be requested.
 RequestHop = Callable[[UrlParts, bool], Awaitable[FetchResult | None]]
+
+_ASKED_TO_WAIT = (BLOCKED, *(f"http_{status}" for status in THROTTLING))
+_WHY_NO_ACTION = "it would log out, or act as the user whose login is sent"
+_SLOW_MATCH_SECONDS = 0.001
+_SLOW_MATCH_PENALTY = 20
+_SPLIT = re.compile(r"([^/?#]*//[^/?#]*)([^#]*)")
+_UNSENDABLE = re.compile(r"[^!-~]+")
+
+
+class Downloader:
+    def __init__(
+        self,
+        context: FetchContext,
+        client: KeyClient,
+        robots: RobotsCache,
+        on_content: Callable[[FetchItem, Row], None],
+        renderer: "TaskRenderer | None",
+    ) -> None:
+        self._context = context
+        self._client = client
+        self._robots = robots
+        self._on_content = on_content
+        self._renderer = renderer and renderer.for_key(client, robots)
+        self._redirects = RedirectFollower(context.job)
+
+    async def download(self, item: FetchItem) -> Row:
+        """The URL's row of `fetches`. Raises `KeyClosedError` if the key may not be asked.
+
+        Nothing is awaited after `on_content`, so a cancelled task has both rows or neither.
+        """
+        client = self._client
+        client.limiter.check()
+        target = self._target(item.url)
+        if target is None:
+            return outcomes.bare_row(item, "failed", "bad_url")
+        if rule := self._context.job.policy.forbids(item.url, target.host, bool(item.sitemap)):
+            return outcomes.bare_row(item, "denied", rule)
+        if client.network.is_action(target):
+            return outcomes.bare_row(item, "denied", ACTION_LINK, _WHY_NO_ACTION)
+        if item.delay is not None:
+            client.limiter.own_delay = item.delay
+        if item.seed:
+            client.http.guard.trust_seed(target)
+        known = self._robots.known(target.origin)
+        robots = known or await self._robots.fetch(target, item)
+        if isinstance(robots, RobotsUnavailable):
+            return self._without_robots(item, robots)
+        client.obey(robots.crawl_delay)
+        optouts = await self._optouts_if_allowed(robots, target.url)
+        if optouts is None:
+            return outcomes.bare_row(item, "denied", "robots")
+        # Were a whole turn spent on robots.txt, rounds a day apart would never reach a page.
+        same_turn = known is None and client.limiter.knew_long_delay()
+        return await self._fetch(item, target, optouts, same_turn)
+
+    def finish(self) -> None:
+        self._client.limiter.count_dead_origins(self._robots.failures, is_last=True)
+
+    async def _optouts_if_allowed(self, robots: RobotsRules, url: str) -> list[str] | None:
+        """A site whose rules are slow to match waits in proportion, so that no other key pays."""
+        started = time.thread_time()
+        optouts = robots.optouts(url) if robots.allows(url) else None
+        if (seconds := time.thread_time() - started) > _SLOW_MATCH_SECONDS:
+            await self._context.sleep(seconds * _SLOW_MATCH_PENALTY)
+        return optouts
+
+    async def _fetch(
+        self, item: FetchItem, target: UrlParts, optouts: list[str], same_turn: bool
+    ) -> Row:
+        # A page whose opt-outs have changed is fetched whole, so that its document follows them.
+        in_full = item._replace(etag=None, last_modified=None)
+        if outcomes.differ(item.signals, {}, optouts):
+            item = in_full
+        result = await self._request(item, target, same_turn)
+        is_unchanged = result.status == 304 and outcomes.conditions(item)
+        if is_unchanged and outcomes.differ(item.signals, result.headers, optouts):
+            item, result = in_full, await self._request(in_full, target, same_turn=True)
+        self._client.limiter.count_page(result)
+        row = outcomes.fetches_row(item, result, self._context.job.policy)
+        if row["outcome"] != "fetched":
+            return row
+        content = outcomes.content_row(item, result, optouts)
+        if self._renderer and (redirect := await self._renderer.apply(item, result, row, content)):
+            return row | redirect
+        row = outcomes.with_doubt(item, row, content, result)
+        if row["outcome"] == "fetched":
+            row["signals"] = outcomes.encode(result.headers, optouts)
+            self._on_content(item, content)
+        return row
+
+    async def _request(self, item: FetchItem, target: UrlParts, same_turn: bool) -> FetchResult:
+        conditions = outcomes.conditions(item)
+        result = await self._client.request(target, self._limit(item), conditions, same_turn)
+        if result.is_redirect:
+            return await self._redirects.follow(item, target, result, partial(self._hop, item))
+        return result
+
+    async def _hop(self, item: FetchItem, target: UrlParts, is_page: bool) -> FetchResult | None:
+        """Follows one redirect, if robots.txt and pacing allow it."""
+        client = self._client
+        limit, conditions = self._limit(item), outcomes.conditions(item) if is_page else {}
+        if client.network.is_action(target):
+            return None
+        try:
+            robots = await self._robots.for_redirect(target, item)
+            if robots is None or not robots.allows(target.url, logged_as=item.url):
+                return None
+            if target.host != item.host:
+                return await client.request_other_host(
+                    target, limit, conditions, crawl_delay=robots.crawl_delay
+                )
+            client.obey(robots.crawl_delay)
+            result = await client.request(target, limit, conditions)
+        except KeyClosedError as closed:
+            if closed.reason == CRAWL_DELAY:
+                return None  # deferring would spend every round's one request on this redirect
+            raise
+        if not is_page and client.limiter.blocked_until is not None:
+            raise KeyClosedError(BLOCKED)
+        return result
+
+    def _limit(self, item: FetchItem) -> int:
+        return max(self._context.job.settings.max_body, MAX_SITEMAP_BYTES if item.sitemap else 0)
+
+    def _without_robots(self, item: FetchItem, robots: RobotsUnavailable) -> Row:
+        if robots.refused:
+            return outcomes.bare_row(item, "denied", PRIVATE_ADDRESS, robots.detail)
+        self._client.limiter.count_dead_origins(self._robots.failures)
+        if robots.challenge:  # not deferred, so that the crawl warns of the wall
+            row = outcomes.fetches_row(item, robots.challenge, self._context.job.policy)
+            return row | {"latency_ms": None, "detail": f"{robots.detail}, for robots.txt"}
+        detail = f"{robots.reason}: {robots.detail}" if robots.detail else robots.reason
+        outcome = "deferred" if robots.reason in _ASKED_TO_WAIT else "failed"
+        return outcomes.bare_row(item, outcome, "robots_unavailable", detail)
+
+    def _target(self, url: str) -> UrlParts | None:
+        """An imported URL keeps its spelling, except for what a request line cannot carry."""
+        split = _SPLIT.match(url)
+        site = split and self._context.job.policy.site(split[1])
+        if not split or not site:
+            return None
+        path = _UNSENDABLE.sub(lambda run: quote(run[0]), split[2])
+        return UrlParts(site.origin, site.host, path if path.startswith("/") else f"/{path}", "")
 
 
 class RedirectFollower:
@@ -70,7 +205,7 @@ class RedirectFollower:
             return False
         if (target.origin, target.path) in self._dead_ends:
             return False
-        was_tried = item.redirected or (item.lineage or {}).get("first_fetch") is False
+        was_tried = item.redirected or (item.link_context or {}).get("first_fetch") is False
         return first.set_cookie or was_tried or _looks_like_cookie_check(target, page)
 
 
@@ -138,168 +273,3 @@ def _looks_like_cookie_check(target: UrlParts, page: UrlParts) -> bool:
     path = unquote(page.url.removeprefix(page.origin))
     values = [unquote(unquote(part.partition("=")[2])) for part in target.query.split("&")]
     return path in values or page.origin + path in values
-
-
-# § Fetches one URL of a key, under robots.txt and the key's pacing.
-
-FAILURES_BEFORE_BACKOFF = 3  # in a row
-RECENT_REQUESTS = 9  # more than half of them failing also backs a key off
-# Higher, since a few dead hosts at the head of a domain's queue must not starve the others.
-DEAD_ORIGINS_BEFORE_BACKOFF = 10
-
-_ASKED_TO_WAIT = ("blocked", *(f"http_{status}" for status in THROTTLING))
-_WHY_NO_ACTION = "it would log out, or act as the user whose login is sent"
-_SLOW_MATCH_SECONDS = 0.001
-_SLOW_MATCH_PENALTY = 20
-_SPLIT = re.compile(r"([^/?#]*//[^/?#]*)([^#]*)")
-_UNSENDABLE = re.compile(r"[^!-~]+")
-
-
-class Downloader:
-    def __init__(
-        self,
-        context: FetchContext,
-        limiter: RateLimiter,
-        robots: RobotsCache,
-        on_content: Callable[[FetchItem, Row], None],
-        renderer: "TaskRenderer | None",
-    ) -> None:
-        self._context = context
-        self._limiter = limiter
-        self._robots = robots
-        self._on_content = on_content
-        self._renderer = renderer and renderer.for_key(limiter, robots)
-        self._redirects = RedirectFollower(context.job)
-        self._failures_in_a_row = 0
-        self._recent_failures: deque[bool] = deque(maxlen=RECENT_REQUESTS)
-        self._has_responded = False
-
-    async def download(self, item: FetchItem) -> Row:
-        """The URL's row of `fetches`. Raises `KeyClosedError` if the key may not be asked.
-
-        Nothing is awaited after `on_content`, so a cancelled task has both rows or neither.
-        """
-        limiter = self._limiter
-        limiter.check()
-        target = self._target(item.url)
-        if target is None:
-            return outcomes.bare_row(item, "failed", "bad_url")
-        if rule := self._context.job.policy.forbids(item.url, target.host, bool(item.sitemap)):
-            return outcomes.bare_row(item, "denied", rule)
-        if limiter.network.is_action(target):
-            return outcomes.bare_row(item, "denied", ACTION_LINK, _WHY_NO_ACTION)
-        if item.delay is not None:
-            limiter.own_delay = item.delay
-        if item.seed:
-            limiter.client.guard.trust_seed(target)
-        known = self._robots.known(target.origin)
-        robots = known or await self._robots.fetch(target, item)
-        if isinstance(robots, RobotsUnavailable):
-            return self._without_robots(item, robots)
-        limiter.obey(robots.crawl_delay)
-        optouts = await self._optouts_if_allowed(robots, target.url)
-        if optouts is None:
-            return outcomes.bare_row(item, "denied", "robots")
-        # Were a whole turn spent on robots.txt, rounds a day apart would never reach a page.
-        same_turn = known is None and limiter.knew_long_delay()
-        return await self._fetch(item, target, optouts, same_turn)
-
-    def finish(self) -> None:
-        if self._robots.failures and not self._has_responded:
-            self._limiter.back_off()  # or every round would hand the same URLs out again
-
-    async def _optouts_if_allowed(self, robots: RobotsRules, url: str) -> list[str] | None:
-        """A site whose rules are slow to match waits in proportion, so that no other key pays."""
-        started = time.thread_time()
-        optouts = robots.optouts(url) if robots.allows(url) else None
-        if (seconds := time.thread_time() - started) > _SLOW_MATCH_SECONDS:
-            await self._context.sleep(seconds * _SLOW_MATCH_PENALTY)
-        return optouts
-
-    async def _fetch(
-        self, item: FetchItem, target: UrlParts, optouts: list[str], same_turn: bool
-    ) -> Row:
-        # A page whose opt-outs have changed is fetched whole, so that its document follows them.
-        in_full = item._replace(etag=None, last_modified=None)
-        if outcomes.differ(item.signals, {}, optouts):
-            item = in_full
-        result = await self._request(item, target, same_turn)
-        is_unchanged = result.status == 304 and outcomes.conditions(item)
-        if is_unchanged and outcomes.differ(item.signals, result.headers, optouts):
-            item, result = in_full, await self._request(in_full, target, same_turn=True)
-        self._count_failures(result)
-        row = outcomes.fetches_row(item, result, self._context.job.policy)
-        if row["outcome"] != "fetched":
-            return row
-        content = outcomes.content_row(item, result, optouts)
-        if self._renderer and (redirect := await self._renderer.apply(item, result, row, content)):
-            return row | redirect
-        row = outcomes.with_doubt(item, row, content, result)
-        if row["outcome"] == "fetched":
-            row["signals"] = outcomes.encode(result.headers, optouts)
-            self._on_content(item, content)
-        return row
-
-    async def _request(self, item: FetchItem, target: UrlParts, same_turn: bool) -> FetchResult:
-        conditions = outcomes.conditions(item)
-        result = await self._limiter.request(target, self._limit(item), conditions, same_turn)
-        if result.is_redirect:
-            return await self._redirects.follow(item, target, result, partial(self._hop, item))
-        return result
-
-    async def _hop(self, item: FetchItem, target: UrlParts, is_page: bool) -> FetchResult | None:
-        """Follows one redirect, if robots.txt and pacing allow it."""
-        context, limiter = self._context, self._limiter
-        limit, conditions = self._limit(item), outcomes.conditions(item) if is_page else {}
-        if limiter.network.is_action(target):
-            return None
-        try:
-            robots = await self._robots.for_redirect(target, item)
-            if robots is None or not robots.allows(target.url, logged_as=item.url):
-                return None
-            if target.host != item.host:
-                return await request_as_guest(
-                    context, limiter, target, limit, conditions, crawl_delay=robots.crawl_delay
-                )
-            limiter.obey(robots.crawl_delay)
-            result = await limiter.request(target, limit, conditions)
-        except KeyClosedError as closed:
-            if closed.reason == "crawl_delay":
-                return None  # deferring would spend every round's one request on this redirect
-            raise
-        if not is_page and limiter.blocked_until is not None:
-            raise KeyClosedError("blocked")
-        return result
-
-    def _limit(self, item: FetchItem) -> int:
-        return max(self._context.job.settings.max_body, MAX_SITEMAP_BYTES if item.sitemap else 0)
-
-    def _without_robots(self, item: FetchItem, robots: RobotsUnavailable) -> Row:
-        if robots.refused:
-            return outcomes.bare_row(item, "denied", PRIVATE_ADDRESS, robots.detail)
-        if self._robots.failures >= DEAD_ORIGINS_BEFORE_BACKOFF and not self._has_responded:
-            self._limiter.back_off()
-        if robots.challenge:  # not deferred, so that the crawl warns of the wall
-            row = outcomes.fetches_row(item, robots.challenge, self._context.job.policy)
-            return row | {"latency_ms": None, "detail": f"{robots.detail}, for robots.txt"}
-        detail = f"{robots.reason}: {robots.detail}" if robots.detail else robots.reason
-        outcome = "deferred" if robots.reason in _ASKED_TO_WAIT else "failed"
-        return outcomes.bare_row(item, outcome, "robots_unavailable", detail)
-
-    def _count_failures(self, result: FetchResult) -> None:
-        self._has_responded |= result.status is not None
-        unreachable = result.failure in ("connection", "timeout", "dns", "tls")
-        self._failures_in_a_row = self._failures_in_a_row + 1 if unreachable else 0
-        self._recent_failures.append(unreachable)
-        mostly_fails = 2 * sum(self._recent_failures) > RECENT_REQUESTS
-        if self._failures_in_a_row >= FAILURES_BEFORE_BACKOFF or mostly_fails:
-            self._limiter.back_off()
-
-    def _target(self, url: str) -> UrlParts | None:
-        """An imported URL keeps its spelling, except for what a request line cannot carry."""
-        split = _SPLIT.match(url)
-        site = split and self._context.job.policy.site(split[1])
-        if not split or not site:
-            return None
-        path = _UNSENDABLE.sub(lambda run: quote(run[0]), split[2])
-        return UrlParts(site.origin, site.host, path if path.startswith("/") else f"/{path}", "")

@@ -4,6 +4,7 @@ They go by generations. Each is what one more round would have fetched, so a fol
 depth that rounds would give it.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Final, NamedTuple, Self
@@ -11,24 +12,256 @@ from typing import Any, Final, NamedTuple, Self
 from sparkcrawl.config import Scope
 from sparkcrawl.web.extract.records import WALLS, ParsedPage
 from sparkcrawl.web.fetcher.context import FetchContext
-from sparkcrawl.web.fetcher.output import Row
-from sparkcrawl.web.fetcher.spool import FetchItem, FetchQueue, HostRow, KeyHosts
-from sparkcrawl.web.traps import FRUITFUL
-from sparkcrawl.web.urls.patterns import may_be_login
-
-# § What a link, a redirect or a named sitemap passes on to its target.
-#
-# `stages.update.discovery` holds the same rules in SQL, and a property test keeps the two alike.
+from sparkcrawl.web.fetcher.job import FetchItem, FetchJob, FetchQueue, HostRow, Row
+from sparkcrawl.web.traps import FRUITFUL, HostYield
+from sparkcrawl.web.urls.logins import may_be_login
+from sparkcrawl.web.urls.normalize import is_under
 
 _NO_LIMIT: Final = 2**31 - 1
 
 # A row's `schema.LINK_CONTEXT`.
 LinkContext = Mapping[str, Any]
 
+_ENTRY_BYTES: Final = 600  # beside its URL
+_SEEN_FACTOR: Final = 20  # a hash in a `dict`, against its four bytes
+
+
+class _Entry(NamedTuple):
+    host: HostRow
+    domain: str
+    inlink: "Inlink"
+
+
+class Frontier:
+    def __init__(self, context: FetchContext, queue: FetchQueue) -> None:
+        assert context.job.follow
+        self.left_links = False  # to the next round, such as for want of memory or under a cap
+        self._context, self._rules = context, context.job.follow
+        self._bytes = 0
+        self._full = False
+        self._passed: set[str] = set()  # URLs that a further link changes nothing for
+        self._found: dict[int, dict[str, _Entry]] = {}  # by generation
+        self._current: list[tuple[str, _Entry]] = []  # the best is last
+        self._generation = 0
+        self._changed: dict[str, list[str]] = {}  # new links, by their page's `gist`
+        self._room: dict[str, dict[int, int]] = {}  # each host's, for this generation
+        rows = context.urls.hosts(queue)
+        self._reserve(
+            sum(len(row.known) + _SEEN_FACTOR * len(row.seen or b"") + _ENTRY_BYTES for row in rows)
+        )
+        self._hosts = KeyHosts(context.job, queue.key, [] if self._full else rows)
+        for item in context.urls.carried(queue):
+            self._carry_on(item)
+
+    def __len__(self) -> int:
+        return len(self._current) + sum(map(len, self._found.values()))
+
+    def add_links(self, source: FetchItem, page: ParsedPage, gist: str) -> None:
+        via, link_context = self._judge(source, page), source.link_context or {}
+        has_changed = link_context.get("copy_hash") not in (None, gist)
+        if has_changed and self._may_be_wall(page, gist):
+            return
+        kept = [
+            (target, host, domain, kind)
+            for target, host, domain, _, kind, rejected in page.outlinks
+            if rejected is None and target != source.url
+        ]
+        inlinks: dict[str | None, Inlink] = {}
+        for target, host, domain, kind in kept:
+            if host and domain and target not in self._passed:
+                if kind not in inlinks:
+                    inlinks[kind] = Inlink.of_link(link_context, kind, len(kept), via)
+                self._add(source, target, host, domain, inlinks[kind])
+        if has_changed:
+            found = self._found.get((source.generation or 0) + 1, {})
+            self._changed[gist] = [link[0] for link in kept if link[0] in found]
+
+    def add_redirect(self, source: FetchItem, row: Row) -> None:
+        """A redirect that may be a refusal is left to update, which may put it on hold."""
+        if row.get("location") in (None, source.url) or row["location_rejected"]:
+            return
+        link_context = source.link_context or {}
+        if link_context.get("first_fetch") is not False and not may_be_login(row["location"]):
+            target = row["location"], row["location_host"], row["location_domain"]
+            self._add(source, *target, Inlink.of_redirect(link_context))
+
+    def add_sitemaps(self, source: FetchItem, sitemaps: Sequence[Row]) -> None:
+        inlink = Inlink.of_named_sitemap(source.link_context or {})
+        for link in sitemaps:
+            if not link["rejected"]:
+                self._add(source, link["target"], link["host"], link["domain"], inlink)
+
+    def next_generation(self) -> bool:
+        """Moves on, once every page so far is parsed. False if nothing is left."""
+        if not self._found:
+            return False
+        self._generation = min(self._found)
+        entries = self._found.pop(self._generation)
+        self._passed.update(entries)
+        self._room = {}
+        self._current = sorted(entries.items(), key=_nearest_first, reverse=True)
+        return True
+
+    def peek(self) -> FetchItem | None:
+        """The best URL of this generation that the caps allow. It stays until `pop`."""
+        while self._current:
+            url, entry = self._current[-1]
+            is_trap = self._room_of(entry.host.host).get(entry.inlink.via) == 0
+            if entry.inlink.score >= self._rules.min_score and not is_trap:
+                if self._hosts.has_room(entry.host):
+                    return _item(url, entry, self._generation)
+                self.left_links = True
+            self._current.pop()
+        return None
+
+    def pop(self, *, tried: bool) -> None:
+        _, entry = self._current.pop()
+        if tried:
+            self._hosts.count(entry.host.host)
+            if entry.inlink.via in (room := self._room_of(entry.host.host)):
+                room[entry.inlink.via] -= 1
+
+    def remaining(self) -> Iterator[FetchItem]:
+        """For the next slice. It could not tell a trap, so barren pages' links wait for update."""
+        self._room, found = {}, ((it, entries.items()) for it, entries in self._found.items())
+        for generation, entries in ((self._generation, self._current), *found):
+            for url, entry in entries:
+                if entry.inlink.via not in self._room_of(entry.host.host):
+                    yield _item(url, entry, generation)
+
+    def close(self) -> None:
+        self._context.frontier_bytes_left += self._bytes
+
+    def _may_be_wall(self, page: ParsedPage, gist: str) -> bool:
+        """Whether update may not believe a changed page: a known wall, or the same as another.
+
+        The other's links are then left to update too.
+        """
+        for url in self._changed.get(gist, ()):
+            for entries in self._found.values():
+                entries.pop(url, None)
+        return page.looks_like in WALLS or gist in self._changed
+
+    def _judge(self, source: FetchItem, page: ParsedPage) -> int:
+        """The `via` of a page's links."""
+        if page.passages is None or source.host in self._rules.scope.allow_traps:
+            return FRUITFUL
+        record = self._hosts.yield_of(source.host)
+        return record.judge(page.passages, page.pattern or "", source.link_context or {})
+
+    def _room_of(self, host: str) -> dict[int, int]:
+        if host not in self._room:
+            is_allowed = host in self._rules.scope.allow_traps
+            self._room[host] = {} if is_allowed else self._hosts.yield_of(host).room()
+        return self._room[host]
+
+    def _add(self, source: FetchItem, url: str, host: str, domain: str, inlink: "Inlink") -> None:
+        if url in self._passed or not inlink.is_within(self._rules.scope):
+            return
+        generation = (source.generation or 0) + 1
+        for entries in self._found.values():
+            if entry := entries.get(url):
+                entry.inlink.merge(inlink, self._rules.scope)
+                return
+        row = self._hosts.find(host, domain)
+        if row is None:
+            self._context.reporter.linked(host, domain)
+            self.left_links |= inlink.depth == 0  # a seed's redirect is in scope wherever it leads
+        elif row.knows(url):
+            if self._reserve(len(url) + _ENTRY_BYTES):
+                self._passed.add(url)
+        elif self._hosts.admits(row, url, inlink.depth) and self._reserve(len(url) + _ENTRY_BYTES):
+            self._found.setdefault(generation, {})[url] = _Entry(row, domain, replace(inlink))
+
+    def _carry_on(self, item: FetchItem) -> None:
+        """Takes over a URL that the last slice had found."""
+        row = self._hosts.find(item.host, item.domain)
+        if row and item.link_context and self._reserve(len(item.url) + _ENTRY_BYTES):
+            inlink = Inlink.of_stored(item.link_context)
+            entries = self._found.setdefault(item.generation or 1, {})
+            entries[item.url] = _Entry(row, item.domain, inlink)
+
+    def _reserve(self, size: int) -> bool:
+        """Once a link is dropped no more are taken, or a longer path could lead to the same URL."""
+        self._full |= size > self._context.frontier_bytes_left
+        if self._full:
+            self.left_links = True
+            return False
+        self._bytes += size
+        self._context.frontier_bytes_left -= size
+        return True
+
+
+def _nearest_first(found: tuple[str, _Entry]) -> tuple[bool, int, float, str]:
+    url, (_, _, inlink) = found
+    return inlink.depth is None, inlink.depth or 0, -inlink.score, url
+
+
+def _item(url: str, entry: _Entry, generation: int) -> FetchItem:
+    host, domain, inlink = entry
+    return FetchItem(
+        url,
+        host.host,
+        domain,
+        host.delay,
+        inlink.sitemap,
+        etag=None,
+        last_modified=None,
+        link_context=inlink.link_context(),
+        seed=host.is_seeded(url),
+        host_blocked_until=host.host_blocked_until,
+        generation=generation,
+    )
+
+
+class KeyHosts:
+    """Says which hosts' links the key may follow, and counts them against their caps."""
+
+    def __init__(self, job: FetchJob, key: str, rows: list[HostRow]) -> None:
+        assert job.follow
+        self._job, self._rules, self._key = job, job.follow, key
+        self._rows = {row.host: row for row in rows}
+        self._taken: Counter[str] = Counter()
+        self._yields: dict[str, HostYield] = {}
+        self._in_scope = {self._scope_name(row.host) for row in rows if row.in_scope}
+        cap = self._rules.key_cap
+        self._key_room = float("inf") if cap is None else cap - sum(row.listed for row in rows)
+
+    def find(self, host: str, domain: str) -> HostRow | None:
+        """None for a host of another key, and for a new one that generate must judge first."""
+        cap = self._rules.new_host_cap
+        if host not in self._rows and cap and self._job.mode == "domain" and domain == self._key:
+            return HostRow(host, self._job.settings.delay, None, None, None, cap, 0, b"")
+        return self._rows.get(host)
+
+    def admits(self, row: HostRow, url: str, depth: int | None) -> bool:
+        """Whether a new URL is in scope. Only update widens the scope for a seed's redirect."""
+        if depth == 0 or self._rules.scope.mode == "web":
+            return True
+        is_whole = self._scope_name(row.host) in self._in_scope
+        return is_whole or is_under(url, (row.paths or "").split())
+
+    def yield_of(self, host: str) -> HostYield:
+        if host not in self._yields:
+            row = self._rows.get(host)
+            self._yields[host] = HostYield(row.seen, row.accounts) if row else HostYield()
+        return self._yields[host]
+
+    def has_room(self, row: HostRow) -> bool:
+        return self._taken[row.host] < row.room and self._key_room > 0
+
+    def count(self, host: str) -> None:
+        self._taken[host] += 1
+        self._key_room -= 1
+
+    def _scope_name(self, host: str) -> str:
+        whole_domain = self._rules.scope.mode == "seed-domains" and self._job.mode == "domain"
+        return self._key if whole_domain else host.removeprefix("www.")
+
 
 @dataclass(slots=True)
-class Pointer:
-    """One pointer to a URL, or several merged."""
+class Inlink:
+    """One inlink to a URL, or several merged."""
 
     share: float  # of the score of a page, which divides it among its links
     carried: float  # the whole score, which a redirect or a sitemap index hands on
@@ -54,9 +287,9 @@ class Pointer:
 
     @classmethod
     def of_redirect(cls, source: LinkContext) -> Self:
-        pointer = cls.of_link(source, "refresh", 1)
-        pointer.sitemap = bool(source.get("sitemap"))
-        return pointer
+        inlink = cls.of_link(source, "refresh", 1)
+        inlink.sitemap = bool(source.get("sitemap"))
+        return inlink
 
     @classmethod
     def of_named_sitemap(cls, source: LinkContext) -> Self:
@@ -78,7 +311,7 @@ class Pointer:
         deep = self.depth is not None and self.depth > self._depth_limit(scope)
         return not deep and self.hops <= scope.max_hops
 
-    def merge(self, other: "Pointer", scope: Scope) -> None:
+    def merge(self, other: "Inlink", scope: Scope) -> None:
         if other.score > self.score:
             self.metadata = other.metadata
         if other.depth is not None and (self.depth is None or other.depth < self.depth):
@@ -112,200 +345,3 @@ class Pointer:
 
 def _inherited(source: LinkContext) -> tuple[int | None, Any]:
     return source.get("max_depth"), source.get("metadata")
-
-
-# § The new URLs that one key has found in this round, in the order in which to follow them.
-#
-# They go by generations. Each is what one more round would have fetched, so a followed URL gets the
-# depth that rounds would give it.
-
-_ENTRY_BYTES: Final = 600  # beside its URL
-_SEEN_FACTOR: Final = 20  # a hash in a `dict`, against its four bytes
-
-
-class _Entry(NamedTuple):
-    host: HostRow
-    domain: str
-    pointer: Pointer
-
-
-class Frontier:
-    def __init__(self, context: FetchContext, queue: FetchQueue) -> None:
-        assert context.job.follow
-        self.left_links = False  # to the next round, such as for want of memory or under a cap
-        self._context, self._rules = context, context.job.follow
-        self._bytes = 0
-        self._full = False
-        self._passed: set[str] = set()  # URLs that a further link changes nothing for
-        self._found: dict[int, dict[str, _Entry]] = {}  # by generation
-        self._current: list[tuple[str, _Entry]] = []  # the best is last
-        self._generation = 0
-        self._changed: dict[str, list[str]] = {}  # new links, by their page's `gist`
-        self._room: dict[str, dict[int, int]] = {}  # each host's, for this generation
-        rows = context.urls.hosts(queue)
-        self._reserve(
-            sum(len(row.known) + _SEEN_FACTOR * len(row.seen or b"") + _ENTRY_BYTES for row in rows)
-        )
-        self._hosts = KeyHosts(context.job, queue.key, [] if self._full else rows)
-        for item in context.urls.carried(queue):
-            self._carry_on(item)
-
-    def __len__(self) -> int:
-        return len(self._current) + sum(map(len, self._found.values()))
-
-    def add_links(self, source: FetchItem, page: ParsedPage, gist: str) -> None:
-        via, lineage = self._judge(source, page), source.lineage or {}
-        has_changed = lineage.get("copy_hash") not in (None, gist)
-        if has_changed and self._may_be_wall(page, gist):
-            return
-        kept = [
-            (target, host, domain, kind)
-            for target, host, domain, _, kind, rejected in page.outlinks
-            if rejected is None and target != source.url
-        ]
-        pointers: dict[str | None, Pointer] = {}
-        for target, host, domain, kind in kept:
-            if host and domain and target not in self._passed:
-                if kind not in pointers:
-                    pointers[kind] = Pointer.of_link(lineage, kind, len(kept), via)
-                self._add(source, target, host, domain, pointers[kind])
-        if has_changed:
-            found = self._found.get((source.generation or 0) + 1, {})
-            self._changed[gist] = [link[0] for link in kept if link[0] in found]
-
-    def add_redirect(self, source: FetchItem, row: Row) -> None:
-        """A redirect that may be a refusal is left to update, which may put it on hold."""
-        if row.get("location") in (None, source.url) or row["location_rejected"]:
-            return
-        lineage = source.lineage or {}
-        if lineage.get("first_fetch") is not False and not may_be_login(row["location"]):
-            target = row["location"], row["location_host"], row["location_domain"]
-            self._add(source, *target, Pointer.of_redirect(lineage))
-
-    def add_sitemaps(self, source: FetchItem, sitemaps: Sequence[Row]) -> None:
-        pointer = Pointer.of_named_sitemap(source.lineage or {})
-        for link in sitemaps:
-            if not link["rejected"]:
-                self._add(source, link["target"], link["host"], link["domain"], pointer)
-
-    def next_generation(self) -> bool:
-        """Moves on, once every page so far is parsed. False if nothing is left."""
-        if not self._found:
-            return False
-        self._generation = min(self._found)
-        entries = self._found.pop(self._generation)
-        self._passed.update(entries)
-        self._room = {}
-        self._current = sorted(entries.items(), key=_nearest_first, reverse=True)
-        return True
-
-    def peek(self) -> FetchItem | None:
-        """The best URL of this generation that the caps allow. It stays until `pop`."""
-        while self._current:
-            url, entry = self._current[-1]
-            is_trap = self._room_of(entry.host.host).get(entry.pointer.via) == 0
-            if entry.pointer.score >= self._rules.min_score and not is_trap:
-                if self._hosts.has_room(entry.host):
-                    return _item(url, entry, self._generation)
-                self.left_links = True
-            self._current.pop()
-        return None
-
-    def pop(self, *, tried: bool) -> None:
-        _, entry = self._current.pop()
-        if tried:
-            self._hosts.count(entry.host.host)
-            if entry.pointer.via in (room := self._room_of(entry.host.host)):
-                room[entry.pointer.via] -= 1
-
-    def remaining(self) -> Iterator[FetchItem]:
-        """For the next slice. It could not tell a trap, so barren pages' links wait for update."""
-        self._room, found = {}, ((it, entries.items()) for it, entries in self._found.items())
-        for generation, entries in ((self._generation, self._current), *found):
-            for url, entry in entries:
-                if entry.pointer.via not in self._room_of(entry.host.host):
-                    yield _item(url, entry, generation)
-
-    def close(self) -> None:
-        self._context.frontier_bytes_left += self._bytes
-
-    def _may_be_wall(self, page: ParsedPage, gist: str) -> bool:
-        """Whether update may not believe a changed page: a known wall, or the same as another.
-
-        The other's links are then left to update too.
-        """
-        for url in self._changed.get(gist, ()):
-            for entries in self._found.values():
-                entries.pop(url, None)
-        return page.looks_like in WALLS or gist in self._changed
-
-    def _judge(self, source: FetchItem, page: ParsedPage) -> int:
-        """The `via` of a page's links."""
-        if page.passages is None or source.host in self._rules.scope.allow_traps:
-            return FRUITFUL
-        record = self._hosts.yield_of(source.host)
-        return record.judge(page.passages, page.pattern or "", source.lineage or {})
-
-    def _room_of(self, host: str) -> dict[int, int]:
-        if host not in self._room:
-            is_allowed = host in self._rules.scope.allow_traps
-            self._room[host] = {} if is_allowed else self._hosts.yield_of(host).room()
-        return self._room[host]
-
-    def _add(self, source: FetchItem, url: str, host: str, domain: str, pointer: Pointer) -> None:
-        if url in self._passed or not pointer.is_within(self._rules.scope):
-            return
-        generation = (source.generation or 0) + 1
-        for entries in self._found.values():
-            if entry := entries.get(url):
-                entry.pointer.merge(pointer, self._rules.scope)
-                return
-        row = self._hosts.find(host, domain)
-        if row is None:
-            self._context.reporter.linked(host, domain)
-            self.left_links |= pointer.depth == 0  # a seed's redirect is in scope wherever it leads
-        elif row.knows(url):
-            if self._reserve(len(url) + _ENTRY_BYTES):
-                self._passed.add(url)
-        elif self._hosts.admits(row, url, pointer.depth) and self._reserve(len(url) + _ENTRY_BYTES):
-            self._found.setdefault(generation, {})[url] = _Entry(row, domain, replace(pointer))
-
-    def _carry_on(self, item: FetchItem) -> None:
-        """Takes over a URL that the last slice had found."""
-        row = self._hosts.find(item.host, item.domain)
-        if row and item.lineage and self._reserve(len(item.url) + _ENTRY_BYTES):
-            pointer = Pointer.of_stored(item.lineage)
-            entries = self._found.setdefault(item.generation or 1, {})
-            entries[item.url] = _Entry(row, item.domain, pointer)
-
-    def _reserve(self, size: int) -> bool:
-        """Once a link is dropped no more are taken, or a longer path could lead to the same URL."""
-        self._full |= size > self._context.frontier_bytes_left
-        if self._full:
-            self.left_links = True
-            return False
-        self._bytes += size
-        self._context.frontier_bytes_left -= size
-        return True
-
-
-def _nearest_first(found: tuple[str, _Entry]) -> tuple[bool, int, float, str]:
-    url, (_, _, pointer) = found
-    return pointer.depth is None, pointer.depth or 0, -pointer.score, url
-
-
-def _item(url: str, entry: _Entry, generation: int) -> FetchItem:
-    host, domain, pointer = entry
-    return FetchItem(
-        url,
-        host.host,
-        domain,
-        host.delay,
-        pointer.sitemap,
-        etag=None,
-        last_modified=None,
-        lineage=pointer.link_context(),
-        seed=host.is_seeded(url),
-        held_until=host.held_until,
-        generation=generation,
-    )

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Final
 
-from sparkcrawl.web.fetcher.output import Row, micros
-from sparkcrawl.web.fetcher.spool import FetchItem
+from sparkcrawl.web.dates import micros
+from sparkcrawl.web.fetcher.job import FetchItem, Row
 from sparkcrawl.web.http.result import (
     CUT_BODY,
     PRIVATE_ADDRESS,
@@ -16,35 +16,12 @@ from sparkcrawl.web.http.result import (
 from sparkcrawl.web.robots import POLICY, RESERVATION
 from sparkcrawl.web.urls.policy import UrlPolicy
 
-# § The opt-outs that reach a page from outside its body, and so can change while it answers 304.
-
 _HEADERS: Final = (
     *("x-robots-tag", "tdm-reservation", "tdm-policy"),
     *("content-usage", "content-signal"),
 )
 _SITE: Final = "site"  # those of robots.txt and tdmrep.json
 _MAX_LENGTH: Final = 1000
-
-
-def encode(headers: Mapping[str, str], site_optouts: Sequence[str]) -> str | None:
-    """The signals as CrawlDb stores them. None where there are none, as for most pages."""
-    found = _named(headers, site_optouts)
-    return json.dumps(found) if found else None
-
-
-def differ(stored: str | None, headers: Mapping[str, str], site_optouts: Sequence[str]) -> bool:
-    """Whether they have changed. A header that a 304 leaves out has not (RFC 9111 3.2)."""
-    before = json.loads(stored) if stored else {}
-    now = {_SITE: None} | _named(headers, site_optouts)
-    return any(before.get(name) != value for name, value in now.items())
-
-
-def _named(headers: Mapping[str, str], site_optouts: Sequence[str]) -> dict[str, str]:
-    found = {name: headers[name][:_MAX_LENGTH] for name in _HEADERS if name in headers}
-    return found | {_SITE: ",".join(sorted(site_optouts))} if site_optouts else found
-
-
-# § From a request's result to its rows of `fetches`, `content` and `fetchlist`.
 
 MAX_VALIDATOR_LENGTH = 1024
 
@@ -70,7 +47,7 @@ def bare_row(item: FetchItem, outcome: str, reason: str | None, detail: str | No
         "outcome": outcome,
         "reason": reason,
         "detail": detail,
-        "lineage": item.lineage,
+        "lineage": item.link_context,
     }
 
 
@@ -112,7 +89,7 @@ def content_row(item: FetchItem, result: FetchResult, optouts: list[str]) -> Row
         "truncated": result.truncated,
         "sitemap": bool(item.sitemap),
         "robots_optouts": optouts,
-        "lineage": item.lineage,
+        "lineage": item.link_context,
     }
 
 
@@ -135,13 +112,14 @@ def with_doubt(item: FetchItem, row: Row, content: Row, result: FetchResult) -> 
 
 def fetchlist_row(item: FetchItem, key: str, mode: str, partition: int) -> Row:
     """A followed URL, as generate would have listed it."""
-    assert item.lineage
+    assert item.link_context
     return item._asdict() | {
+        "lineage": item.link_context,
         "partition": partition,
         "key": key,
         "ip": key if mode == "ip" and key != item.host else None,
-        "score": item.lineage["score"],
-        "depth": item.lineage["depth"],
+        "score": item.link_context["score"],
+        "depth": item.link_context["depth"],
         "throttled": False,
     }
 
@@ -180,3 +158,21 @@ def _validator(value: str | None) -> str | None:
     if value and len(value) <= MAX_VALIDATOR_LENGTH and value.isascii() and value.isprintable():
         return value
     return None
+
+
+def encode(headers: Mapping[str, str], site_optouts: Sequence[str]) -> str | None:
+    """The signals as CrawlDb stores them. None where there are none, as for most pages."""
+    found = _named(headers, site_optouts)
+    return json.dumps(found) if found else None
+
+
+def differ(stored: str | None, headers: Mapping[str, str], site_optouts: Sequence[str]) -> bool:
+    """Whether they have changed. A header that a 304 leaves out has not (RFC 9111 3.2)."""
+    before = json.loads(stored) if stored else {}
+    now = {_SITE: None} | _named(headers, site_optouts)
+    return any(before.get(name) != value for name, value in now.items())
+
+
+def _named(headers: Mapping[str, str], site_optouts: Sequence[str]) -> dict[str, str]:
+    found = {name: headers[name][:_MAX_LENGTH] for name in _HEADERS if name in headers}
+    return found | {_SITE: ",".join(sorted(site_optouts))} if site_optouts else found

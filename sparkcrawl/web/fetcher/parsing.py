@@ -16,78 +16,13 @@ from sparkcrawl.config import Parse
 from sparkcrawl.plugins.loading import load_function
 from sparkcrawl.store import schema
 from sparkcrawl.web.extract.records import NOFOLLOW, ParsedPage, Response
-from sparkcrawl.web.fetcher.output import Row
+from sparkcrawl.web.fetcher.job import Row
 from sparkcrawl.web.fetcher.sandbox import ParseResult, Sandbox
 from sparkcrawl.web.traps import gist
 from sparkcrawl.web.urls.policy import UrlPolicy
 
-# § From a row of `content` to the parser's input, and from its result to a row of `pages`.
-
 _PARSED_COLUMNS: Final = tuple(field.name for field in fields(ParsedPage))
 _COPIED_COLUMNS: Final = ("segment", "url", "host", "domain", "fetched_at", "truncated", "lineage")
-
-
-def response_of(content: Row) -> Response:
-    return Response(
-        content["url"],
-        dict(content["headers"] or ()),
-        content["body"] or b"",
-        bool(content["truncated"]),
-        bool(content["sitemap"]),
-        seed=(content["lineage"] or {}).get("depth") == 0,
-        rendered_html=content.get("rendered_html"),
-        fetched_at=_seconds(content.get("fetched_at")),
-        render_failed=content.get("render_reason") is not None,
-    )
-
-
-def _seconds(time: datetime | int | None) -> float | None:
-    """A fetch task has a time as microseconds, and a parse task reads it back as a `datetime`."""
-    return time.timestamp() if isinstance(time, datetime) else time and time / 1e6
-
-
-def content_bytes(content: Row) -> int:
-    """The size of a row's long columns."""
-    headers = sum(len(value) for _, value in content["headers"])
-    return headers + len(content["body"]) + len(content.get("rendered_html") or "")
-
-
-def page_row(content: Row, result: ParseResult, settings: Parse) -> Row:
-    page = result.page
-    signature = _signature(content, page, of_text=settings.signature == "text")
-    return {
-        **{name: content.get(name) for name in _COPIED_COLUMNS},
-        **{name: getattr(page, name) for name in _PARSED_COLUMNS},
-        "optouts": list(dict.fromkeys(page.optouts + (content["robots_optouts"] or []))),
-        "reason": page.reason or content.get("render_reason"),
-        # What a failed rendering shows is much the same on all of its site's pages.
-        "minhash": None if content.get("render_reason") else page.minhash,
-        "latency_ms": result.latency_ms,
-        "link_count": sum(link[5] != NOFOLLOW for link in page.outlinks),
-        "signature": signature,
-        "gist": gist(page.passages) if page.passages else signature,
-    }
-
-
-def _signature(content: Row, page: ParsedPage, of_text: bool) -> str:
-    text = page.text.encode() if of_text and page.text else None
-    signed: bytes = text or _substance(content, page) or content["url"].encode()
-    if content.get("render_reason"):
-        signed += content["url"].encode()  # it is not known to be the same as its site's others
-    if page.noindex:  # as the keeper, it would shut its indexable duplicates out of the index
-        signed += b"\0noindex"
-    return hashlib.md5(signed, usedforsecurity=False).hexdigest()
-
-
-def _substance(content: Row, page: ParsedPage) -> bytes | None:
-    """The body; but a site's shells all have the same one, and rendered markup has random ids."""
-    if page.rendered:
-        return f"{page.title or ''}\n{page.text}".encode() if page.text else None
-    body: bytes | None = content["body"]
-    return body
-
-
-# § Parses a fetch task's responses as they arrive, without holding up its event loop.
 
 MAX_BACKLOG_BYTES: Final = 8 * 2**20
 
@@ -95,6 +30,43 @@ _RESPONSE_BYTES: Final = 16 * 1024  # what a response counts for beside its body
 _GROUP_SECONDS: Final = 0.02
 
 OnParsed = Callable[[ParseResult], None]
+
+BATCH_ROWS = 500
+BATCH_BYTES = 16 * 2**20
+
+
+def check_parse_settings(settings: Parse) -> None:
+    """Raises `InputError` on the driver for what would fail every task."""
+    if settings.function:
+        load_function("parse.function", settings.function)
+
+
+def parse_pages(
+    batches: Iterable[pa.RecordBatch], settings: Parse, policy: UrlPolicy, agent: str
+) -> Iterator[pa.RecordBatch]:
+    """One row of `schema.PAGES` for each row of `schema.CONTENT`, in the same order."""
+    with closing(Sandbox(settings, policy, agent)) as sandbox:
+        for batch in _bounded(batches):
+            content = batch.to_pylist()
+            results = sandbox.parse([response_of(row) for row in content])
+            pages: list[Row] = []
+            size = 0
+            for row, result in zip(content, results, strict=True):
+                pages.append(page_row(row, result, settings))
+                size += result.size
+                # A small body can yield much, as a gzipped sitemap does.
+                if size >= BATCH_BYTES or row is content[-1]:
+                    yield pa.RecordBatch.from_pylist(pages, schema.PAGES)
+                    pages, size = [], 0
+
+
+def _bounded(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        if batch.num_rows > BATCH_ROWS or (batch.num_rows > 1 and batch.nbytes > BATCH_BYTES):
+            half = batch.num_rows // 2
+            yield from _bounded([batch[:half], batch[half:]])
+        else:
+            yield batch
 
 
 class ParseQueue:
@@ -160,41 +132,61 @@ def _size(response: Response) -> int:
     return len(response.body) + _RESPONSE_BYTES
 
 
-# § A parse task: batches of `content` in, batches of `pages` out.
-
-BATCH_ROWS = 500
-BATCH_BYTES = 16 * 2**20
-
-
-def check_parse_settings(settings: Parse) -> None:
-    """Raises `InputError` on the driver for what would fail every task."""
-    if settings.function:
-        load_function("parse.function", settings.function)
-
-
-def parse_pages(
-    batches: Iterable[pa.RecordBatch], settings: Parse, policy: UrlPolicy, agent: str
-) -> Iterator[pa.RecordBatch]:
-    """One row of `schema.PAGES` for each row of `schema.CONTENT`, in the same order."""
-    with closing(Sandbox(settings, policy, agent)) as sandbox:
-        for batch in _bounded(batches):
-            content = batch.to_pylist()
-            results = sandbox.parse([response_of(row) for row in content])
-            pages: list[Row] = []
-            size = 0
-            for row, result in zip(content, results, strict=True):
-                pages.append(page_row(row, result, settings))
-                size += result.size
-                # A small body can yield much, as a gzipped sitemap does.
-                if size >= BATCH_BYTES or row is content[-1]:
-                    yield pa.RecordBatch.from_pylist(pages, schema.PAGES)
-                    pages, size = [], 0
+def response_of(content: Row) -> Response:
+    return Response(
+        content["url"],
+        dict(content["headers"] or ()),
+        content["body"] or b"",
+        bool(content["truncated"]),
+        bool(content["sitemap"]),
+        seed=(content["lineage"] or {}).get("depth") == 0,
+        rendered_html=content.get("rendered_html"),
+        fetched_at=_seconds(content.get("fetched_at")),
+        render_failed=content.get("render_reason") is not None,
+    )
 
 
-def _bounded(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        if batch.num_rows > BATCH_ROWS or (batch.num_rows > 1 and batch.nbytes > BATCH_BYTES):
-            half = batch.num_rows // 2
-            yield from _bounded([batch[:half], batch[half:]])
-        else:
-            yield batch
+def _seconds(time: datetime | int | None) -> float | None:
+    """A fetch task has a time as microseconds, and a parse task reads it back as a `datetime`."""
+    return time.timestamp() if isinstance(time, datetime) else time and time / 1e6
+
+
+def content_bytes(content: Row) -> int:
+    """The size of a row's long columns."""
+    headers = sum(len(value) for _, value in content["headers"])
+    return headers + len(content["body"]) + len(content.get("rendered_html") or "")
+
+
+def page_row(content: Row, result: ParseResult, settings: Parse) -> Row:
+    page = result.page
+    signature = _signature(content, page, of_text=settings.signature == "text")
+    return {
+        **{name: content.get(name) for name in _COPIED_COLUMNS},
+        **{name: getattr(page, name) for name in _PARSED_COLUMNS},
+        "optouts": list(dict.fromkeys(page.optouts + (content["robots_optouts"] or []))),
+        "reason": page.reason or content.get("render_reason"),
+        # What a failed rendering shows is much the same on all of its site's pages.
+        "minhash": None if content.get("render_reason") else page.minhash,
+        "latency_ms": result.latency_ms,
+        "link_count": sum(link[5] != NOFOLLOW for link in page.outlinks),
+        "signature": signature,
+        "gist": gist(page.passages) if page.passages else signature,
+    }
+
+
+def _signature(content: Row, page: ParsedPage, of_text: bool) -> str:
+    text = page.text.encode() if of_text and page.text else None
+    signed: bytes = text or _substance(content, page) or content["url"].encode()
+    if content.get("render_reason"):
+        signed += content["url"].encode()  # it is not known to be the same as its site's others
+    if page.noindex:  # as the keeper, it would shut its indexable duplicates out of the index
+        signed += b"\0noindex"
+    return hashlib.md5(signed, usedforsecurity=False).hexdigest()
+
+
+def _substance(content: Row, page: ParsedPage) -> bytes | None:
+    """The body; but a site's shells all have the same one, and rendered markup has random ids."""
+    if page.rendered:
+        return f"{page.title or ''}\n{page.text}".encode() if page.text else None
+    body: bytes | None = content["body"]
+    return body

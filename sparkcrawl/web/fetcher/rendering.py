@@ -1,182 +1,77 @@
 """Renders a key's pages as they are fetched. Only a task with `fetch.render` on imports this."""
 
+import asyncio
 import copy
+import hashlib
+import json
 import logging
-from contextlib import ExitStack, aclosing
+import os
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Final
+from weakref import WeakValueDictionary
 
-from sparkcrawl.config import Urls
+from sparkcrawl.config import Fetch, Urls
+from sparkcrawl.errors import InputError
 from sparkcrawl.web.extract import media
-from sparkcrawl.web.extract.encoding import decode
+from sparkcrawl.web.extract.media import decode
 from sparkcrawl.web.fetcher import outcomes
-from sparkcrawl.web.fetcher.context import ROUND_ENDED, TIME_LIMIT, FetchContext
-from sparkcrawl.web.fetcher.output import Row
+from sparkcrawl.web.fetcher.context import FetchContext
+from sparkcrawl.web.fetcher.job import FetchItem, Row
+from sparkcrawl.web.fetcher.key_client import KeyClient
 from sparkcrawl.web.fetcher.robots_cache import RobotsCache, request_robots, rules_body
-from sparkcrawl.web.fetcher.spool import FetchItem
 from sparkcrawl.web.http.cookies import CookieJar
 from sparkcrawl.web.http.network import Network
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS, FetchResult
-from sparkcrawl.web.politeness import KeyClosedError, RateLimiter, guest_limiter
-from sparkcrawl.web.render.cache import ScriptCache
+from sparkcrawl.web.politeness import (
+    BLOCKED,
+    OUT_OF_TIME,
+    KeyClosedError,
+)
 from sparkcrawl.web.render.detection import RenderHistory, adds_content, looks_like_shell
-from sparkcrawl.web.render.records import INCOMPLETE, Rendering, Subrequest
+from sparkcrawl.web.render.interception import INCOMPLETE, MAX_SCRIPT_AGE, Rendering, Subrequest
 from sparkcrawl.web.robots import RobotsRules
 from sparkcrawl.web.urls.domains import domain_of
 from sparkcrawl.web.urls.normalize import UrlParts
-from sparkcrawl.web.urls.patterns import PatternFilter
+from sparkcrawl.web.urls.policy import PatternFilter
 
 if TYPE_CHECKING:
     from sparkcrawl.web.render.renderer import Renderer
 
-
-# § Makes a rendered page's requests, under robots.txt, blocks and the delay of each one's key.
-
-# `urls.include` and `urls.allow_domains` say which pages are wanted, and would shut out every CDN.
-_FORBIDDEN_HOSTS = ("denied_domain", "taken_down")
-_BLOCKED = "blocked"
-
-
-class Subrequests:
-    """The page's own host is asked through its key's limiter, and any other as a guest."""
-
-    def __init__(
-        self,
-        context: FetchContext,
-        cache: ScriptCache,
-        exclusions: PatternFilter,
-        page: FetchItem,
-        limiter: RateLimiter,
-        robots: RobotsCache,
-    ) -> None:
-        assert context.job.render
-        self._context, self._job, self._cache = context, context.job.render, cache
-        self._page, self._limiter, self._robots = page, limiter, robots
-        self._guests: dict[str, RateLimiter | None] = {}
-        self._guest_rules: dict[str, RobotsRules | FetchResult] = {}
-        self._exclusions = exclusions
-        self._silent: set[str] = set()  # other sites' origins that have timed out
-
-    async def fetch(self, request: Subrequest) -> FetchResult | None:
-        """None if a rule forbids the request. Raises `KeyClosedError` when time runs out."""
-        target = request.target
-        if self._context.job.policy.host_rejection(target.host) in _FORBIDDEN_HOSTS:
-            return None
-        if self._exclusions.rejection(target.url):
-            return None
-        try:
-            if request.is_script:
-                return await self._cache.get(self._cache_key(target), partial(self._send, request))
-            return await self._send(request)
-        except KeyClosedError as closed:
-            if closed.reason in (TIME_LIMIT, ROUND_ENDED):
-                raise
-            return FetchResult(failure=_BLOCKED) if closed.reason == _BLOCKED else None
-
-    async def aclose(self) -> None:
-        for guest in filter(None, self._guests.values()):
-            await guest.client.close()  # the driver writes a shared key's pacing
-
-    async def _send(self, request: Subrequest) -> FetchResult | None:
-        target = request.target
-        is_own = target.host == self._page.host
-        limiter = self._limiter if is_own else await self._guest(target.host)
-        if limiter is None:
-            return FetchResult(failure=_BLOCKED)
-        if limiter.network.is_action(target) or (not is_own and limiter.knew_long_delay()):
-            return None
-        rules = await (self._own_rules(target) if is_own else self._rules_as_guest(limiter, target))
-        if not isinstance(rules, RobotsRules):
-            return rules
-        limiter.obey(rules.crawl_delay)
-        if not rules.allows(target.url):
-            return None
-        limit = self._context.job.settings.max_body
-        if target.origin in self._silent:
-            return FetchResult(failure="timeout")
-        result = await limiter.request(target, limit, self._headers(request), post=request.post)
-        if result.failure == "timeout" and not self._is_same_site(target.host):
-            self._silent.add(target.origin)
-        return result
-
-    async def _own_rules(self, target: UrlParts) -> RobotsRules | FetchResult:
-        """The rules, or else the failure of every request to that origin."""
-        rules = self._robots.known(target.origin) or await self._robots.fetch(target, self._page)
-        return rules if isinstance(rules, RobotsRules) else _without_robots(rules.reason)
-
-    async def _rules_as_guest(
-        self, guest: RateLimiter, target: UrlParts
-    ) -> RobotsRules | FetchResult:
-        """These stay out of the `robots` table, whose sitemaps would join the crawl."""
-        if target.origin not in self._guest_rules:
-            key = f"robots {self._cache_key(target._replace(path='/', query=''))}"
-            found = await self._cache.get(key, partial(_robots_file, self._context, guest, target))
-            agent = self._context.job.settings.agent
-            assert found
-            rules = found if found.failure else RobotsRules(found.body, agent)
-            self._guest_rules[target.origin] = rules
-        return self._guest_rules[target.origin]
-
-    async def _guest(self, host: str) -> RateLimiter | None:
-        if host not in self._guests:
-            self._guests[host] = await self._new_guest(host)
-        return self._guests[host]
-
-    async def _new_guest(self, host: str) -> RateLimiter | None:
-        """None for a host that is blocked under any mode."""
-        context = self._context
-        if context.job.restricted is None:
-            return None
-        network = context.network if self._is_same_site(host) else _anonymous(context.network)
-        return await guest_limiter(context, host, self._limiter, network)
-
-    def _headers(self, request: Subrequest) -> dict[str, str]:
-        """A page cannot replace what `fetch.headers` sets."""
-        withheld = set(self._context.network.site_headers.get(request.target.origin, ()))
-        if not (self._context.job.settings.cookies and self._is_same_site(request.target.host)):
-            withheld.add("Cookie")
-        return {name: value for name, value in request.headers.items() if name not in withheld}
-
-    def _cache_key(self, target: UrlParts) -> str:
-        """What came with a site's login, or from a seed's private address, is not for others."""
-        own, same_site = target.host == self._page.host, self._is_same_site(target.host)
-        return (
-            f"{self._job.cache_id} {'host' if own else 'site' if same_site else 'any'} {target.url}"
-        )
-
-    def _is_same_site(self, host: str) -> bool:
-        return domain_of(host) == domain_of(self._page.host)
-
-
-async def _robots_file(context: FetchContext, guest: RateLimiter, target: UrlParts) -> FetchResult:
-    result, _ = await request_robots(context, guest, target)
-    if (body := rules_body(result)) is not None:
-        return FetchResult(status=200, body=body)
-    if result.failure != PRIVATE_ADDRESS:
-        guest.back_off()  # or every page would wait for a dead host again
-    return _without_robots(result.failure)
-
-
-def _without_robots(cause: str | None) -> FetchResult:
-    return FetchResult(failure=cause if cause == PRIVATE_ADDRESS else "robots_unavailable")
-
-
-def _anonymous(network: Network) -> Network:
-    """Without cookies and `fetch.headers`, so that no page can act as us on another site."""
-    bare = copy.copy(network)
-    bare.settings = replace(network.settings, cookies=False)
-    bare.cookies, bare.site_headers = CookieJar(), {}
-    return bare
-
-
-# § Renders a key's pages as they are fetched. Only a task with `fetch.render` on imports this.
-
 logger = logging.getLogger(__name__)
 
 GRACE_SECONDS: Final = 60  # past a slice's end, to finish a page rather than fetch it again
+
+MAX_CACHE_BYTES = 512 * 2**20
+
+_DISK_BLOCK = 4096  # the least that a file takes
+_CACHED_STATUSES = (200, 301, 302, 307, 308, 404, 410)
+
+
+def check_browser(settings: Fetch) -> None:
+    """Starts the browser once.
+
+    Raises `InputError` if Playwright or the browser is missing, or the browser does not start.
+    """
+    with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has an event loop already
+        thread.submit(asyncio.run, _start_and_stop(settings)).result()
+
+
+async def _start_and_stop(settings: Fetch) -> None:
+    try:
+        from sparkcrawl.web.render.browser import Chromium
+    except ImportError as error:
+        raise InputError(
+            f"fetch.render needs {error.name}: pip install 'sparkcrawl[render]'"
+        ) from None
+    browser = await Chromium.start(settings)
+    await browser.stop()
 
 
 class TaskRenderer:
@@ -198,8 +93,8 @@ class TaskRenderer:
         self._renderer = self._renderer or Renderer(self._context.job.settings)
         return self._renderer
 
-    def for_key(self, limiter: RateLimiter, robots: RobotsCache) -> "KeyRenderer":
-        return KeyRenderer(self._context, self, limiter, robots)
+    def for_key(self, client: KeyClient, robots: RobotsCache) -> "KeyRenderer":
+        return KeyRenderer(self._context, self, client, robots)
 
     async def aclose(self) -> None:
         with self._files:
@@ -209,10 +104,10 @@ class TaskRenderer:
 
 class KeyRenderer:
     def __init__(
-        self, context: FetchContext, shared: TaskRenderer, limiter: RateLimiter, robots: RobotsCache
+        self, context: FetchContext, shared: TaskRenderer, client: KeyClient, robots: RobotsCache
     ) -> None:
         self._context, self._shared = context, shared
-        self._limiter, self._robots = limiter, robots
+        self._client, self._robots = client, robots
         self._histories: dict[str, RenderHistory] = {}
 
     async def apply(
@@ -247,19 +142,17 @@ class KeyRenderer:
         return rendering if useful else rendering._replace(html=None)
 
     async def _render(self, item: FetchItem, result: FetchResult) -> Rendering:
-        context, limiter, shared = self._context, self._limiter, self._shared
-        requests = Subrequests(
-            context, shared.cache, shared.exclusions, item, limiter, self._robots
-        )
-        limiter.grace = 0 if context.final else GRACE_SECONDS
+        context, client, shared = self._context, self._client, self._shared
+        requests = Subrequests(context, shared.cache, shared.exclusions, item, client, self._robots)
+        client.limiter.grace = 0 if context.final else GRACE_SECONDS
         try:
             async with aclosing(requests):
                 render = shared.renderer.render
-                rendering = await render(item.url, result, requests.fetch, limiter.check)
+                rendering = await render(item.url, result, requests.fetch, client.limiter.check)
         finally:
-            limiter.grace = 0
-        if limiter.blocked_until is not None:
-            raise KeyClosedError("blocked")
+            client.limiter.grace = 0
+        if client.limiter.blocked_until is not None:
+            raise KeyClosedError(BLOCKED)
         logger.debug("%s: rendered (%s)", item.url, rendering.reason or "ok")
         return rendering
 
@@ -274,3 +167,197 @@ class KeyRenderer:
 def _is_html(result: FetchResult) -> bool:
     found = media.media_type(result.headers.get("content-type", ""), result.body)
     return found in (media.HTML, media.XHTML)
+
+
+class Subrequests:
+    """The page's own host is asked through its key's client, and any other as a client."""
+
+    def __init__(
+        self,
+        context: FetchContext,
+        cache: "ScriptCache",
+        exclusions: PatternFilter,
+        page: FetchItem,
+        client: KeyClient,
+        robots: RobotsCache,
+    ) -> None:
+        assert context.job.render
+        self._context, self._job, self._cache = context, context.job.render, cache
+        self._page, self._client, self._robots = page, client, robots
+        self._other_clients: dict[str, KeyClient | None] = {}
+        self._other_rules: dict[str, RobotsRules | FetchResult] = {}
+        self._exclusions = exclusions
+        self._silent: set[str] = set()  # other sites' origins that have timed out
+
+    async def fetch(self, request: Subrequest) -> FetchResult | None:
+        """None if a rule forbids the request. Raises `KeyClosedError` when time runs out."""
+        target = request.target
+        # `urls.include` and `urls.allow_domains` do not apply, or they would shut out every CDN.
+        if self._context.network.is_denied(target.host):
+            return None
+        if self._exclusions.rejection(target.url):
+            return None
+        try:
+            if request.is_script:
+                return await self._cache.get(self._cache_name(target), partial(self._send, request))
+            return await self._send(request)
+        except KeyClosedError as closed:
+            if closed.reason in OUT_OF_TIME:
+                raise
+            return FetchResult(failure=BLOCKED) if closed.reason == BLOCKED else None
+
+    async def aclose(self) -> None:
+        for client in filter(None, self._other_clients.values()):
+            await client.close()
+
+    async def _send(self, request: Subrequest) -> FetchResult | None:
+        target = request.target
+        is_own = target.host == self._page.host
+        client = self._client if is_own else await self._client_of(target.host)
+        if client is None:
+            return FetchResult(failure=BLOCKED)
+        if client.network.is_action(target) or (not is_own and client.limiter.knew_long_delay()):
+            return None
+        rules = await (self._own_rules(target) if is_own else self._rules_of_other(client, target))
+        if not isinstance(rules, RobotsRules):
+            return rules
+        client.obey(rules.crawl_delay)
+        if not rules.allows(target.url):
+            return None
+        limit = self._context.job.settings.max_body
+        if target.origin in self._silent:
+            return FetchResult(failure="timeout")
+        result = await client.request(target, limit, self._headers(request), post=request.post)
+        if result.failure == "timeout" and not self._is_same_site(target.host):
+            self._silent.add(target.origin)
+        return result
+
+    async def _own_rules(self, target: UrlParts) -> RobotsRules | FetchResult:
+        """The rules, or else the failure of every request to that origin."""
+        rules = self._robots.known(target.origin) or await self._robots.fetch(target, self._page)
+        return rules if isinstance(rules, RobotsRules) else _without_robots(rules.reason)
+
+    async def _rules_of_other(
+        self, client: KeyClient, target: UrlParts
+    ) -> RobotsRules | FetchResult:
+        """These stay out of the `robots` table, whose sitemaps would join the crawl."""
+        if target.origin not in self._other_rules:
+            name = f"robots {self._cache_name(target._replace(path='/', query=''))}"
+            found = await self._cache.get(
+                name, partial(_robots_file, self._context, client, target)
+            )
+            agent = self._context.job.settings.agent
+            assert found
+            rules = found if found.failure else RobotsRules(found.body, agent)
+            self._other_rules[target.origin] = rules
+        return self._other_rules[target.origin]
+
+    async def _client_of(self, host: str) -> KeyClient | None:
+        if host not in self._other_clients:
+            self._other_clients[host] = await self._new_client(host)
+        return self._other_clients[host]
+
+    async def _new_client(self, host: str) -> KeyClient | None:
+        """None for a host that is blocked under any mode."""
+        context = self._context
+        if context.job.restricted is None:
+            return None
+        network = context.network if self._is_same_site(host) else _anonymous(context.network)
+        return await self._client.for_other_host(host, network)
+
+    def _headers(self, request: Subrequest) -> dict[str, str]:
+        """A page cannot replace what `fetch.headers` sets."""
+        withheld = set(self._context.network.site_headers.get(request.target.origin, ()))
+        if not (self._context.job.settings.cookies and self._is_same_site(request.target.host)):
+            withheld.add("Cookie")
+        return {name: value for name, value in request.headers.items() if name not in withheld}
+
+    def _cache_name(self, target: UrlParts) -> str:
+        """What came with a site's login, or from a seed's private address, is not for others."""
+        own, same_site = target.host == self._page.host, self._is_same_site(target.host)
+        return (
+            f"{self._job.cache_id} {'host' if own else 'site' if same_site else 'any'} {target.url}"
+        )
+
+    def _is_same_site(self, host: str) -> bool:
+        return domain_of(host) == domain_of(self._page.host)
+
+
+async def _robots_file(context: FetchContext, client: KeyClient, target: UrlParts) -> FetchResult:
+    result, _ = await request_robots(context, client, target)
+    if (body := rules_body(result)) is not None:
+        return FetchResult(status=200, body=body)
+    if result.failure != PRIVATE_ADDRESS:
+        client.limiter.back_off()  # or every page would wait for a dead host again
+    return _without_robots(result.failure)
+
+
+def _without_robots(cause: str | None) -> FetchResult:
+    return FetchResult(failure=cause if cause == PRIVATE_ADDRESS else "robots_unavailable")
+
+
+def _anonymous(network: Network) -> Network:
+    """Without cookies and `fetch.headers`, so that no page can act as us on another site."""
+    bare = copy.copy(network)
+    bare.settings = replace(network.settings, cookies=False)
+    bare.cookies, bare.site_headers = CookieJar(), {}
+    return bare
+
+
+class ScriptCache:
+    """A file for each response: a line of JSON, then the body. The oldest are evicted first."""
+
+    def __init__(self, folder: Path, max_bytes: int = MAX_CACHE_BYTES) -> None:
+        self._folder = folder
+        self._max_bytes = max_bytes
+        self._written = max_bytes  # since the last eviction; so the first write makes one
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def get(
+        self, name: str, fetch: Callable[[], Awaitable[FetchResult | None]]
+    ) -> FetchResult | None:
+        """The response stored under `name`, or else that of `fetch`, which runs once at a time."""
+        path = self._folder / hashlib.sha256(name.encode()).hexdigest()
+        async with self._locks.setdefault(name, asyncio.Lock()):
+            if stored := _read_cached(path):
+                return stored
+            result = await fetch()
+            if (
+                result
+                and result.status in _CACHED_STATUSES
+                and not (result.failure or result.broken)
+            ):
+                with suppress(OSError):  # a full disk costs requests, not pages
+                    self._write(path, result)
+            return result
+
+    def _write(self, path: Path, result: FetchResult) -> None:
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        head = json.dumps([result.status, result.headers, result.location, result.truncated])
+        draft = path.with_suffix(f".{os.getpid()}")
+        self._written += draft.write_bytes(f"{head}\n".encode() + result.body) + _DISK_BLOCK
+        draft.replace(path)
+        if self._written > self._max_bytes // 8:
+            self._written = 0
+            self._evict()
+
+    def _evict(self) -> None:
+        files = [(path.stat(), path) for path in self._folder.iterdir()]
+        total = 0
+        for stat, path in sorted(files, key=lambda file: -file[0].st_mtime):
+            total += stat.st_size + _DISK_BLOCK
+            if total > self._max_bytes:
+                path.unlink(missing_ok=True)
+
+
+def _read_cached(path: Path) -> FetchResult | None:
+    try:
+        if time.time() - path.stat().st_mtime > MAX_SCRIPT_AGE:
+            return None
+        head, _, body = path.read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    status, headers, location, truncated = json.loads(head)
+    return FetchResult(
+        status=status, headers=headers, location=location, body=body, truncated=truncated
+    )

@@ -15,8 +15,6 @@ from sparkcrawl.web.dates import cookie_date
 from sparkcrawl.web.urls.domains import domain_of, is_address
 from sparkcrawl.web.urls.normalize import UrlParts, clean_host
 
-# § A cookie jar that follows browsers' rules (RFC 6265bis). It lives as long as one fetch task.
-
 MAX_COOKIE_BYTES = 4096
 MAX_SITE_COOKIES = 180
 MAX_JAR_BYTES = 32 * 1024 * 1024
@@ -262,8 +260,6 @@ def _path(target: UrlParts) -> str:
 def _as_folder(path: str) -> str:
     return path if path.endswith("/") else f"{path}/"
 
-
-# § Reads a `cookies.txt` in the Netscape format. No message here quotes the file.
 
 logger = logging.getLogger(__name__)
 

@@ -14,9 +14,8 @@ from sparkcrawl.web.http.result import DnsError
 from sparkcrawl.web.http.slots import SLOW_PER_CONNECTION
 from sparkcrawl.web.http.tls import check_authorities, tls_context
 from sparkcrawl.web.urls.domains import is_address
+from sparkcrawl.web.urls.logins import is_action
 from sparkcrawl.web.urls.normalize import UrlParts
-
-# § What the HTTP clients of one task share.
 
 
 class Network:
@@ -57,7 +56,7 @@ class Network:
         """Whether a request would carry the user's login to a logout or action link."""
         headers = self.site_headers.get(target.origin, {})
         is_logged_in = identity.has_login(headers) or self.cookies.has_login(target)
-        return is_logged_in and identity.is_action(target)
+        return is_logged_in and is_action(target)
 
     async def addresses(self, host: str) -> list[str]:
         loop = asyncio.get_running_loop()
@@ -70,9 +69,6 @@ class Network:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-
-
-# § Finds bad fetch settings on the driver, before any job starts.
 
 
 def check_fetch_settings(settings: Fetch) -> None:

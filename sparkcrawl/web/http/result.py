@@ -4,8 +4,6 @@ import os
 import ssl
 from dataclasses import dataclass, field
 
-# § The result of one request.
-
 THROTTLING = (429, 503)
 PRIVATE_ADDRESS = "private_address"
 ACTION_LINK = "action_link"
@@ -42,9 +40,6 @@ class FetchResult:
     @property
     def is_permanent_redirect(self) -> bool:
         return self.status in (301, 308)
-
-
-# § The ways in which a request fails, and the reason and detail that each is recorded with.
 
 
 class RequestError(Exception):

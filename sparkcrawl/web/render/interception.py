@@ -8,23 +8,27 @@ import logging
 import re
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple
 
-from sparkcrawl.web.extract.encoding import decode
-from sparkcrawl.web.extract.media import media_type
+from sparkcrawl.config import HOUR
+from sparkcrawl.web.extract.media import decode, media_type
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS, FetchResult
-from sparkcrawl.web.render import detection, posts, records
-from sparkcrawl.web.render.cache import MAX_AGE
+from sparkcrawl.web.render import detection, posts
 from sparkcrawl.web.render.posts import PostPolicy
-from sparkcrawl.web.render.records import Fetcher, Subrequest
 from sparkcrawl.web.urls.domains import domain_of
 from sparkcrawl.web.urls.normalize import UrlParts, is_usable_host, parse
 
-# § Decides whether the requests that a page went without make its rendering doubtful.
-#
-# A doubtful rendering does not replace a stored page, so a dead tracker must not count, and a dead
-# CDN or API must. The page's own site is taken to matter. Other sites are judged by what was drawn.
+logger = logging.getLogger(__name__)
+
+# Why a page was not rendered, or not wholly.
+TIMEOUT = "render_timeout"
+CRASHED = "render_crashed"
+TOO_LARGE = "render_too_large"
+INCOMPLETE = "render_incomplete"
+REQUEST_FAILED = "render_request_failed"
+
+MAX_SCRIPT_AGE = HOUR  # in the executor's cache, and in a tab's
 
 _TRACKER_HOST = re.compile(
     r"analytics|track(?:er|ing)|telemetry|tagmanager|doubleclick|syndication|adservice|hotjar"
@@ -32,70 +36,6 @@ _TRACKER_HOST = re.compile(
     r"|(?:^|[.-])(?:ads?|beacons?|pixel|track|metrics|stats|segment|clarity)[.-]"
 )
 _TRACKER_PATH = re.compile(r"/(?:collect|beacon|pixel|track(?:er|ing)?|analytics|gtm)(?:\.js)?$")
-
-
-class Losses:
-    """What became of one page's requests."""
-
-    def __init__(self, page_host: str, sent: bytes) -> None:
-        self._domain, self._sent = domain_of(page_host), sent
-        self._failed: dict[tuple[str, bytes | None], Subrequest] = {}
-        self._has_data = False
-        self.refused = False  # by our rules or the server's, as it will be next time too
-        self.past_limits = False
-
-    def fail(self, request: Subrequest) -> None:
-        """Records a failure that may pass, such as a timeout or a 503."""
-        self._failed[request.target.url, request.post] = request
-
-    def succeed(self, request: Subrequest) -> None:
-        self._failed.pop((request.target.url, request.post), None)  # the page tried again
-        self._has_data |= not request.is_script and not self._is_tracking(request)
-
-    def is_third_party(self, target: UrlParts) -> bool:
-        return domain_of(target.host) != self._domain
-
-    def needed(self) -> list[Subrequest]:
-        """The failed requests that the page may have needed."""
-        return [request for request in self._failed.values() if not self._is_tracking(request)]
-
-    def reason(self, html: str) -> str | None:
-        """Why the page that was drawn may lack content. None if there is no cause to think so."""
-        is_blank = bool(self._failed or self.refused) and not detection.shows_text(html)
-        if self._failed and (is_blank or not self._drew_without(self.needed(), html)):
-            return records.REQUEST_FAILED
-        return records.INCOMPLETE if is_blank or self.past_limits else None
-
-    def _drew_without(self, needed: list[Subrequest], html: str) -> bool:
-        if not needed:
-            return True
-        if not all(self.is_third_party(request.target) for request in needed):
-            return False
-        if not detection.looks_like_shell(self._sent):
-            return True  # its content came with it
-        is_full = not detection.is_thin(html)
-        if all(request.is_script for request in needed):
-            is_drawn = detection.adds_content(self._sent.decode(errors="replace"), html)
-            return is_drawn and (is_full or (self._has_data and not detection.shows_trouble(html)))
-        return is_full and self._has_data  # or the text may be the application's frame alone
-
-    def _is_tracking(self, request: Subrequest) -> bool:
-        target = request.target
-        if not self.is_third_party(target):
-            return False
-        # Without `Origin`, a request to another site is one whose answer the page cannot read.
-        is_one_way = not request.is_script and "Origin" not in request.headers
-        return bool(
-            is_one_way or _TRACKER_HOST.search(target.host) or _TRACKER_PATH.search(target.path)
-        )
-
-
-# § Answers the requests of one page. Only scripts and their data cost the site a request.
-#
-# Replies are parameters of the DevTools commands `Fetch.fulfillRequest` and `Fetch.failRequest`.
-# Playwright's own routing is not used, since it skips the hops of a redirect and waives CORS.
-
-logger = logging.getLogger(__name__)
 
 MAX_REQUESTS = 500
 MAX_BYTES = 100 * 2**20
@@ -118,6 +58,28 @@ _NOT_RETURNED = re.compile(r"(?:content|transfer)-encoding|content-length|locati
 _CACHING = re.compile(r"age|expires|pragma|vary")
 _PREFETCH_HEADERS = ("sec-purpose", "purpose", "next-router-prefetch", "x-middleware-prefetch")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class Subrequest(NamedTuple):
+    """A request that a page's script needs: a GET, or a POST of `post`."""
+
+    target: UrlParts
+    headers: Mapping[str, str]
+    is_script: bool
+    post: bytes | None = None
+
+
+# Returns None for a request that our rules forbid, and a `failure` for one that cannot be made for
+# now. What it raises ends the render, and is passed on.
+Fetcher = Callable[[Subrequest], Awaitable[FetchResult | None]]
+
+
+class Rendering(NamedTuple):
+    """The page after its scripts ran, or where they sent the visitor, or neither."""
+
+    html: str | None = None
+    redirect: str | None = None
+    reason: str | None = None
 
 
 class Interceptor:
@@ -225,7 +187,7 @@ def _returned(request: Subrequest, result: FetchResult) -> dict[str, str]:
         if not (_NOT_RETURNED.match(name) or _CACHING.fullmatch(name))
     }
     is_kept = request.is_script and result.status == 200
-    headers["cache-control"] = f"max-age={MAX_AGE:.0f}" if is_kept else "no-store"
+    headers["cache-control"] = f"max-age={MAX_SCRIPT_AGE:.0f}" if is_kept else "no-store"
     return headers | ({"location": result.location} if result.location else {})
 
 
@@ -257,3 +219,59 @@ def _reply(status: int, headers: Mapping[str, str], body: bytes = b"") -> Messag
         ],
         "body": b64encode(body).decode(),
     }
+
+
+class Losses:
+    """What became of one page's requests."""
+
+    def __init__(self, page_host: str, sent: bytes) -> None:
+        self._domain, self._sent = domain_of(page_host), sent
+        self._failed: dict[tuple[str, bytes | None], Subrequest] = {}
+        self._has_data = False
+        self.refused = False  # by our rules or the server's, as it will be next time too
+        self.past_limits = False
+
+    def fail(self, request: Subrequest) -> None:
+        """Records a failure that may pass, such as a timeout or a 503."""
+        self._failed[request.target.url, request.post] = request
+
+    def succeed(self, request: Subrequest) -> None:
+        self._failed.pop((request.target.url, request.post), None)  # the page tried again
+        self._has_data |= not request.is_script and not self._is_tracking(request)
+
+    def is_third_party(self, target: UrlParts) -> bool:
+        return domain_of(target.host) != self._domain
+
+    def needed(self) -> list[Subrequest]:
+        """The failed requests that the page may have needed."""
+        return [request for request in self._failed.values() if not self._is_tracking(request)]
+
+    def reason(self, html: str) -> str | None:
+        """Why the page that was drawn may lack content. None if there is no cause to think so."""
+        is_blank = bool(self._failed or self.refused) and not detection.shows_text(html)
+        if self._failed and (is_blank or not self._drew_without(self.needed(), html)):
+            return REQUEST_FAILED
+        return INCOMPLETE if is_blank or self.past_limits else None
+
+    def _drew_without(self, needed: list[Subrequest], html: str) -> bool:
+        if not needed:
+            return True
+        if not all(self.is_third_party(request.target) for request in needed):
+            return False
+        if not detection.looks_like_shell(self._sent):
+            return True  # its content came with it
+        is_full = not detection.is_thin(html)
+        if all(request.is_script for request in needed):
+            is_drawn = detection.adds_content(self._sent.decode(errors="replace"), html)
+            return is_drawn and (is_full or (self._has_data and not detection.shows_trouble(html)))
+        return is_full and self._has_data  # or the text may be the application's frame alone
+
+    def _is_tracking(self, request: Subrequest) -> bool:
+        target = request.target
+        if not self.is_third_party(target):
+            return False
+        # Without `Origin`, a request to another site is one whose answer the page cannot read.
+        is_one_way = not request.is_script and "Origin" not in request.headers
+        return bool(
+            is_one_way or _TRACKER_HOST.search(target.host) or _TRACKER_PATH.search(target.path)
+        )

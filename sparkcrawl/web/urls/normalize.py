@@ -2,11 +2,10 @@
 
 import re
 import string
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Final, NamedTuple
 
 from ada_url import join_url
-
-# § One spelling for each URL and host: a browser's (WHATWG), with escapes made uniform.
 
 MAX_HOST_LENGTH = 253
 
@@ -22,6 +21,14 @@ _SERIALISED = re.compile(r"(https?://)(?:[^/@]*@)?(\[[^/]*\]|[^/:]+)(:\d+)?([^?#
 _ESCAPE_OR_UNSAFE = re.compile(rf"%[0-9A-Fa-f]{{2}}|[^{PLAIN_PATH};?]")
 _LABEL = r"[a-z0-9_-]{1,63}"
 _USABLE_HOST = re.compile(rf"{_LABEL}(?:\.{_LABEL})*|\[[0-9a-f:]+\]")
+
+_has_route = re.compile(r"[^#]*#[/!]").match
+
+# As docsify links to a heading. A number more likely names a record.
+_HEADING_LINK = re.compile(r"\?id=(?!\d+$)[^&]*$")
+
+# What may follow a path that does not end in a slash, in a URL that lies under it.
+BOUNDARIES: Final = ("", "/", "?", "&", "#")
 
 
 class UrlParts(NamedTuple):
@@ -95,14 +102,6 @@ def is_usable_host(host: str) -> bool:
     return len(host) <= MAX_HOST_LENGTH and _USABLE_HOST.fullmatch(host) is not None
 
 
-# § Hash routes: the fragments, such as `#/guide` and `#!/guide`, that name an application's page.
-
-_has_route = re.compile(r"[^#]*#[/!]").match
-
-# As docsify links to a heading. A number more likely names a record.
-_HEADING_LINK = re.compile(r"\?id=(?!\d+$)[^&]*$")
-
-
 def route_of(href: str, base: str | None) -> str:
     """The link's route in normal form, with its `#`. Empty if it has none, or the start page's."""
     if not _has_route(href):
@@ -110,3 +109,11 @@ def route_of(href: str, base: str | None) -> str:
     fragment = (absolute(href, base or "about:blank") or "").partition("#")[2]
     route = _HEADING_LINK.sub("", uniform_escapes(fragment.partition("#")[0]))
     return "" if route in ("", "/", "!", "!/") else f"#{route}"
+
+
+def is_under(url: str, paths: Iterable[str]) -> bool:
+    own = url[url.index("/", url.index("//") + 2) :]
+    return any(
+        own.startswith(path) and (path.endswith("/") or own[len(path) :][:1] in BOUNDARIES)
+        for path in paths
+    )

@@ -4,11 +4,14 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from sparkcrawl.config import Urls
+import re2
+
+from sparkcrawl.config import Urls, pattern_options
+from sparkcrawl.errors import InputError
 from sparkcrawl.web.urls.domains import CACHED_HOSTS, DomainSet, domain_of
 from sparkcrawl.web.urls.normalize import (
     MAX_HOST_LENGTH,
@@ -20,41 +23,6 @@ from sparkcrawl.web.urls.normalize import (
     parse,
     route_of,
 )
-from sparkcrawl.web.urls.patterns import ParameterCleaner, PatternFilter, Rewriter
-
-# § A cache of resolved links, with a plain dictionary for each site or folder.
-
-MAX_ENTRIES = 2**16
-
-T = TypeVar("T")
-
-
-class LinkCache(Generic[T]):
-    """It starts afresh when it is full, which costs far less than tracking each entry's use."""
-
-    def __init__(self) -> None:
-        self._places: dict[str, dict[str, T]] = {}
-        self._entries = 0
-
-    def of(self, place: str) -> dict[str, T]:
-        """The links known there, by href."""
-        if place not in self._places:
-            self._count_entry()
-        return self._places.setdefault(place, {})
-
-    def add(self, links: dict[str, T], href: str, target: T) -> None:
-        self._count_entry()
-        links[href] = target
-
-    def _count_entry(self) -> None:
-        self._entries += 1
-        if self._entries > MAX_ENTRIES:
-            for links in self._places.values():
-                links.clear()
-            self._places, self._entries = {}, 1
-
-
-# § What becomes of a URL as it enters the crawl: resolved, normalised, rewritten and filtered.
 
 MAX_HREF_LENGTH = 131_072
 MAX_CACHED_LENGTH = 400  # of a link and its folder together, which bounds the cache in bytes
@@ -273,3 +241,178 @@ class UrlPolicy:
 def _repeats(path: str, limit: int) -> bool:
     segments = path[1:].split("/")
     return len(segments) - len(set(segments)) >= limit and max(Counter(segments).values()) > limit
+
+
+MAX_ENTRIES = 2**16
+
+T = TypeVar("T")
+
+
+class LinkCache(Generic[T]):
+    """It starts afresh when it is full, which costs far less than tracking each entry's use."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, dict[str, T]] = {}
+        self._entries = 0
+
+    def of(self, place: str) -> dict[str, T]:
+        """The links known there, by href."""
+        if place not in self._places:
+            self._count_entry()
+        return self._places.setdefault(place, {})
+
+    def add(self, links: dict[str, T], href: str, target: T) -> None:
+        self._count_entry()
+        links[href] = target
+
+    def _count_entry(self) -> None:
+        self._entries += 1
+        if self._entries > MAX_ENTRIES:
+            for links in self._places.values():
+                links.clear()
+            self._places, self._entries = {}, 1
+
+
+_REFERENCE = re.compile(r"\\(.)")
+
+
+class PatternFilter:
+    """`urls.exclude`, `urls.include` and `urls.patterns`, all tried in one pass over the URL."""
+
+    def __init__(self, settings: Urls) -> None:
+        self._settings = settings
+        self._first_include = len(settings.exclude)
+        self._first_rule = self._first_include + len(settings.include)
+        ordered = [rule[1:] for rule in settings.patterns]
+        self._matches = _compile_set([*settings.exclude, *settings.include, *ordered]).Match
+
+    def rejection(self, url: str, is_sitemap: bool = False) -> str | None:
+        """`urls.include` says which pages are wanted, and so does not apply to a sitemap."""
+        matched = self._matches(url.encode(errors="replace")) or ()
+        first = min(matched, default=None)
+        if first is not None and first < self._first_include:
+            return "excluded"
+        is_included = first is not None and first < self._first_rule
+        if self._settings.include and not is_included and not is_sitemap:
+            return "not_included"
+        if rules := self._settings.patterns:
+            deciding = [index - self._first_rule for index in matched if index >= self._first_rule]
+            if not deciding or rules[min(deciding)].startswith("-"):
+                return "pattern"
+        return None
+
+
+class Rewriter:
+    """`urls.rewrite`: each rule in turn replaces all its matches."""
+
+    def __init__(self, settings: Urls) -> None:
+        self._max_length = settings.max_length
+        self._matches = _compile_set([pattern for pattern, _ in settings.rewrite]).Match
+        self._rules = [
+            (re2.compile(pattern, pattern_options()), replacement)
+            for pattern, replacement in settings.rewrite
+        ]
+
+    def rewrite(self, url: str) -> str:
+        if not self._matches(url):
+            return url
+        for pattern, replacement in self._rules:
+            if len(url) > self._max_length:
+                break  # rules that feed each other could otherwise grow it without bound
+            url = _replace_all(pattern, replacement, url)
+        return url
+
+
+def _replace_all(pattern: Any, replacement: str, url: str) -> str:
+    # The library's own templates garble text outside ASCII, and read `\1` + `0` as group 10.
+    def expand(match: Any) -> str:
+        return _REFERENCE.sub(
+            lambda name: (match[int(name[1])] or "") if name[1].isdigit() else name[1], replacement
+        )
+
+    return str(pattern.sub(expand, url))
+
+
+def _compile_set(patterns: Sequence[str]) -> Any:
+    compiled = re2.Set.SearchSet(pattern_options())
+    try:
+        for pattern in patterns:
+            compiled.Add(pattern)
+        compiled.Compile()
+    except re2.error:
+        raise InputError("the patterns under [urls] are too large together") from None
+    return compiled
+
+
+# All patterns here serve `re` and RE2 alike, and ignore case.
+_SESSION_NAMES = (
+    r"jsessionid|phpsessid|aspsessionid[a-z]*|asp\.net_sessionid|bv_sessionid|cfid"
+    "|cftoken|cgisessid|oscsid|oscadminid|zenid|xtcsid|modsid|force_sid|moodlesession"
+    "|sess[0-9a-f]{32}"
+)
+# Other names are as often a story's, a search's or a talk's, so the value must look like a token.
+# That is a long run, or twelve characters that are not a word, a number, or a word and its year.
+_TOKEN = "|".join(
+    [
+        *("[0-9a-z]{20}", "[a-f][0-9a-f]{11}", "[0-9a-f]{4}-[0-9a-f]{12}"),
+        *(f"[0-9a-z]{{{before}}}[0-9][a-z][0-9a-z]{{{10 - before}}}" for before in range(11)),
+    ]
+)
+_SESSION_BY_VALUE = (
+    f"[a-z0-9_.-]{{0,32}}sess(?:ion)?[_-]?id=(?:[^&;/]{{0,32}}(?:{_TOKEN})[^&;/]*|[0-9-]{{16,}})"
+    "|(?:sid|(?:[a-z0-9]{1,32}_)?sess(?:ion)?|cakephp|fe_typo_user)=[0-9a-z]{26,}"
+    "|s=[0-9a-f]{32}|sessionid=[a-f]{3,}"
+)
+_SESSION = rf"(?:{_SESSION_NAMES})(?:[=&;]|$)|(?:{_SESSION_BY_VALUE})(?:[&;]|$)"
+
+# ASP.NET without cookies: `/(S(…))/`, with other letters beside the S, and once a bare `/(…)/`.
+_ASP_ITEM = r"[a-z]\([\w-]*\)"
+_ASP_SESSION = (
+    rf"\((?:(?:{_ASP_ITEM}){{0,3}}[a-z]\([\w-]{{16,}}\)(?:{_ASP_ITEM}){{0,3}}|[a-z0-5]{{24}})\)"
+)
+_SESSION_IN_PATH = (
+    rf"(?:;(?:{_SESSION_NAMES})=[^/;]*|;(?:{_SESSION_BY_VALUE})"
+    rf"|/{_ASP_SESSION}|/(?:{_SESSION_NAMES}|sessionid)[/=][0-9a-z]{{24,}})([/;?]|$)"
+)
+_has_token = re.compile("/[0-9A-Za-z]{24}").search
+
+_FLAGS = re.IGNORECASE | re.ASCII
+_is_session = re.compile(_SESSION, _FLAGS).match
+_remove_from_path = re.compile(_SESSION_IN_PATH, _FLAGS).sub
+
+
+class ParameterCleaner:
+    """`urls.drop_parameters` and `urls.drop_session_ids` at work."""
+
+    def __init__(self, settings: Urls) -> None:
+        self._sessions = settings.drop_session_ids
+        unwanted = "|".join(["&|$", *map(_name_pattern, settings.drop_parameters)])
+        self._is_unwanted = re.compile(unwanted, _FLAGS).match
+        # Found in every URL that cleaning would change.
+        self.pattern = f"[?&](?:{unwanted})"
+        if self._sessions:
+            self.pattern += f"|[?&;](?:{_SESSION})|{_SESSION_IN_PATH}"
+
+    def clean_path(self, path: str) -> str:
+        # Most paths have none of these, which is much quicker to see.
+        if self._sessions and (";" in path or "(" in path or "=" in path or _has_token(path)):
+            return _remove_from_path(r"\1", path)
+        return path
+
+    def clean_query(self, query: str) -> str:
+        """Empty parameters go too. The others keep their order, which a site may rely on."""
+        parts = query.split("&")
+        if self._sessions:
+            parts = [_without_sessions(part) for part in parts]
+        return "&".join([part for part in parts if not self._is_unwanted(part)])
+
+
+def _without_sessions(parameter: str) -> str:
+    """Some sites separate parameters with `;`."""
+    if ";" not in parameter:
+        return "" if _is_session(parameter) else parameter
+    return ";".join([part for part in parameter.split(";") if not _is_session(part)])
+
+
+def _name_pattern(name: str) -> str:
+    return re.escape(name[:-1]) if name.endswith("*") else re.escape(name) + "(?:[=&]|$)"

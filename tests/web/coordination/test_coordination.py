@@ -13,11 +13,10 @@ import pytest
 
 from sparkcrawl.config import Parse, Scope
 from sparkcrawl.errors import CrawlError
-from sparkcrawl.web.coordination import messages
-from sparkcrawl.web.coordination.coordinator import Coordinator, serving
-from sparkcrawl.web.coordination.messages import Report, TaskAttempt
+from sparkcrawl.web import coordination
+from sparkcrawl.web.coordination import Coordinator, Report, TaskAttempt, serving
 from sparkcrawl.web.fetcher.job import FollowRules
-from sparkcrawl.web.pacing import Pacing
+from sparkcrawl.web.politeness import Pacing
 from tests.support.fetching import fetch, host_row, url_row
 from tests.support.web import html
 
@@ -81,7 +80,7 @@ def test_a_retried_task_keeps_what_the_lost_one_learnt_and_the_lost_one_stops(we
 
 
 def test_a_silent_attempt_keeps_its_list_until_its_lease_runs_out(monkeypatch):
-    monkeypatch.setattr(messages, "LEASE_SECONDS", 0.3)
+    monkeypatch.setattr(coordination, "LEASE_SECONDS", 0.3)
     coordinator = Coordinator(1, 10)
     lease, _ = coordinator.admit(0, 1)
     before = time.monotonic()

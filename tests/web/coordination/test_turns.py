@@ -2,19 +2,19 @@ import asyncio
 import random
 from itertools import count, pairwise
 
-from sparkcrawl.web.coordination.turns import TurnReport, Turns, TurnTable
-from sparkcrawl.web.pacing import Pacing
+from sparkcrawl.web.coordination import TurnReport, Turns, TurnTable
+from sparkcrawl.web.politeness import Pacing
 
 
 def test_first_turn_waits_until_every_task_knows_and_the_owner_is_idle():
-    table, live = TurnTable(), {"guest", "owner"}
+    table, live = TurnTable(), {"other", "owner"}
     wish = TurnReport(seen=1, wanted=["k"])
-    assert table.reply_to("guest", TurnReport(wanted=["k"]), live).shared == ["k"]
-    assert not table.reply_to("guest", wish, live).granted
+    assert table.reply_to("other", TurnReport(wanted=["k"]), live).shared == ["k"]
+    assert not table.reply_to("other", wish, live).granted
     table.reply_to("owner", TurnReport(seen=1, busy=["k"]), live)
-    assert not table.reply_to("guest", wish, live).granted
+    assert not table.reply_to("other", wish, live).granted
     table.reply_to("owner", TurnReport(seen=1, returned={"k": [900, 0, 5, 100]}), live)
-    assert table.reply_to("guest", wish, live).granted == {"k": [900, 0, 5, None]}
+    assert table.reply_to("other", wish, live).granted == {"k": [900, 0, 5, None]}
 
 
 def test_turn_of_a_lost_task_passes_on():
@@ -24,7 +24,7 @@ def test_turn_of_a_lost_task_passes_on():
     assert table.reply_to("b", wish, {"b"}).granted
 
 
-def test_no_two_hold_a_key_whatever_is_late_or_cancelled():
+def test_no_two_use_a_key_at_once_whatever_is_late_or_cancelled():
     chance, clock, table, uses = random.Random(1), count(1).__next__, TurnTable(), []
     tasks = {name: Turns(lambda: None) for name in "abc"}
 
@@ -43,7 +43,7 @@ def test_no_two_hold_a_key_whatever_is_late_or_cancelled():
 
     async def use(name):
         pacing = Pacing()
-        async with tasks[name].hold("k", pacing, clock, guest=name != "a"):
+        async with tasks[name].take("k", pacing, clock, is_owner=name == "a"):
             started, known = clock(), pacing.last_request
             try:
                 await pause()

@@ -3,7 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sparkcrawl.web.extract.byline import authors, moment
+from sparkcrawl.web.dates import published_date
+from sparkcrawl.web.extract.byline import authors
 from tests.support.pages import parse
 
 DAY = datetime(2024, 3, 5, tzinfo=UTC)
@@ -68,7 +69,7 @@ def test_null_where_the_page_does_not_say_it_of_itself(source):
      "Mon, 04 Mar 2024 19:00:00 EST", "5 de marzo de 2024"],
 )  # fmt: skip
 def test_dates_as_pages_write_them(text):
-    assert moment(text) == DAY
+    assert published_date(text) == DAY
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,7 @@ def test_dates_as_pages_write_them(text):
     ],
 )
 def test_ambiguous_dates_and_placeholders_are_none(text):
-    assert moment(text) is None
+    assert published_date(text) is None
 
 
 def test_names_are_cleaned_and_joined():

@@ -1,6 +1,6 @@
 import pytest
 
-from sparkcrawl.web.extract.encoding import decode
+from sparkcrawl.web.extract.media import decode
 from tests.support.pages import parse, targets
 
 RUSSIAN = "Поисковый робот обходит страницы и складывает их текст в таблицы, чтобы потом искать."

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sparkcrawl.web.extract import minhash as lsh
-from sparkcrawl.web.extract.minhash import band_keys, minhash, similarity, stack
+from sparkcrawl.web.extract.minhash import band_hashes, minhash, similarity, stack
 
 TEXT = " ".join(f"word{number}" for number in range(60))
 
@@ -35,7 +35,7 @@ def test_precision_and_recall_against_exact_jaccard(vocabulary, space):
     exact = np.array([jaccard(*pair) for pair in pairs])
     left, right = (stack(minhash(space.join(pair[side])) for pair in pairs) for side in (0, 1))
     estimate = similarity(left, right)
-    found = (band_keys(left) == band_keys(right)).any(axis=1) & (estimate >= lsh.THRESHOLD)
+    found = (band_hashes(left) == band_hashes(right)).any(axis=1) & (estimate >= lsh.THRESHOLD)
     near, far = exact >= 0.9, exact <= 0.7
     assert near.sum() > 25 and far.sum() > 25
     assert found[near].mean() >= 0.98 and found[far].mean() <= 0.02
@@ -44,7 +44,7 @@ def test_precision_and_recall_against_exact_jaccard(vocabulary, space):
 
 def test_unrelated_texts_share_no_key():
     signatures = stack(minhash(TEXT.replace("word", f"w{n}x")) for n in range(50))
-    assert len(np.unique(band_keys(signatures))) == 50 * lsh.BANDS
+    assert len(np.unique(band_hashes(signatures))) == 50 * lsh.BANDS
     assert similarity(signatures[0], signatures[1:]).max() < 0.03
 
 
@@ -62,4 +62,4 @@ def test_stored_signatures_and_keys_never_change():
     signature = minhash(TEXT + " Größe 日本語")
     assert len(signature) == lsh.SIZE
     assert hashlib.md5(signature).hexdigest() == "0b282451e0fa50b427ec9372be46e023"
-    assert band_keys(stack([signature]))[0, -1] == 1056056468464256179
+    assert band_hashes(stack([signature]))[0, -1] == 1056056468464256179

@@ -61,7 +61,7 @@ def test_depth_score_and_caps_bound_an_endless_site(web):
 
 def test_a_host_out_of_scope_or_held_is_not_followed(web):
     web.site("a.test", endless)
-    for columns in ({"in_scope": None}, {"held_until": 4e9}):
+    for columns in ({"in_scope": None}, {"host_blocked_until": 4e9}):
         assert len(follow(web, [seed(), host_row("a.test", [HOME], **columns)]).fetches) == 1
 
 

@@ -10,10 +10,9 @@ import pytest
 
 from sparkcrawl.config import Parse, Urls
 from sparkcrawl.demo.server import Reply
-from sparkcrawl.web.coordination.coordinator import Coordinator, serving
-from sparkcrawl.web.coordination.messages import TaskAttempt
+from sparkcrawl.web.coordination import Coordinator, TaskAttempt, serving
 from sparkcrawl.web.fetcher.job import RenderJob
-from sparkcrawl.web.pacing import Pacing
+from sparkcrawl.web.politeness import Pacing
 from sparkcrawl.web.urls.policy import UrlPolicy
 from tests.support.fetching import fetch, url_row
 from tests.support.rendering import needs_browser, script
@@ -238,7 +237,7 @@ def test_never_imports_nothing_of_the_renderer(web):
     web.reply("http://a.test/", 200, {}, showing("/data"))
     program = f"""
 import sys
-import sparkcrawl.crawl.rounds.fetch.command
+import sparkcrawl.stages.fetch
 from tests.support.fetching import fetch
 assert fetch(["http://a.test/"], proxy="{web.proxy}").content
 print([name for name in sys.modules if "playwright" in name or "web.render" in name])"""

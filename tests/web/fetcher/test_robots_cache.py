@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from sparkcrawl.web.pacing import Pacing
+from sparkcrawl.web.politeness import Pacing
 from sparkcrawl.web.robots import RobotsRules
 from tests.support.fetching import cached_robots, fetch, url_row
 

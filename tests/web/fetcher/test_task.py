@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 
 from sparkcrawl.demo.server import Reply
-from sparkcrawl.web.fetcher.output import BATCH_BYTES
+from sparkcrawl.web.fetcher.context import BATCH_BYTES
 from sparkcrawl.web.fetcher.task import fetch_list
 from tests.support.fetching import batch_of, fetch, job_of, url_row
 
@@ -92,7 +92,7 @@ def test_fault_in_the_task_reaches_the_caller(web, monkeypatch):
 
 
 def test_memory_does_not_grow_with_the_list(web):
-    rows = [url_row(f"http://a.test/{page:02000}", held_until=4e9) for page in range(500)]
+    rows = [url_row(f"http://a.test/{page:02000}", host_blocked_until=4e9) for page in range(500)]
     batch = batch_of(rows)
     tracemalloc.start()
     total = sum(rows.num_rows for _, rows in fetch_list([batch] * 30, job_of(proxy=web.proxy)))

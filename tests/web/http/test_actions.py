@@ -3,7 +3,7 @@
 import pytest
 
 from sparkcrawl.web.http.cookies import Cookie
-from sparkcrawl.web.http.identity import is_action
+from sparkcrawl.web.urls.logins import is_action
 from sparkcrawl.web.urls.normalize import parse
 from tests.support.fetching import cached_robots, fetch
 

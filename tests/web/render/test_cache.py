@@ -2,7 +2,8 @@ import asyncio
 import os
 from dataclasses import replace
 
-from sparkcrawl.web.render.cache import MAX_AGE, ScriptCache
+from sparkcrawl.web.fetcher.rendering import ScriptCache
+from sparkcrawl.web.render.interception import MAX_SCRIPT_AGE
 from tests.support.rendering import response
 
 
@@ -26,7 +27,7 @@ def test_script_is_fetched_once_for_all_pages_and_tasks_until_it_is_old(tmp_path
     assert get(ScriptCache(tmp_path), ["k"] * 3, bundle)[1] == 1
     assert get(ScriptCache(tmp_path), ["k"], None) == ([response("a\nb")], 0)
     [file] = tmp_path.iterdir()
-    os.utime(file, (0, file.stat().st_mtime - MAX_AGE - 1))
+    os.utime(file, (0, file.stat().st_mtime - MAX_SCRIPT_AGE - 1))
     assert get(ScriptCache(tmp_path), ["k"], bundle)[1] == 1
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from sparkcrawl.config import Fetch
 from sparkcrawl.errors import InputError
-from sparkcrawl.web.render.check import check_browser
+from sparkcrawl.web.fetcher.rendering import check_browser
 from tests.support.rendering import Browser, needs_browser, said, script
 
 pytestmark = needs_browser

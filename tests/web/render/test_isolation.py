@@ -92,7 +92,7 @@ def watch(mode, *wrapper):
 
 def render(mode):
     from sparkcrawl.web.render import browser as module
-    from sparkcrawl.web.render import tab as scripts
+    from sparkcrawl.web.render import renderer as scripts
 
     scripts.PREPARE = ""  # the flags must hold even for a page that regains the constructors
     if mode.endswith("unguarded"):  # for the listener's address alone: names still fail

@@ -10,8 +10,6 @@ from selectolax.lexbor import LexborNode, SelectolaxError
 from sparkcrawl.web.extract.html import BREAK
 from sparkcrawl.web.extract.main_text import hints
 
-# § The outline of a page: a small tree of its block elements, which the later steps work on.
-
 # Stands on both sides of each link, code span or emphasis in a text. HTML cannot hold it.
 EDGE = "\0"
 
@@ -90,105 +88,6 @@ class Box:
         self.holds = holds
         self.children, self.size, self.linked, self.prose = children, size, linked, prose
 
-
-# § React's streamed pages: late parts arrive hidden at the end, for a script to move into place.
-
-_LATE_PART = pcre2.compile(b'<div hidden id="S:')
-
-
-def place_late_parts(body: LexborNode, markup: bytes) -> None:
-    """Moves the part `S:1` to the template `P:1`, or to `B:1` in place of its loading notice."""
-    if not _LATE_PART.search(markup):
-        return
-    places = {node.id or "": node for node in body.css("template[id]")}
-    for part in body.css('div[hidden][id^="S:"]'):
-        number = (part.id or "").removeprefix("S:")
-        if place := places.get(f"B:{number}"):
-            _remove_fallback(place)
-        if place := place or places.get(f"P:{number}"):
-            with suppress(SelectolaxError):  # a part that holds its own place
-                place.insert_before(part, move=True)
-                part.unwrap()
-
-
-def _remove_fallback(template: LexborNode) -> None:
-    """It ends at a comment `/$`, and may hold others that `$`, `$?` or `$!` opens."""
-    fallback: list[LexborNode] = []
-    depth, node = 1, template.next
-    while node is not None:
-        mark = node.comment_content or ""
-        depth += mark.startswith("$") - (mark == "/$")
-        if not depth:
-            for each in fallback:
-                each.decompose(recursive=False)
-            return
-        fallback.append(node)
-        node = node.next
-
-
-# § Reads a code block's exact text and its language.
-
-_LANGUAGE = re.compile(r"(?:^|\s)(?:language|lang|highlight(?:-source)?)-([\w+#.-]{1,30})(?!\S)")
-_NO_LANGUAGE = frozenset({"default", "none"})
-# Some highlighters give the class `line-number` to the line itself, with `code-line`.
-_CLUTTER = """button, td.gutter, td.rouge-gutter, span.linenos, span.lineno, span.linenumber,
-    span.line-number:not(.code-line), span.ln, span.lnt, span[style*='user-select:none']"""
-_GUTTER_CLASSES = frozenset({"linenos", "linenodiv", "gutter", "rouge-gutter"})
-_LINE_NUMBERS = re.compile(r"[\d\s.:|]*")
-
-
-def code_box(pre: LexborNode) -> Box | None:
-    """The box of a `<pre>`, or None if it has no code. Removes line numbers from the tree."""
-    for node in pre.css(_CLUTTER):
-        if node.tag == "button" or _LINE_NUMBERS.fullmatch(node.text_lexbor()):
-            node.decompose(recursive=False)
-    text = pre.text_lexbor()
-    if _LINE_NUMBERS.fullmatch(text) and _is_gutter(pre.parent):
-        return None
-    if BREAK in text.rstrip(BREAK):
-        text = _with_line_breaks(pre)
-    text = text.replace(BREAK, "").removesuffix("\n")
-    return verbatim(text, _language(pre)) if text.strip() else None
-
-
-def verbatim(text: str, language: str | None) -> Box:
-    box = Box("pre", {"language": language}, hints.CODE_BLOCK)
-    box.text = text
-    box.size = box.prose = len(text)
-    return box
-
-
-def _is_gutter(node: LexborNode | None) -> bool:
-    classes = node and node.attributes.get("class")
-    return not _GUTTER_CLASSES.isdisjoint((classes or "").split())
-
-
-def _with_line_breaks(pre: LexborNode) -> str:
-    """The text of code whose lines are ended by `<br>`, or are each a block."""
-    for node in pre.css("br"):
-        node.replace_with("\n")
-    for node in pre.css("div, p, li, tr"):
-        node.insert_after("\r")  # the HTML parser leaves none of its own
-    text = pre.text_lexbor().replace(BREAK, "")
-    return re.sub(r"\n\r+|\r+\n?", "\n", text)
-
-
-def _language(pre: LexborNode) -> str | None:
-    """Highlighters name it on the block, on the `<code>` inside, or on a wrapper."""
-    parent = pre.parent
-    for node in (
-        pre.first_child,
-        pre.css_first("code"),
-        pre,
-        parent,
-        parent.parent if parent else None,
-    ):
-        if node and (found := _LANGUAGE.search(node.attributes.get("class") or "")):
-            return None if found[1] in _NO_LANGUAGE else found[1]
-    return None
-
-
-# § Builds a page's outline in one pass over its tree, with no recursion.
 
 # Deeper elements only break the line, so that the later steps may recurse.
 MAX_WRAPPER_DEPTH = 80
@@ -462,3 +361,160 @@ _READERS: dict[str, Callable[[_Builder, LexborNode, str], Level | None]] = {
     "button": _Builder._button,
     "sup": _Builder._superscript,
 }
+
+_LANGUAGE = re.compile(r"(?:^|\s)(?:language|lang|highlight(?:-source)?)-([\w+#.-]{1,30})(?!\S)")
+_NO_LANGUAGE = frozenset({"default", "none"})
+# Some highlighters give the class `line-number` to the line itself, with `code-line`.
+_CLUTTER = """button, td.gutter, td.rouge-gutter, span.linenos, span.lineno, span.linenumber,
+    span.line-number:not(.code-line), span.ln, span.lnt, span[style*='user-select:none']"""
+_GUTTER_CLASSES = frozenset({"linenos", "linenodiv", "gutter", "rouge-gutter"})
+_LINE_NUMBERS = re.compile(r"[\d\s.:|]*")
+
+
+def code_box(pre: LexborNode) -> Box | None:
+    """The box of a `<pre>`, or None if it has no code. Removes line numbers from the tree."""
+    for node in pre.css(_CLUTTER):
+        if node.tag == "button" or _LINE_NUMBERS.fullmatch(node.text_lexbor()):
+            node.decompose(recursive=False)
+    text = pre.text_lexbor()
+    if _LINE_NUMBERS.fullmatch(text) and _is_gutter(pre.parent):
+        return None
+    if BREAK in text.rstrip(BREAK):
+        text = _with_line_breaks(pre)
+    text = text.replace(BREAK, "").removesuffix("\n")
+    return verbatim(text, _language(pre)) if text.strip() else None
+
+
+def verbatim(text: str, language: str | None) -> Box:
+    box = Box("pre", {"language": language}, hints.CODE_BLOCK)
+    box.text = text
+    box.size = box.prose = len(text)
+    return box
+
+
+def _is_gutter(node: LexborNode | None) -> bool:
+    classes = node and node.attributes.get("class")
+    return not _GUTTER_CLASSES.isdisjoint((classes or "").split())
+
+
+def _with_line_breaks(pre: LexborNode) -> str:
+    """The text of code whose lines are ended by `<br>`, or are each a block."""
+    for node in pre.css("br"):
+        node.replace_with("\n")
+    for node in pre.css("div, p, li, tr"):
+        node.insert_after("\r")  # the HTML parser leaves none of its own
+    text = pre.text_lexbor().replace(BREAK, "")
+    return re.sub(r"\n\r+|\r+\n?", "\n", text)
+
+
+def _language(pre: LexborNode) -> str | None:
+    """Highlighters name it on the block, on the `<code>` inside, or on a wrapper."""
+    parent = pre.parent
+    for node in (
+        pre.first_child,
+        pre.css_first("code"),
+        pre,
+        parent,
+        parent.parent if parent else None,
+    ):
+        if node and (found := _LANGUAGE.search(node.attributes.get("class") or "")):
+            return None if found[1] in _NO_LANGUAGE else found[1]
+    return None
+
+
+_LATE_PART = pcre2.compile(b'<div hidden id="S:')
+
+
+def place_late_parts(body: LexborNode, markup: bytes) -> None:
+    """Moves the part `S:1` to the template `P:1`, or to `B:1` in place of its loading notice."""
+    if not _LATE_PART.search(markup):
+        return
+    places = {node.id or "": node for node in body.css("template[id]")}
+    for part in body.css('div[hidden][id^="S:"]'):
+        number = (part.id or "").removeprefix("S:")
+        if place := places.get(f"B:{number}"):
+            _remove_fallback(place)
+        if place := place or places.get(f"P:{number}"):
+            with suppress(SelectolaxError):  # a part that holds its own place
+                place.insert_before(part, move=True)
+                part.unwrap()
+
+
+def _remove_fallback(template: LexborNode) -> None:
+    """It ends at a comment `/$`, and may hold others that `$`, `$?` or `$!` opens."""
+    fallback: list[LexborNode] = []
+    depth, node = 1, template.next
+    while node is not None:
+        mark = node.comment_content or ""
+        depth += mark.startswith("$") - (mark == "/$")
+        if not depth:
+            for each in fallback:
+                each.decompose(recursive=False)
+            return
+        fallback.append(node)
+        node = node.next
+
+
+MAX_SPANNED_COLUMNS = 64  # further right, `colspan` and `rowspan` are ignored
+# In a table with no header cells.
+_MAX_CELL = 1000
+_MAX_CELL_BLOCKS = 4
+
+# None stands where a cell from above or the left reaches.
+CellRow = list[Box | None]
+
+
+def is_data(table: Box) -> bool:
+    """False for a layout, and for what a Markdown table cannot hold."""
+    if table.holds & (hints.CODE_BLOCK | hints.TITLE):
+        return False
+    rows = [row for group in _row_groups(table) for row in group if row.size]
+    cells = [cell for row in rows for cell in row.children]
+    if not cells or any(not row.children for row in rows):
+        return False
+    if any(cell.tag not in CELLS or cell.holds & hints.TABLE for cell in cells):
+        return False
+    if any(cell.tag == "th" for cell in cells):
+        return True
+    if table.attributes.get("role") == "presentation" or len(cells) == len(rows):
+        return False
+    is_layout = table.holds & (hints.CHROME | hints.EXTRA | hints.CONTENT) or any(
+        cell.size > _MAX_CELL or len(cell.children) > _MAX_CELL_BLOCKS for cell in cells
+    )
+    return not is_layout
+
+
+def grid(table: Box) -> list[CellRow]:
+    """The cells of a table of data, by row and column. Rows with no text are left out."""
+    return [row for group in _row_groups(table) for row in _placed(group)]
+
+
+def _row_groups(table: Box) -> list[list[Box]]:
+    """The rows of the head, of each body, and of the foot, which may be written before them."""
+    parts = sorted(table.children, key=lambda part: part.tag == "tfoot")
+    return [
+        [part] if part.tag == "tr" else part.children for part in parts if part.tag != "caption"
+    ]
+
+
+def _placed(group: list[Box]) -> Iterator[CellRow]:
+    """No cell reaches past its group of rows, and `rowspan=0` means all the rest of it."""
+    taken_until: dict[int, int] = {}  # a column, and the first row in which it is free again
+    for number, row in enumerate(group):
+        cells: CellRow = []
+        for cell in row.children:
+            while taken_until.get(len(cells), 0) > number:
+                cells.append(None)
+            column = len(cells)
+            cells.append(cell)
+            if cell.attributes and column < MAX_SPANNED_COLUMNS:
+                end = min(column + (_span(cell, "colspan") or 1), MAX_SPANNED_COLUMNS)
+                free_from = number + (_span(cell, "rowspan") or len(group))
+                taken_until |= dict.fromkeys(range(column, end), free_from)
+        if row.size:
+            yield cells
+
+
+def _span(cell: Box, name: str) -> int:
+    value = (cell.attributes.get(name) or "").strip()
+    return int(value[:6]) if value.isdecimal() else 1
