@@ -1,1 +1,0 @@
-../deploy/airflow_dag.py

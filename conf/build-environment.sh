@@ -1,1 +1,0 @@
-../deploy/build-environment.sh

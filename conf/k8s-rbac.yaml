@@ -1,1 +1,0 @@
-../deploy/k8s-rbac.yaml
