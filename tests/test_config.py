@@ -1,12 +1,16 @@
 import dataclasses
+import pickle
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcrawl.config import (
-    Config,
+from docs import generate_settings
+from sparkcrawl.config import Config
+from sparkcrawl.config_reader import (
     load_config,
     parse_assignment,
     parse_toml,
@@ -66,6 +70,12 @@ def test_text_takes_the_type_of_its_setting(key, text, expected):
         ("urls.exclude=[/private/]", "text in quotes"),
         ("urls.rewrite=a", "list of 2 values"),
         ("fetch.headers=x", "is a table"),
+        ("fetch.headers={a}", "fetch.headers: write lists and tables as in TOML"),
+        ("fetch.cookies=maybe", "fetch.cookies must be true or false, not 'maybe'"),
+        ("fetch.slice=99999w", "fetch.slice must be at most 1576800000, not '99999w'"),
+        ("fetch.allow_private=[['a']]", "fetch.allow_private must be text, not list"),
+        ("depth.target_share=half", "must be a number such as 0.5, not 'half'"),
+        ("fetch.obsolete_dates=true", "unknown setting 'fetch.obsolete_dates'"),
     ],
 )
 def test_a_bad_setting_is_named(text, message):
@@ -138,3 +148,17 @@ def test_printed_settings_hold_no_secret(proxy, shown):
     assert "hunter2" not in f"{config} {config!r} {config.fetch}"
     assert f"proxy={shown!r}" in repr(config)
     assert (config.fetch.proxy, config.fetch.headers) == (proxy, headers)
+
+
+@pytest.mark.parametrize(
+    ("path", "text"), generate_settings.files().items(), ids=["settings.md", "crawl.toml"]
+)
+def test_the_generated_files_are_current(path, text):
+    assert path.read_text(encoding="utf-8") == text, "run `python -m docs.generate_settings`"
+
+
+def test_an_executor_unpickles_settings_without_pydantic():
+    script = "import pickle, sys; pickle.load(sys.stdin.buffer); print('pydantic' in sys.modules)"
+    sent = pickle.dumps(assigned("fetch.delay=2s"))
+    ran = subprocess.run([sys.executable, "-c", script], input=sent, capture_output=True)
+    assert ran.stdout.split() == [b"False"]

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 from sparkcrawl import Config
-from sparkcrawl.config import load_config, setting_kinds
+from sparkcrawl.config_reader import load_config, setting_kinds
 from sparkcrawl.stages.hostdb import host_allowances, host_view
 from sparkcrawl.stages.pacing import PacingTable
 from sparkcrawl.stages.rules import Rules

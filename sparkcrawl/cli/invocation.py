@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Final, NoReturn, Self
 from sparkcrawl.cli.output import describe, print_json, print_lines
 from sparkcrawl.cli.progress import Progress
 from sparkcrawl.clock import Clock
-from sparkcrawl.config import Config, parse_assignment
+from sparkcrawl.config import Config
+from sparkcrawl.config_reader import parse_assignment
 from sparkcrawl.errors import InputError
 from sparkcrawl.spark.launch import spark_session
 from sparkcrawl.store.filesystem import is_local, locate

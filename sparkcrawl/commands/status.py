@@ -9,7 +9,8 @@ from itertools import dropwhile, islice, pairwise
 from typing import cast
 
 from sparkcrawl.clock import iso
-from sparkcrawl.config import check_key, masked
+from sparkcrawl.config import masked
+from sparkcrawl.config_reader import check_name
 from sparkcrawl.errors import InputError, StorageError
 from sparkcrawl.metrics.notices import host_notices, notices
 from sparkcrawl.results import (
@@ -172,7 +173,7 @@ def config(
     if unset or not log.files.stat(f"{log.root}/{SETTINGS_FILE}"):
         log.read()
     for key in unset:
-        check_key(key)
+        check_name(key)
     settings = reader.current(without=unset)
     settings.announced = True  # the list says more
 

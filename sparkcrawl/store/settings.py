@@ -10,16 +10,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
-from sparkcrawl.config import (
-    FILE_SETTINGS,
-    Config,
-    KeyPath,
+from sparkcrawl.config import FILE_SETTINGS, Config, SettingPath, masked, name_of
+from sparkcrawl.config_reader import (
     build_config,
     default_of,
     entries,
     is_under,
-    key_of,
-    masked,
     non_defaults,
     overlay,
     parse_toml,
@@ -103,7 +99,7 @@ class SettingsInForce:
             return
         self.announced = True
         if keys := sorted(
-            {key_of(each.path) for each in self.listed() if self.is_remembered(each)}
+            {name_of(each.path) for each in self.listed() if self.is_remembered(each)}
         ):
             logger.info(f"Using remembered settings: {', '.join(keys)} (`config` shows them)")
 
@@ -117,7 +113,7 @@ class SettingsInForce:
 
     def explained(self, error: InputError) -> InputError:
         """The same error, which also tells how to be rid of a remembered setting that it names."""
-        keys = (key_of(each.path) for each in self._winners if self.is_remembered(each))
+        keys = (name_of(each.path) for each in self._winners if self.is_remembered(each))
         key = next((key for key in keys if key in str(error)), None)
         if key is None or "--unset" in str(error):
             return error
@@ -128,7 +124,7 @@ class SettingsInForce:
         shown, overrode = masked(setting.path, value), self._file_hash(setting.path)
         return replace(setting, value=shown, is_masked=shown != value, overrode=overrode)
 
-    def _file_hash(self, path: KeyPath) -> str:
+    def _file_hash(self, path: SettingPath) -> str:
         """Identifies what `crawl.toml` says of a key. It is empty if the file says nothing."""
         said = sorted((it.path, it.value) for it in self.file if it.path[: len(path)] == path)
         return _slow_hash(json.dumps(said, default=str)) if said else ""
@@ -231,7 +227,7 @@ class SettingsReader:
         A shipped file keeps its name, since each submission has it in another working folder.
         """
         name, root = setting.value, self._log.root
-        if key_of(setting.path) not in FILE_SETTINGS or not isinstance(name, str):
+        if name_of(setting.path) not in FILE_SETTINGS or not isinstance(name, str):
             return setting
         if not is_local(name) or name.startswith(("file:", "~")):
             return setting

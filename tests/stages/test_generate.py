@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from sparkcrawl.config import load_config
+from sparkcrawl.config_reader import load_config
 from sparkcrawl.stages.generate import Eligibility, Sample, Selection
 from sparkcrawl.stages.rules import Rules
 from sparkcrawl.store import schema

@@ -36,9 +36,9 @@ from sparkcrawl.bridges.files.spreadsheets import (
     read_rows,
     workbook_batches,
 )
-from sparkcrawl.config import LINE_END, decoder_for, warn_of_guess, with_windows_1252
 from sparkcrawl.errors import InputError
 from sparkcrawl.store.schema import TEXT
+from sparkcrawl.textfiles import decode_stream
 from sparkcrawl.web.urls.domains import has_known_suffix
 
 # § A text file as blocks of whole lines, whatever its encoding and line ends.
@@ -53,9 +53,9 @@ class TextBlock(NamedTuple):
 
 def read_blocks(stream: IO[bytes], name: str, *, quiet: bool = False) -> Iterator[TextBlock]:
     line, rest = 1, ""
-    for decoded in _decode(stream):
-        quiet = quiet or warn_of_guess(decoded, name, line)
-        text = rest + with_windows_1252(decoded)
+    # No read is longer than a line may be, so only the line that spans two can be too long.
+    for decoded in decode_stream(stream, name, MAX_LINE_LENGTH, quiet=quiet):
+        text = rest + decoded
         if len(text) > MAX_LINE_LENGTH and text.find("\n", 0, MAX_LINE_LENGTH + 1) < 0:
             raise InputError(f"{name}, line {line}: longer than {MAX_LINE_LENGTH:,} characters")
         if (nul := text.find("\0")) >= 0:
@@ -74,19 +74,6 @@ def read_blocks(stream: IO[bytes], name: str, *, quiet: bool = False) -> Iterato
 def numbered_lines(blocks: Iterable[TextBlock]) -> Iterator[tuple[int, str]]:
     for block in blocks:
         yield from enumerate(block.text.split("\n"), block.first_line)
-
-
-def _decode(stream: IO[bytes]) -> Iterator[str]:
-    # No read is longer than a line may be, so only the line that spans two can be too long.
-    data = stream.read(MAX_LINE_LENGTH)
-    decoder, held = decoder_for(data), ""
-    while data:
-        following = stream.read(MAX_LINE_LENGTH)
-        text = held + decoder.decode(data, final=not following)
-        held = text[len(text[:-2]) + len(text[-2:].rstrip("\r")) :] if following else ""
-        text = text.removesuffix(held)  # its `\n` may come with the next read
-        yield LINE_END.sub("\n", text) if "\r" in text else text
-        data = following
 
 
 # § Reads plain lists: one URL a line, with Nutch's optional `<TAB>key=value` fields.

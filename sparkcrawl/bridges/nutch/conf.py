@@ -10,8 +10,10 @@ from xml.etree import ElementTree
 
 import re2
 
-from sparkcrawl.config import Urls, decode_file, load_config, pattern_options, to_toml
+from sparkcrawl.config import Urls, pattern_options
+from sparkcrawl.config_reader import load_config, to_toml
 from sparkcrawl.errors import InputError
+from sparkcrawl.textfiles import decode_file
 
 # § Reads a Nutch `conf` folder, and records how it translates into our settings.
 

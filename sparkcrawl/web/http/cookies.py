@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 from urllib.parse import quote, unquote
 
-from sparkcrawl.config import LINE_END, decoder_for
 from sparkcrawl.errors import InputError
+from sparkcrawl.textfiles import decode_verbatim
 from sparkcrawl.web.dates import cookie_date
 from sparkcrawl.web.urls.domains import domain_of, is_address
 from sparkcrawl.web.urls.normalize import UrlParts, clean_host
@@ -305,7 +305,7 @@ def _text(file: BinaryIO, place: str) -> str:
         raise InputError(f"{place}: larger than 16 MiB; export the cookies of your sites alone")
     if data.startswith(b"SQLite format"):
         raise InputError(f"{place}: a browser's database; {_REMEDY}")
-    text = LINE_END.sub("\n", decoder_for(data).decode(data, final=True))
+    text = decode_verbatim(data)
     if text.lstrip().startswith(("[", "{")) and not _LINE.match(text.lstrip()):
         raise InputError(f"{place}: JSON; {_REMEDY}")
     return text

@@ -18,7 +18,7 @@ from sparkcrawl.bridges.nutch.rules import host_variable, translate, url_variabl
 from sparkcrawl.bridges.nutch.seqfile import MALFORMED, FormatError
 from sparkcrawl.bridges.nutch.settings import translate_config
 from sparkcrawl.bridges.nutch.writables import protocol_status, write_map
-from sparkcrawl.config import load_config
+from sparkcrawl.config_reader import load_config
 from sparkcrawl.errors import InputError
 from sparkcrawl.store import schema
 from tests.support.nutch import datum, read_file, row_of, sequence_file, write_conf

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from sparkcrawl.bridges.nutch.settings import translate_config
-from sparkcrawl.config import load_config
+from sparkcrawl.config_reader import load_config
 from sparkcrawl.errors import InputError
 from sparkcrawl.web.urls.policy import UrlPolicy
 from tests.support.nutch import write_conf
