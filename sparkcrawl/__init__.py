@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Config", "Crawl", "CrawlBusyError", "CrawlError", "InputError", "StorageError"]
 
-# Executors and `--help` import this package too, and should not wait for pyspark.
+# Executors import this package too, and should not wait for the driver's modules.
 _LAZY = {"Config": "sparkcrawl.config", "Crawl": "sparkcrawl.crawl"}
 
 

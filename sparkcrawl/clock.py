@@ -1,4 +1,4 @@
-"""The crawl's clock, which an operator can set."""
+"""The crawl's clock, which an operator can set, and the reading of times and durations."""
 
 import time
 from datetime import UTC, datetime, timedelta
@@ -21,6 +21,7 @@ class Clock:
         return self._standing or _to_millisecond(time.time() + self.offset)
 
     def start(self) -> datetime:
+        """Lets a standing clock run, and returns the time."""
         now = self.now()
         if self._standing:
             self.offset, self._standing = now.timestamp() - time.time(), None
@@ -28,7 +29,7 @@ class Clock:
 
 
 def to_time(value: Time, name: str) -> datetime:
-    """A time with no zone is UTC."""
+    """Returns a user's time, which is in UTC if it has no zone. An error names it `name`."""
     try:
         given = datetime.fromisoformat(value) if isinstance(value, str) else value
     except ValueError:

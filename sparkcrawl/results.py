@@ -1,4 +1,7 @@
-"""What commands return: plain dictionaries, the same that `--json` prints. Times are ISO 8601."""
+"""What the stages return: plain dictionaries, the same that `--json` prints.
+
+Times are in ISO 8601. Any other command's result is typed beside its logic, in `commands/`.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypedDict, TypeVar
@@ -11,7 +14,7 @@ AnySummary = TypeVar("AnySummary", bound=Mapping[str, Any])
 class Repeatable(TypedDict):
     """The result of a command that a run id keeps from running twice.
 
-    The second call sets `already_done`, and has only the keys that its last commit recorded.
+    The second call sets `already_done`, and has only the fields that its last commit recorded.
     """
 
     already_done: NotRequired[bool]
@@ -50,14 +53,14 @@ class GenerateSummary(Repeatable):
 class DryRunSummary(TypedDict):
     total: int
     picked: int
-    held: dict[str, int]  # by the rule that holds them back
+    held: dict[str, int]  # the waiting URLs, by the rule that stops them
     segments: list[int]  # the size of each
     hosts: dict[str, int]  # the largest in the first segment
     first: list[str]  # its best URLs
 
 
 class NoSegment(Repeatable):
-    """No segment waits for the stage."""
+    """The result of fetch, parse or update when no segment waits for it."""
 
     segment: None
 
@@ -84,7 +87,7 @@ class ParseSummary(Repeatable, ParseNotes):
     outcomes: dict[str, int]
     reasons: dict[str, int]
     links: int
-    bodies_dropped: NotRequired[int]  # with `all`: pages left as they were, since vacuum had them
+    bodies_dropped: NotRequired[int]  # with `all`: pages left alone, as vacuum dropped their bodies
 
 
 class ShutoutNotice(TypedDict):
@@ -107,7 +110,7 @@ class HostNotice(TypedDict):
 class Shutouts(TypedDict):
     shutouts: list[ShutoutNotice]  # at most 20. In a round, only of hosts that it asked
     shutout_count: int  # in the whole crawl
-    notices: list[HostNotice]  # at most 20, of what else is held back or given up
+    notices: list[HostNotice]  # at most 20, of hosts with other trouble
     notice_count: int  # in the whole crawl
 
 
@@ -163,158 +166,12 @@ class LoopSummary(TypedDict):
     stopped: StopReason
     next_due: str | None
     unfetched: int  # URLs in CrawlDb
-    held: dict[
-        str, int
-    ]  # where nothing is due: the URLs that would be, by the rule that stops them
+    held: dict[str, int]  # after `nothing_due`: the waiting URLs, by the rule that stops them
 
 
 class CrawlSummary(LoopSummary):
     inject: InjectSummary | None
 
 
-class OpenSegment(TypedDict):
-    segment: int
-    urls: int
-    generated_at: str
-    waits_for: str  # a stage
-
-
-class StatusSummary(Shutouts):
-    crawl: str
-    version: int
-    changed_at: str
-    writer: str | None
-    rounds: int
-    hosts: int
-    urls: int
-    statuses: dict[str, int]
-    bytes: int
-    open_segments: list[OpenSegment]
-    operator_blocks: dict[str, str]  # when each key's block ends
-    taken_down: list[str]
-
-
-class ExplainSummary(TypedDict):
-    url: str
-    verdict: str
-    explanation: str
-    record: dict[str, Any] | None  # its row of `crawldb`
-    duplicate_of: str | None
-    near_duplicate_of: str | None
-    fetches: list[dict[str, Any]]
-    linked_from: list[str]
-    host_ranks: dict[str, float]  # its host's `pagerank` and `harmonic`, once it is ranked
-
-
-class BlockSummary(Repeatable):
-    key: str
-    mode: str
-    blocked_until: str | None
-
-
-class LoadHostsSummary(Repeatable):
-    hosts: int
-    columns: dict[str, str]  # the SQL type of each
-
-
-class RemoveHostSummary(Repeatable):
-    host: str
-    urls: int
-    documents: NotRequired[int]
-
-
-class RestoreHostSummary(Repeatable):
-    host: str
-    restored: list[str]  # with its `www.` twin
-
-
-class ConfirmSummary(Repeatable):
-    host: str
-    urls: int
-    documents: NotRequired[int]
-
-
-class RecrawlSummary(Repeatable):
-    urls: int
-
-
-class RefilterSummary(Repeatable):
-    urls: int
-    rules: dict[str, int]
-    documents: NotRequired[int]  # not in a dry run
-
-
-class ExportSummary(Repeatable):
-    folder: str
-    files: int
-    bytes: int
-    opted_out: NotRequired[int]  # pages that were left out, since their sites ask for that
-
-
-class NutchImportSummary(Repeatable):
-    records: int
-    new: int
-    replaced: int
-    repeated: int
-    skipped: int
-    hosts: int
-    host_records: NotRequired[int]  # these two only with a HostDb
-    hosts_skipped: NotRequired[int]
-
-
-class NutchExportSummary(Repeatable):
-    folder: str
-    urls: int
-    hosts: int
-
-
-class FrontierSummary(TypedDict):
-    segments: list[int]
-    urls: int
-    known: int  # of those, the ones that the server had already
-    refused: int
-    blocks: int
-    already_blocked: int  # queues whose block was left as it is
-    delays: int
-
-
-class SettingSummary(TypedDict):
-    key: str
-    value: Any  # with `***` for a secret
-    source: str  # `crawl.toml`, `--set`, `--config FILE`, `Python`, `Config` or a file's path
-    remembered: bool  # from an earlier command
-    lacks_secret: bool  # it must be given again
-
-
-class ConfigSummary(TypedDict):
-    settings: list[SettingSummary]
-
-
-class CommitSummary(TypedDict):
-    version: int
-    at: str
-    action: str
-    run_id: str | None
-    summary: Summary
-
-
-class RollbackSummary(Repeatable):
-    to_version: int
-    version: int  # of the new commit
-
-
-class VacuumSummary(TypedDict):
-    versions: int
-    files: int
-    bytes: int
-
-
 class CompactSummary(TypedDict):
     merged: dict[str, int]  # parts, by table
-
-
-class CheckSummary(TypedDict):
-    ok: bool
-    version: int
-    files: int
-    problems: list[str]

@@ -1,1 +1,1 @@
-"""The command line: arguments, the Spark session, progress, output and exit codes."""
+"""The command line, which is built from the declarations on `Crawl`'s methods."""

@@ -1,18 +1,20 @@
-"""Helpers with which commands register their argument parsers."""
+"""One run of a command: its arguments, its Spark session and its output."""
 
-from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Final, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Final, Self
 
-from sparkcrawl.cli.output import describe, print_json, print_lines
+from sparkcrawl.cli.output import print_json, print_lines
 from sparkcrawl.cli.progress import Progress
+from sparkcrawl.cli.summaries import Wording, wording_of
 from sparkcrawl.clock import Clock
+from sparkcrawl.commands.declarations import Command
 from sparkcrawl.config import Config
 from sparkcrawl.config_reader import parse_assignment
+from sparkcrawl.crawl import Crawl
 from sparkcrawl.errors import InputError
 from sparkcrawl.spark.launch import spark_session
 from sparkcrawl.store.filesystem import is_local, locate
@@ -28,17 +30,16 @@ from sparkcrawl.store.settings import (
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-    from sparkcrawl.crawl import Crawl
-
-
-# § One run of a command. Spark starts only when it is needed, and after the cheap checks.
 
 SMALL_CRAWL_URLS: Final = 1_000_000
 
 
 class Invocation:
+    """An invocation starts Spark only when it is needed, and after the cheap checks."""
+
     def __init__(self, arguments: Namespace) -> None:
         self.arguments = arguments
+        self.command: Command = arguments.command
         self.clock = Clock(arguments.now)
         self._is_small = False
         self._resources = ExitStack()
@@ -65,7 +66,7 @@ class Invocation:
 
     @property
     def layers(self) -> list[Layer]:
-        """`--config`, then each `--set`, and then `--follow`."""
+        """The given settings, in rising order: `--config`, each `--set`, and `--follow`."""
         given = self.arguments
         layers: list[Layer] = [CommandLineLayer(given.config, "--config")] if given.config else []
         layers += (CommandLineLayer(parse_assignment(each), "--set") for each in given.set)
@@ -89,10 +90,14 @@ class Invocation:
     def config(self) -> Config:
         return self.settings.config
 
-    def crawl(
-        self, *, create: bool = False, is_long: bool = False, fetches: bool = False
-    ) -> "Crawl":
-        """Starts Spark. `is_long` says that the command has much to do, however small the crawl."""
+    def crawl(self, *, create: bool = False, is_long: bool = False, fetches: bool = False) -> Crawl:
+        """Starts Spark, and opens the crawl.
+
+        Args:
+            create: The crawl need not exist yet.
+            is_long: The command has much to do, however small the crawl is.
+            fetches: The command will fetch, so Python's workers are started early.
+        """
         _ = self.settings  # a bad one is refused before Spark starts
         state = self.log.latest() if create else self.log.read()
         self._is_small = not is_long and (state is None or state.total("urls") < SMALL_CRAWL_URLS)
@@ -100,27 +105,32 @@ class Invocation:
 
         with ThreadPoolExecutor(1) as thread:
             thread.submit(import_module, "pandas")  # while Java starts
-            api = thread.submit(import_module, "sparkcrawl.crawl")
+            thread.submit(import_module, "sparkcrawl.commands.rounds")
             spark = self.spark
         if fetches:
             from sparkcrawl.spark.session import warm_up_workers
 
             warm_up_workers(spark)
         given = self.arguments
-        crawl_type: type[Crawl] = api.result().Crawl
-        return crawl_type(spark, given.crawl, self.layers, now=given.now, run_id=given.run_id)
+        return Crawl(spark, given.crawl, self.layers, now=given.now, run_id=given.run_id)
 
-    def show(self, result: Any, as_text: Callable[[Any], str] = describe) -> None:
-        """Prints a command's result, as JSON or for people."""
+    def run_method(self, crawl: Crawl, **more: Any) -> Any:
+        """Calls the command's method with the arguments that were given, and any `more`."""
+        names = filter(None, (each.parameter for each in self.command.arguments))
+        given = {name: getattr(self.arguments, name) for name in names}
+        return self.command.function(crawl, **given, **more)
+
+    def show(self, result: Any, wording: Wording | None = None) -> None:
+        """Prints the command's result, as JSON or in words."""
         if self.arguments.json:
             print_json(result)
         elif isinstance(result, dict) and result.get("already_done"):
             self.say(f"Run {self.arguments.run_id} has done this already.")
         else:
-            self.say(as_text(result))
+            self.say((wording or wording_of(self.command.function))(result))
 
     def say(self, text: str) -> None:
-        """Prints for people only."""
+        """Prints text for people, and nothing under `--json`."""
         if text and not self.arguments.json:
             with self._progress.paused():
                 print_lines(text)
@@ -130,43 +140,3 @@ class Invocation:
         paths = self.arguments.crawl, self.arguments.config or ""
         spark = None if all(is_local(locate(path)) for path in paths) else self.spark
         return open_crawl(spark, self.arguments.crawl, self.layers)
-
-
-# § Helpers with which commands register their argument parsers.
-
-# A command returns its exit status, or None for 0.
-Command = Callable[[Invocation], int | None]
-
-
-class CommandParser(ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        # A script that shortened a flag would break when another flag is added.
-        super().__init__(allow_abbrev=False, **options)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message} (see `{self.prog} --help`)")
-
-
-class Subcommands:
-    def __init__(self, parser: ArgumentParser) -> None:
-        self._choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-
-    def group(self, name: str, purpose: str) -> "Subcommands":
-        return Subcommands(self._choices.add_parser(name, help=purpose, description=purpose))
-
-    def add(self, name: str, purpose: str, run: Command, *, crawl: bool = True) -> ArgumentParser:
-        """A command, by default with CRAWL as its first argument."""
-        parser = self._choices.add_parser(name, help=purpose, description=purpose)
-        parser.set_defaults(run=run)
-        if crawl:
-            parser.add_argument(
-                "crawl", metavar="CRAWL", help="the crawl's folder: a path or a Hadoop URI"
-            )
-        common = parser.add_argument_group("for every command").add_argument
-        common("--config", metavar="FILE", help="a TOML file of settings")
-        common("--set", metavar="KEY=VALUE", action="append", default=[], help="one setting")
-        common("--now", metavar="TIME", help="set the crawl's clock, as in 2026-01-31T12:00:00Z")
-        common("--run-id", metavar="ID", help="under the same id, a command repeats nothing")
-        common("--json", action="store_true", help="print the result as JSON")
-        common("--verbose", action="store_true", help="log what happens to each URL")
-        return parser

@@ -1,4 +1,4 @@
-"""What a summary asks the user to act on, as text: shutouts, function errors, missing extras."""
+"""Prints values as text, tables, CSV and JSON, so that text from the web stays harmless."""
 
 import csv
 import json
@@ -6,11 +6,6 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final
-
-from sparkcrawl.metrics.notices import notice_lines, warning_lines
-from sparkcrawl.results import ParseNotes, ParseSummary, RoundSummary, Shutouts, StatusSummary
-
-# § Results as text, tables, CSV and JSON. What came from the web stays text in each.
 
 MAX_CELL: Final = 100
 
@@ -20,7 +15,7 @@ _FORMULA_STARTS: Final = ("=", "+", "-", "@", "\t", "\r")
 
 
 def printable(text: str) -> str:
-    """Text with its control characters spelt out, so that it cannot drive a terminal."""
+    """Spells out the control characters of a text, so that it cannot drive a terminal."""
     return _CONTROL.sub(_spelt_out, text)
 
 
@@ -56,7 +51,7 @@ def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     values = [list(row) for row in rows]
-    cells = [[_cut(_plain(value)) for value in row] for row in (columns, *values)]
+    cells = [[_cut_to_cell(_as_text(value)) for value in row] for row in (columns, *values)]
     widths = [max(len(row[place]) for row in cells) for place in range(len(columns))]
     numeric = [any(_is_number(row[place]) for row in values) for place in range(len(columns))]
     cells.insert(1, ["-" * width for width in widths])
@@ -74,39 +69,41 @@ def records_table(records: Sequence[Mapping[str, Any]]) -> str:
 
 
 def describe(summary: Mapping[str, Any]) -> str:
-    """A line for each entry that has something to say, with its parts indented below it."""
-    return "\n".join(_lines(summary))
+    """Returns a line for each field that is not empty, with its parts indented below it."""
+    return "\n".join(_field_lines(summary))
 
 
 def amount(number: int, noun: str) -> str:
-    """`1 URL`, `1,200 URLs`."""
+    """Returns a number with its noun, as in `1 URL` or `1,200 URLs`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def counted(counts: Mapping[str, int]) -> str:
-    """Counts as text, the largest first: `80 fetched, 2 gone`."""
+    """Returns counts as text, the largest first: `80 fetched, 2 gone`."""
     ordered = sorted(counts.items(), key=lambda each: -each[1])
     return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in ordered if n) or "none"
 
 
-def _lines(summary: Mapping[str, Any]) -> Iterator[str]:
-    shown = {printable(key): value for key, value in summary.items() if value not in (None, {}, [])}
+def _field_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    shown = {
+        printable(name): value for name, value in summary.items() if value not in (None, {}, [])
+    }
     width = max(map(len, shown), default=0)
-    for key, value in shown.items():
+    for name, value in shown.items():
         if not isinstance(value, Mapping | list):
             grouped = _is_number(value) and isinstance(value, int)
-            yield f"{key:{width}}  {f'{value:,}' if grouped else _plain(value)}"
+            yield f"{name:{width}}  {f'{value:,}' if grouped else _as_text(value)}"
             continue
         if isinstance(value, Mapping):
-            inner = list(_lines(value))
+            inner = list(_field_lines(value))
         elif isinstance(value[0], Mapping):
             inner = records_table(value).splitlines()
         else:
-            inner = [_plain(each) for each in value]
-        yield from (key, *(f"  {line}" for line in inner))
+            inner = [_as_text(each) for each in value]
+        yield from (name, *(f"  {line}" for line in inner))
 
 
-def _plain(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if value is None:
         return ""
     return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
@@ -116,73 +113,9 @@ def _spelt_out(character: re.Match[str]) -> str:
     return ascii(character[0])[1:-1]
 
 
-def _cut(text: str) -> str:
+def _cut_to_cell(text: str) -> str:
     return text if len(text) <= MAX_CELL else f"{text[: MAX_CELL - 3]}..."
 
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-# § What a summary asks the user to act on, as text: shutouts, function errors, missing extras.
-
-_NAMED: Final = 5
-_CAUSES: Final = {
-    "unreachable": "No answer from",
-    "private_address": "Not requested without fetch.allow_private:",
-    "robots": "Seed forbidden by the robots.txt of",
-    "trap": "Links into a trap were left on",
-    "needs_rendering": "Empty without fetch.render:",
-}
-
-
-def round_notes(round: RoundSummary) -> Iterator[str]:
-    """A round's notes. Hosts are only named here: update has warned of each in full."""
-    if hosts := [each["host"] for each in round["shutouts"]]:
-        yield f"Shut out by {printable(', '.join(hosts))}: `status` says what to do"
-    for cause, words in _CAUSES.items():
-        hosts = list(dict.fromkeys(it["host"] for it in round["notices"] if it["cause"] == cause))
-        if hosts:
-            names = printable(", ".join(hosts[:_NAMED])) + (" and more" if hosts[_NAMED:] else "")
-            yield f"{words} {names}: `status` says what to do"
-    yield from _parse_lines(round)
-
-
-def with_parse_notes(summary: ParseSummary) -> str:
-    lines = [_without(summary, ParseNotes), *_parse_lines(summary)]
-    if dropped := summary.get("bodies_dropped"):
-        lines.append(f"Vacuum has dropped the bodies of {_many(dropped, 'page')}, left unchanged")
-    return "\n".join(lines)
-
-
-def with_shutouts(status: StatusSummary) -> str:
-    shutouts, others = status["shutouts"], status["notices"]
-    lines = (
-        *warning_lines(shutouts, status["shutout_count"], most=len(shutouts)),
-        *notice_lines(others, status["notice_count"], most=len(others)),
-    )
-    return "\n\n".join((without_shutouts(status), *map(printable, lines)))
-
-
-def without_shutouts(summary: Mapping[str, Any]) -> str:
-    return _without(summary, Shutouts)
-
-
-def _parse_lines(notes: ParseNotes) -> Iterator[str]:
-    for extra, count in notes["waiting_for_extra"].items():
-        yield (
-            f"Waiting for the {extra} extra: {_many(count, 'file')}. "
-            f"Install sparkcrawl[{extra}], then run `parse --all` and `index`"
-        )
-    if error := notes["function_error"]:
-        pages = _many(notes["function_errors"], "page")
-        yield f"parse.function raised on {pages}, as on {printable(error['url'])}:"
-        yield from (f"  {printable(line)}" for line in error["traceback"].splitlines())
-
-
-def _without(summary: Mapping[str, Any], part: type) -> str:
-    return describe({key: it for key, it in summary.items() if key not in part.__annotations__})
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -64,6 +64,7 @@ class Progress(logging.Handler):
 
     @contextmanager
     def paused(self) -> Iterator[None]:
+        """Erases the live line, and keeps other threads from printing during the block."""
         with self._printing:
             if self._live:
                 print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
@@ -71,6 +72,7 @@ class Progress(logging.Handler):
 
     @contextmanager
     def watching(self, spark: "SparkSession") -> Iterator[None]:
+        """Shows the current step with Spark's count of tasks, every second, during the block."""
         done = threading.Event()
 
         def watch() -> None:
@@ -92,10 +94,10 @@ class Progress(logging.Handler):
             return
         self._next_line = seconds + min(seconds, 300)
         tracker = spark.sparkContext.statusTracker()
-        stages = [
+        active = [
             info for each in tracker.getActiveStageIds() if (info := tracker.getStageInfo(each))
         ]
-        done, total = sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages)
+        done, total = sum(s.numCompletedTasks for s in active), sum(s.numTasks for s in active)
         with self.paused():
             if self._step:
                 line = f"{self._step} ({f'task {done}/{total}, ' if total else ''}{seconds:.0f} s)"
@@ -106,7 +108,7 @@ class Progress(logging.Handler):
             print(line, file=sys.stderr, flush=True)
 
     def _print_live(self, line: str) -> None:
-        """A line that wrapped could not be erased, so it is cut to the terminal's width."""
+        """Prints a line cut to the terminal's width, since one that wraps cannot be erased."""
         with self.paused():
             width = shutil.get_terminal_size().columns - 1
             print(line[:width], end="", file=sys.stderr, flush=True)

@@ -1,1 +1,1 @@
-"""The commands that are not stages: each reads or changes a stored crawl."""
+"""The logic of the commands. `Crawl` declares each of them, and calls it here."""

@@ -1,4 +1,7 @@
-"""An operator's blocks. They need neither Spark nor the claim, so they can interrupt a fetch."""
+"""The commands hosts block and hosts unblock.
+
+They need neither Spark nor the claim, so they can interrupt a fetch.
+"""
 
 import time
 import uuid
@@ -10,7 +13,7 @@ import pyarrow as pa
 
 from sparkcrawl.clock import Span, Time, iso, to_seconds, to_time
 from sparkcrawl.errors import InputError
-from sparkcrawl.results import BlockSummary
+from sparkcrawl.results import Repeatable
 from sparkcrawl.store import schema
 from sparkcrawl.store.log import CommitLog, already_done
 from sparkcrawl.store.parquet import write_small
@@ -24,15 +27,25 @@ from sparkcrawl.web.urls.normalize import clean_host
 UNTIL_LIFTED: Final = datetime(2200, 1, 1, tzinfo=UTC)
 
 
+class BlockSummary(Repeatable):
+    key: str
+    mode: str
+    blocked_until: str | None
+
+
 @dataclass(frozen=True)
 class BlockEditor:
+    """Sets and lifts an operator's blocks, each in a commit of its own."""
+
     log: CommitLog
     settings: SettingsInForce
     now: datetime
     run_id: str | None
 
     def block(self, name: str, duration: Span | None, until: Time | None) -> BlockSummary:
-        return self._commit(f"block:{duration}:{until}", name, _end(self.now, duration, until))
+        return self._commit(
+            f"block:{duration}:{until}", name, _end_of_block(self.now, duration, until)
+        )
 
     def unblock(self, name: str) -> BlockSummary:
         """Lifts the key's blocks: the operator's, and the site's own."""
@@ -67,13 +80,14 @@ class BlockEditor:
         return summary
 
     def _write_signal(self, key: str, mode: str, until: datetime | None) -> Part:
+        """Writes the row of `hostinfo` that records the order."""
         row = {"key": key, "mode": mode, "signal": "manual", "at": self.now, "blocked_until": until}
         rows = pa.Table.from_pylist([row], schema.HOSTINFO)
         folder = f"{DATA_FOLDER}/hostinfo/{UNCLAIMED}-{int(time.time())}-{uuid.uuid4().hex[:12]}"
         return write_small(self.log.files, self.log.root, folder, rows)
 
 
-def _end(now: datetime, duration: Span | None, until: Time | None) -> datetime:
+def _end_of_block(now: datetime, duration: Span | None, until: Time | None) -> datetime:
     if duration is not None and until is not None:
         raise InputError("give a block a duration or an end, not both")
     if duration is not None:
@@ -85,6 +99,7 @@ def _end(now: datetime, duration: Span | None, until: Time | None) -> datetime:
 
 
 def _key_of(host: str, mode: str) -> tuple[str, str]:
+    """Returns the key that a name stands for, and that key's mode."""
     if mode == "domain":
         return domain_of(host), mode
     if mode == "ip" and is_address(host):

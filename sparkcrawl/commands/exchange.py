@@ -1,9 +1,9 @@
-"""The command that steers a URLFrontier server by this crawl's choices."""
+"""The commands that work with other crawlers: nutch import, nutch export and frontier push."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Final
+from typing import Final, NotRequired, TypedDict
 
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
@@ -15,7 +15,7 @@ from sparkcrawl.bridges.nutch.writing import crawldb_chunks, hostdb_chunks
 from sparkcrawl.commands.blocks import UNTIL_LIFTED
 from sparkcrawl.commands.export import Destination
 from sparkcrawl.errors import InputError
-from sparkcrawl.results import FrontierSummary, NutchExportSummary, NutchImportSummary
+from sparkcrawl.results import Repeatable
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.cluster import open_filesystem
 from sparkcrawl.spark.sql import URL_KEY, assign, first_of_each, hashed, instant, one_of, text
@@ -35,35 +35,51 @@ from sparkcrawl.store.state import State
 from sparkcrawl.store.takedowns import taken_down
 from sparkcrawl.store.transaction import Transaction
 
-# § The commands that bring Nutch's databases into a crawl, and write them out again.
-
 _DATABASES: Final = ("crawldb", "hostdb")
+# This folder records, for each frontier, the last commit whose unblocks it was sent. An unblock
+# overrides the frontier's block only once, or every push would lift what another client has set.
+_PUSH_RECEIPTS: Final = "_frontier"
 
 
-def import_databases(
+class NutchImportSummary(Repeatable):
+    records: int
+    new: int
+    replaced: int
+    repeated: int
+    skipped: int
+    hosts: int
+    host_records: NotRequired[int]  # these two only with a HostDb
+    hosts_skipped: NotRequired[int]
+
+
+def nutch_import(
     context: CrawlContext, crawldb: str | Path, hostdb: str | Path | None
 ) -> NutchImportSummary:
-    """Both are read to their ends before the crawl is touched, so damage leaves no trace."""
-    urls = _open(context, open_crawldb, crawldb)
-    hosts = None if hostdb is None else _open(context, open_hostdb, hostdb)
+    """Imports the databases. Both are read to their ends first, so damage changes nothing."""
+    urls = _open_database(context, open_crawldb, crawldb)
+    hosts = None if hostdb is None else _open_database(context, open_hostdb, hostdb)
     check_room_for_crawl(context.log, [str(crawldb), str(hostdb)])
     logger.info("nutch import")
-    with ExitStack() as held:
+    with ExitStack() as cached:
         for database in filter(None, (urls, hosts)):
-            held.enter_context(_on_disk(database.rows))
+            cached.enter_context(_cached_on_disk(database.rows))
             database.verify()
         sources = [database.identity for database in (urls, hosts) if database]
         return context.once(
-            "nutch import", sources, lambda: _import(context, urls, hosts), create=True
+            "nutch import", sources, lambda: _import_databases(context, urls, hosts), create=True
         )
 
 
-def _open(context: CrawlContext, opener: Callable[..., Database], path: str | Path) -> Database:
+def _open_database(
+    context: CrawlContext, opener: Callable[..., Database], path: str | Path
+) -> Database:
     place = locate(path)
     return opener(context.spark, open_filesystem(context.callers_spark, place), place)
 
 
-def _import(context: CrawlContext, urls: Database, hosts: Database | None) -> NutchImportSummary:
+def _import_databases(
+    context: CrawlContext, urls: Database, hosts: Database | None
+) -> NutchImportSummary:
     with context.transaction() as txn:
         down = taken_down(context.log, txn.state)
         is_down = F.col("host").isin(*down)
@@ -75,7 +91,7 @@ def _import(context: CrawlContext, urls: Database, hosts: Database | None) -> Nu
         with_pages = signed.count()
         expect_changes(txn, count, urls=expected, new_pages=with_pages)
         placed = rows.repartition(txn.state.table("crawldb").buckets, "host")
-        records = first_of_each(placed, "host, url", "next_fetch DESC")  # a MapFile may repeat keys
+        records = first_of_each(placed, "host, url", "next_fetch DESC")  # a MapFile may repeat URLs
         default = default_interval(context.config.schedule)
         base = f"if(`interval` = {default} AND fixed_interval IS NULL, {default}, 0)"
         records = assign(records, hops="0", sitemap="false", default_interval=base)
@@ -116,13 +132,19 @@ def _import_hosts(txn: Transaction, hosts: DataFrame, count: int) -> None:
     amend_hosts(txn, assign(rows, **values).drop(*theirs.values()))
 
 
-def export_databases(context: CrawlContext, folder: str | Path) -> NutchExportSummary:
+class NutchExportSummary(Repeatable):
+    folder: str
+    urls: int
+    hosts: int
+
+
+def nutch_export(context: CrawlContext, folder: str | Path) -> NutchExportSummary:
     state, names = context.log.read(), "|".join(_DATABASES)
     into = Destination(context, folder, "nutch")
-    return into.fill(lambda: _export(context, state, into), makes=names, in_the_way=names)
+    return into.fill(lambda: _export_databases(context, state, into), makes=names, in_the_way=names)
 
 
-def _export(context: CrawlContext, state: State, into: Destination) -> NutchExportSummary:
+def _export_databases(context: CrawlContext, state: State, into: Destination) -> NutchExportSummary:
     files, target = into.files, into.path
     logger.info("nutch export")
     # Nutch would take a database with parts missing for a whole one.
@@ -140,49 +162,43 @@ def _write_databases(context: CrawlContext, state: State, folder: str) -> None:
     spark, reader = context.spark, context.reader
     reader.expect(state)
     url_parts, host_parts = (state.table(name).buckets for name in _DATABASES)
-    with _on_disk(crawldb_chunks(_with_locations(context, state), url_parts)) as chunks:
+    with _cached_on_disk(crawldb_chunks(_with_locations(context, state), url_parts)) as chunks:
         for file in ("data", "index"):
             write_blobs(spark, chunks.where(f"name LIKE '%/{file}'"), f"{folder}/crawldb")
     write_blobs(spark, hostdb_chunks(reader.table(state, "hostdb"), host_parts), f"{folder}/hostdb")
 
 
 def _with_locations(context: CrawlContext, state: State) -> DataFrame:
-    """CrawlDb, with the target of each URL's latest redirect."""
+    """Returns CrawlDb, with the target of each URL's latest redirect."""
     redirects = context.reader.table(state, "fetches").where("location IS NOT NULL")
     located = redirects.select(*URL_KEY, "location", "segment")
     latest = first_of_each(located, "host, url", "segment DESC")
     return context.reader.table(state, "crawldb").join(hashed(latest), URL_KEY, how="left")
 
 
-@contextmanager
-def _on_disk(rows: DataFrame) -> Iterator[DataFrame]:
-    try:
-        yield rows.persist(StorageLevel.DISK_ONLY)
-    finally:
-        with suppress(Exception):  # the JVM may be gone
-            rows.unpersist()
+class FrontierSummary(TypedDict):
+    segments: list[int]
+    urls: int
+    known: int  # of those, the ones that the server had already
+    refused: int
+    blocks: int
+    already_blocked: int  # queues whose block was left as it is
+    delays: int
 
 
-# § The command that steers a URLFrontier server by this crawl's choices.
-
-# For each server, the last commit whose unblocks it has been sent. An unblock is sent over a
-# standing block only once, or every push would lift what another client has set since.
-_RECEIPTS = "_frontier"
-
-
-def push_segments(
+def frontier_push(
     context: CrawlContext, address: str, segment: int | None, crawl_id: str
 ) -> FrontierSummary:
     state, mode = context.log.read(), context.config.partition.mode
-    server, numbers = FrontierServer(address, crawl_id), _chosen(state, segment)
+    server, numbers = FrontierServer(address, crawl_id), _segments_to_push(state, segment)
     server.ping()
     logger.info("frontier push")
     context.reader.expect(state)
     listed = context.reader.table(state, "fetchlist").where(F.col("segment").isin(numbers))
     urls = listed.selectExpr("url", f"{KEY_BY_MODE[mode]} AS key", "depth", "score", "delay")
-    receipt = f"{context.log.root}/{_RECEIPTS}/{fingerprint((address.strip(), crawl_id))}"
+    receipt = f"{context.log.root}/{_PUSH_RECEIPTS}/{fingerprint((address.strip(), crawl_id))}"
     lifted_up_to = int(context.log.files.read(receipt) or -1)
-    counts = push(server, urls.drop("delay"), _queues(context, state, urls, lifted_up_to))
+    counts = push(server, urls.drop("delay"), _frontier_queues(context, state, urls, lifted_up_to))
     if any(block.lifted > lifted_up_to for block in state.blocks.values()):
         context.log.files.write(receipt, str(state.version).encode())
     return FrontierSummary(
@@ -196,8 +212,8 @@ def push_segments(
     )
 
 
-def _chosen(state: State, segment: int | None) -> list[int]:
-    """By default the segments that wait to be fetched, or else the latest."""
+def _segments_to_push(state: State, segment: int | None) -> list[int]:
+    """Returns the given segment, or else those that wait to be fetched, or else the latest."""
     if segment is None:
         waiting = [each.number for each in state.segments if each.waits_for("fetch")]
         return waiting or ([state.last_segment] if state.last_segment else [])
@@ -206,8 +222,10 @@ def _chosen(state: State, segment: int | None) -> list[int]:
     return [segment]
 
 
-def _queues(context: CrawlContext, state: State, urls: DataFrame, lifted_up_to: int) -> DataFrame:
-    """The delay of each listed key, and the end of every block: 0 for one that was lifted."""
+def _frontier_queues(
+    context: CrawlContext, state: State, urls: DataFrame, lifted_up_to: int
+) -> DataFrame:
+    """Returns each listed key's delay, and the end of every block: 0 for a lifted one."""
     mode = context.config.partition.mode
     hosts = context.reader.table(state, "hostdb").selectExpr("host", "domain", "ip", "-1 lifted")
     if state.blocks:  # an operator may name a key that only the frontier knows
@@ -230,3 +248,12 @@ def _queues(context: CrawlContext, state: State, urls: DataFrame, lifted_up_to: 
     longer = "if(delay IS NULL, NULL, greatest(delay, crawl_delay))"
     overrides = f"if(until = 0, lifted > {lifted_up_to}, until >= {UNTIL_LIFTED.timestamp()}D)"
     return steered.selectExpr("key", "until", f"{longer} AS delay", f"{overrides} AS overrides")
+
+
+@contextmanager
+def _cached_on_disk(rows: DataFrame) -> Iterator[DataFrame]:
+    try:
+        yield rows.persist(StorageLevel.DISK_ONLY)
+    finally:
+        with suppress(Exception):  # the JVM may be gone
+            rows.unpersist()

@@ -1,15 +1,13 @@
 """The explain command: a URL's history, and why it is or is not next."""
 
 from dataclasses import replace
-from typing import Any, Final
+from typing import Any, Final, TypedDict
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.commands import query
-from sparkcrawl.commands.query import plain_records
+from sparkcrawl.commands.query import plain_records, view
 from sparkcrawl.errors import InputError
-from sparkcrawl.results import ExplainSummary
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.duplicates import KEEPER_FIRST, with_preference
 from sparkcrawl.stages.generate import pick, plan
@@ -19,12 +17,12 @@ from sparkcrawl.store.state import State
 from sparkcrawl.web.extract.records import NOFOLLOW
 from sparkcrawl.web.urls.policy import Target
 
-# The URLs that lead to one, each with the rule that turned that link away, if any did.
-Pointers = dict[str, str | None]
+# The URLs that link or redirect to one URL, each with the rule that rejected that link, if any.
+Referrers = dict[str, str | None]
 
-_SHOWN: Final = 10
+_MOST_REFERRERS: Final = 10
 
-_WORDS: Final = {
+_EXPLANATIONS: Final = {
     "picked": "the next generate picks it",
     "not_due": "it is not due until {due_at}",
     "in_open_segment": "it has been handed out, and its segment is not updated yet",
@@ -52,6 +50,18 @@ _WORDS: Final = {
 }
 
 
+class ExplainSummary(TypedDict):
+    url: str
+    verdict: str  # the reason, as a code
+    explanation: str
+    record: dict[str, Any] | None  # its row of `crawldb`
+    duplicate_of: str | None
+    near_duplicate_of: str | None
+    fetches: list[dict[str, Any]]
+    linked_from: list[str]
+    host_ranks: dict[str, float]  # its host's `pagerank` and `harmonic`, once it is ranked
+
+
 def explain(context: CrawlContext, url: str) -> ExplainSummary:
     state, now, mode = context.log.read(), context.clock.now(), context.config.partition.mode
     target = context.policy.check(url) or context.policy.check(f"https://{url}")
@@ -60,7 +70,7 @@ def explain(context: CrawlContext, url: str) -> ExplainSummary:
     context.reader.expect(state)
 
     def table(name: str) -> DataFrame:
-        return query.view(context.reader, state, name, mode, now)
+        return view(context.reader, state, name, mode, now)
 
     on_host = F.col("host") == target.host
     # An imported URL is stored as it was spelt.
@@ -68,34 +78,36 @@ def explain(context: CrawlContext, url: str) -> ExplainSummary:
     record = next((each for each in found if each["url"] == url), found[0] if found else None)
     target = target._replace(url=record["url"]) if record else target
     host = next(iter(plain_records(table("hostdb").where(on_host))), {})
-    pointers = _pointing_to(table("links"), table("fetches"), target.url)
+    referrers = _referrers_of(table("links"), table("fetches"), target.url)
     is_sitemap = bool(record and record["sitemap"])
     if record and (forbidden := context.policy.forbids(target.url, target.host, is_sitemap)):
-        verdict, due_at, target = "filtered", None, target._replace(rejected=forbidden)
+        reason, due_at, target = "filtered", None, target._replace(rejected=forbidden)
     elif record:
-        verdict, due_at = _verdict(context, state, target)
+        reason, due_at = _what_generate_would_do(context, state, target)
     else:
-        verdict, due_at = _why_absent(context, state, target, host, pointers), None
-    rule = target.rejected or next(filter(None, pointers.values()), None)
+        reason, due_at = _why_absent(context, state, target, host, referrers), None
+    rule = target.rejected or next(filter(None, referrers.values()), None)
     facts = {**host, **(record or {}), "rule": rule, "mode": context.config.scope.mode}
     facts["due_at"] = due_at
     fetches = table("fetches").where(on_host & (F.col("url") == target.url))
     columns = "segment", "started_at", "outcome", "http_status", "reason", "latency_ms", "location"
     latest_first = plain_records(fetches.select(*columns).orderBy(F.desc("segment")).limit(100))
-    return {
+    summary: ExplainSummary = {
         "url": target.url,
-        "verdict": verdict,
-        "explanation": _last_try(record) + _WORDS[verdict].format_map(facts),
+        "verdict": reason,
+        "explanation": _last_try_in_words(record) + _EXPLANATIONS[reason].format_map(facts),
         "record": record,
         "duplicate_of": _keeper(context, state, record),
         "near_duplicate_of": _near_keeper(table("documents"), target),
         "fetches": latest_first[::-1],
-        "linked_from": list(pointers),
+        "linked_from": list(referrers),
         "host_ranks": {name: host[name] for name in HOST_RANKS if host.get(name) is not None},
     }
+    context.settings.announce()
+    return summary
 
 
-def _last_try(record: dict[str, Any] | None) -> str:
+def _last_try_in_words(record: dict[str, Any] | None) -> str:
     if record is None or record["reason"] is None:
         return ""
     if record["on_hold"]:
@@ -103,8 +115,10 @@ def _last_try(record: dict[str, Any] | None) -> str:
     return f"its status is {record['status']}, for the reason {record['reason']}; "
 
 
-def _verdict(context: CrawlContext, state: State, target: Target) -> tuple[str, str | None]:
-    """What generate would do with a URL, and when it is due under today's settings."""
+def _what_generate_would_do(
+    context: CrawlContext, state: State, target: Target
+) -> tuple[str, str | None]:
+    """Returns why generate would pick or leave a URL, and when today's settings make it due."""
     with context.caching() as keep:
         selection = plan(context, state, context.clock.now(), keep)
         picks = pick(context, state, selection, context.config.generate.top_n, 1)
@@ -117,8 +131,9 @@ def _verdict(context: CrawlContext, state: State, target: Target) -> tuple[str, 
 
 
 def _why_absent(
-    context: CrawlContext, state: State, target: Target, host: dict[str, Any], pointers: Pointers
+    context: CrawlContext, state: State, target: Target, host: dict[str, Any], referrers: Referrers
 ) -> str:
+    """Returns why a URL is not in CrawlDb."""
     if host.get("removed") or target.rejected == "taken_down":
         return "removed"
     if target.rejected:
@@ -129,21 +144,21 @@ def _why_absent(
         roots = roots_of(context.reader, state, context.config.scope)
         if roots.onto_urls(own).where("in_scope").isEmpty():
             return "out_of_scope"
-    if not pointers:
+    if not referrers:
         return "unknown"
-    if set(pointers.values()) == {NOFOLLOW}:
+    if set(referrers.values()) == {NOFOLLOW}:
         return "nofollow"
-    if all(pointers.values()):
+    if all(referrers.values()):
         return "was_filtered"
     return "not_updated" if state.waiting("update", "fetch") else "too_deep"
 
 
-def _pointing_to(links: DataFrame, fetches: DataFrame, url: str) -> Pointers:
+def _referrers_of(links: DataFrame, fetches: DataFrame, url: str) -> Referrers:
     linking = links.where(F.col("target") == url).select("source", "rejected")
     redirecting = fetches.where(F.col("location") == url).select("url", "location_rejected")
-    # Those that were let through come first, so that a few of them can speak for all.
+    # Accepted links come first: if the few that are taken were all rejected, then all were.
     found = linking.union(redirecting).distinct().orderBy(F.col("rejected").isNotNull(), "source")
-    return dict(map(tuple, found.take(_SHOWN)))
+    return dict(map(tuple, found.take(_MOST_REFERRERS)))
 
 
 def _keeper(context: CrawlContext, state: State, record: dict[str, Any] | None) -> str | None:

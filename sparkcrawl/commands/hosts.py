@@ -1,11 +1,13 @@
-"""Takedowns: the commands hosts remove and hosts restore.
+"""The commands hosts load, hosts confirm, hosts remove and hosts restore.
 
-The commit log lists the hosts, and the tables follow that list in further commits. Until they have,
-a host is `unsettled`: readers leave its rows out, and any writer begins by finishing the work.
+The last two make and lift takedowns. The commit log lists the hosts that are taken down, and the
+tables follow that list in further commits. Until they have, a host is `unsettled`: readers leave
+its rows out, and any writer begins by finishing the work.
 """
 
 from dataclasses import replace
 from functools import partial
+from typing import NotRequired
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,12 +15,7 @@ from pyspark.sql import functions as F
 
 from sparkcrawl.bridges.files.hosts import read_host_metadata
 from sparkcrawl.errors import InputError
-from sparkcrawl.results import (
-    ConfirmSummary,
-    LoadHostsSummary,
-    RemoveHostSummary,
-    RestoreHostSummary,
-)
+from sparkcrawl.results import Repeatable
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.sql import assign, text
 from sparkcrawl.stages.changes import removed
@@ -35,11 +32,14 @@ from sparkcrawl.store.transaction import Transaction, purge
 from sparkcrawl.web.urls.domains import domain_of, is_address
 from sparkcrawl.web.urls.normalize import clean_host
 
-# § The hosts load command: an operator's own columns in HostDb.
+
+class LoadHostsSummary(Repeatable):
+    hosts: int
+    columns: dict[str, str]  # the SQL type of each
 
 
-def load_host_metadata(context: CrawlContext, path: str, column: str | None) -> LoadHostsSummary:
-    """Each column of the file becomes a column of `hostdb`. Other hosts and columns stay."""
+def load_hosts(context: CrawlContext, path: str, column: str | None) -> LoadHostsSummary:
+    """Makes each column of the file a column of `hostdb`. Other hosts and columns stay."""
     with context.open_input(path, "host metadata") as file:
         table = read_host_metadata(file, path, column)
     kinds = {each.name: sql.sql_type(each.type) for each in table.schema if each.name != "host"}
@@ -65,14 +65,15 @@ def load_host_metadata(context: CrawlContext, path: str, column: str | None) -> 
     return context.once("hosts load", (path, column), work)
 
 
-# § The hosts confirm command.
+class ConfirmSummary(Repeatable):
+    host: str
+    urls: int
+    documents: NotRequired[int]
 
 
 def confirm_shutout(context: CrawlContext, name: str) -> ConfirmSummary:
     """Accepts a host's refusals: its URLs on hold lose their pages, and the warning ends."""
-    host = clean_host(name)
-    if host is None:
-        raise InputError(f"{name!r} is not a host")
+    host = _checked_host(name)
     its_own, now = F.col("host") == host, context.clock.now()
     with context.transaction() as txn:
         txn.expect(txn.state.total("urls"))
@@ -87,11 +88,10 @@ def confirm_shutout(context: CrawlContext, name: str) -> ConfirmSummary:
     return {**summary, "documents": index(context)["deleted"]}
 
 
-# § Takedowns: the commands hosts remove and hosts restore.
-#
-# The commit log lists the hosts, and the tables follow that list in further commits. Until they
-# have, a host is `unsettled`: readers leave its rows out, and any writer begins by finishing the
-# work.
+class RemoveHostSummary(Repeatable):
+    host: str
+    urls: int
+    documents: NotRequired[int]
 
 
 def remove_host(context: CrawlContext, name: str) -> RemoveHostSummary:
@@ -110,6 +110,11 @@ def remove_host(context: CrawlContext, name: str) -> RemoveHostSummary:
         return context.commit(txn, "erase documents", summary)
 
 
+class RestoreHostSummary(Repeatable):
+    host: str
+    restored: list[str]  # with its `www.` twin
+
+
 def restore_host(context: CrawlContext, name: str) -> RestoreHostSummary:
     host, *_ = names = _with_twin(name)
     with context.transaction() as txn:
@@ -123,7 +128,7 @@ def restore_host(context: CrawlContext, name: str) -> RestoreHostSummary:
 
 
 def settle(context: CrawlContext) -> None:
-    """Finishes the takedowns that a failure has cut short, or that a rollback has gone behind."""
+    """Finishes the takedowns that a failure has cut short, or that a rollback has undone."""
     if not (hosts := context.log.read().unsettled):
         return
     summary = {"hosts": list(hosts)}
@@ -136,37 +141,42 @@ def settle(context: CrawlContext) -> None:
         context.commit(txn, "erase documents", summary, last=False)
 
 
-def _with_twin(name: str) -> list[str]:
-    """A host, and the same name with or without `www.`, which the scope takes for one site."""
+def _checked_host(name: str) -> str:
     host = clean_host(name)
     if host is None:
         raise InputError(f"{name!r} is not a host")
+    return host
+
+
+def _with_twin(name: str) -> list[str]:
+    """Returns a host and the same name with or without `www.`, which are one site to the scope."""
+    host = _checked_host(name)
     if is_address(host):
         return [host]
     return [host, host.removeprefix("www.") if host.startswith("www.") else f"www.{host}"]
 
 
 def _erase_pages(context: CrawlContext, txn: Transaction) -> int:
-    """Erases all but what the index needs for its deletions, and gives the number of URLs."""
+    """Erases all but what the index needs for its deletions, and counts the URLs."""
     theirs = F.col("host").isin(txn.state.unerased())
     txn.expect(txn.state.total("urls"))
     moved = apply_changes(txn, removed(txn.read("crawldb").where(theirs)), context.clock.now())
     _mark_hosts(txn)
-    for table in _erased("before index"):
+    for table in _tables_erased("before index"):
         purge(txn, table, theirs)
     _recount_segments(txn)
     if txn.state.shutout_count:
         relist(txn)
     if prune_anchors(txn):
-        _drop_old_versions(txn, "anchors")
+        _drop_replaced_rows(txn, "anchors")
     return -moved["urls"]
 
 
 def _erase_documents(context: CrawlContext, txn: Transaction) -> None:
-    for table in _erased("after index"):
+    for table in _tables_erased("after index"):
         purge(txn, table, F.col("host").isin(txn.state.unerased()))
     if prune_documents(txn, context.config.index):
-        _drop_old_versions(txn, "documents")
+        _drop_replaced_rows(txn, "documents")
     txn.change(_settled)
 
 
@@ -181,8 +191,8 @@ def _mark_hosts(txn: Transaction) -> None:
     txn.change(lambda it: replace(it, totals={**it.totals, "takedowns": len(listed)}))
 
 
-def _drop_old_versions(txn: Transaction, table: str) -> None:
-    """Replaced rows stay in a table's files until they are merged, beyond vacuum's reach."""
+def _drop_replaced_rows(txn: Transaction, table: str) -> None:
+    """Merges a table's parts. Until then they keep replaced rows, which vacuum cannot free."""
     txn.merge(table, txn.state.table(table).parts)
 
 
@@ -190,7 +200,7 @@ def _settled(state: State) -> State:
     return replace(state, unsettled=())
 
 
-def _erased(when: str) -> list[str]:
+def _tables_erased(when: str) -> list[str]:
     return [name for name, spec in CATALOG.items() if spec.erased == when]
 
 

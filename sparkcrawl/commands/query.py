@@ -1,4 +1,4 @@
-"""The changes command: how `documents` differs from the end of an earlier round."""
+"""Reads the tables as users see them: `Crawl.table`, and the commands sql and changes."""
 
 import difflib
 import json
@@ -23,10 +23,21 @@ from sparkcrawl.store.schema import CATALOG, PUBLIC_TABLES
 from sparkcrawl.store.state import State
 from sparkcrawl.store.tables import TableReader
 
-# § The tables as users see them, at any commit.
+JSON_OPTIONS: Final = {
+    "ignoreNullFields": "false",
+    "timeZone": "UTC",
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSS'Z'",
+}
+
+
+def table(context: CrawlContext, name: str, version: int | None) -> DataFrame:
+    log, mode = context.log, context.config.partition.mode
+    reader = TableReader(context.callers_spark, log.files, log.root, tuned=False)
+    return view(reader, log.read(version), name, mode, context.clock.now())
 
 
 def view(reader: TableReader, state: State, name: str, mode: str, now: datetime) -> DataFrame:
+    """Returns a public table as of a commit, without its hidden columns."""
     if name not in PUBLIC_TABLES:
         near = difflib.get_close_matches(name, PUBLIC_TABLES, n=1)
         hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(PUBLIC_TABLES)}"
@@ -41,15 +52,6 @@ def view(reader: TableReader, state: State, name: str, mode: str, now: datetime)
         rows = reader.table(state, name)
     # The filter keeps a view from being a bare set of files, which SQL could insert into.
     return rows.drop(*CATALOG[name].hidden if name in CATALOG else ()).where("true")
-
-
-# § A user's SQL over the tables, and rows as plain values.
-
-JSON_OPTIONS: Final = {
-    "ignoreNullFields": "false",
-    "timeZone": "UTC",
-    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSS'Z'",
-}
 
 
 def sql(context: CrawlContext, query: str, version: int | None) -> DataFrame:
@@ -70,26 +72,19 @@ def sql(context: CrawlContext, query: str, version: int | None) -> DataFrame:
         raise InputError(f"bad query: {first_sentence(error)}") from None
 
 
-def plain_rows(rows: DataFrame) -> Iterator[list[Any]]:
-    """Each row's values as JSON has them, with times in UTC. One partition is held at a time."""
-    numbered = rows.toDF(*(f"c{place}" for place in range(len(rows.columns))))
-    lines = numbered.select(F.to_json(F.struct("*"), JSON_OPTIONS))
-    with translate_errors("sql"):
-        for (line,) in lines.toLocalIterator(prefetchPartitions=True):
-            yield list(json.loads(line).values())
-
-
-def plain_records(rows: DataFrame) -> list[dict[str, Any]]:
-    """A few rows, by column name."""
-    lines = rows.select(F.to_json(F.struct("*"), JSON_OPTIONS)).collect()
-    return [json.loads(line) for (line,) in lines]
-
-
-# § Compares two versions of `documents`.
+def changes(context: CrawlContext, since: int | None) -> DataFrame:
+    log, now = context.log, context.log.read()
+    last = _last_round(now)
+    if since is not None and not 0 <= since <= last:
+        raise InputError(f"--since must be from 0 to {last}, the last finished round, not {since}")
+    then = end_of_round(log, now, max(last - 1, 0) if since is None else since)
+    reader = TableReader(query_session(context.callers_spark), log.files, log.root)
+    before, after = reader.table(then, "documents"), reader.table(now, "documents")
+    return differences(before, after).orderBy("url")
 
 
 def differences(before: DataFrame, after: DataFrame) -> DataFrame:
-    """The `url` and `change` of each document that was added, changed or deleted.
+    """Returns the `url` and `change` of each document that was added, changed or deleted.
 
     `text_hash` decides, which markup and menus leave alone. Where a version has none, the title
     and whole text decide; they are read only if there is such a document.
@@ -103,22 +98,8 @@ def differences(before: DataFrame, after: DataFrame) -> DataFrame:
     return old.join(new, URL_KEY, how="full").selectExpr("url", change).where("change IS NOT NULL")
 
 
-# § The changes command: how `documents` differs from the end of an earlier round.
-
-
-def changes(context: CrawlContext, since: int | None) -> DataFrame:
-    log, now = context.log, context.log.read()
-    last = _last_round(now)
-    if since is not None and not 0 <= since <= last:
-        raise InputError(f"--since must be from 0 to {last}, the last finished round, not {since}")
-    then = end_of_round(log, now, max(last - 1, 0) if since is None else since)
-    reader = TableReader(query_session(context.callers_spark), log.files, log.root)
-    before, after = reader.table(then, "documents"), reader.table(now, "documents")
-    return differences(before, after).orderBy("url")
-
-
 def end_of_round(log: CommitLog, now: State, number: int) -> State:
-    """The first commit in which a round and all before it were finished."""
+    """Returns the first commit in which a round and all before it were finished."""
     if number == 0:
         return State()
     oldest = now
@@ -135,15 +116,30 @@ def end_of_round(log: CommitLog, now: State, number: int) -> State:
 
 
 def _last_round(state: State) -> int:
-    """The round up to which all are finished."""
+    """Returns the round up to which all are finished."""
     unfinished = (segment.number for segment in state.segments if not segment.reparsed)
     return min(unfinished, default=state.last_segment + 1) - 1
 
 
 def _ancestors(log: CommitLog, newest: State) -> Iterator[State]:
-    """The kept commits that led to one, newest first, without those that a rollback undid."""
+    """Yields the kept commits that led to one, newest first, less those that a rollback undid."""
     state: State | None = newest
     while state:
         yield state
         rolled_back = state.action == "rollback"
         state = log.find(state.summary["to_version"] if rolled_back else state.version - 1)
+
+
+def plain_rows(rows: DataFrame) -> Iterator[list[Any]]:
+    """Yields each row's values as JSON has them, with times in UTC, a partition at a time."""
+    numbered = rows.toDF(*(f"c{place}" for place in range(len(rows.columns))))
+    lines = numbered.select(F.to_json(F.struct("*"), JSON_OPTIONS))
+    with translate_errors("sql"):
+        for (line,) in lines.toLocalIterator(prefetchPartitions=True):
+            yield list(json.loads(line).values())
+
+
+def plain_records(rows: DataFrame) -> list[dict[str, Any]]:
+    """Collects a few rows as dictionaries, with their values as JSON has them."""
+    lines = rows.select(F.to_json(F.struct("*"), JSON_OPTIONS)).collect()
+    return [json.loads(line) for (line,) in lines]

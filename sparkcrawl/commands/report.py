@@ -1,18 +1,24 @@
-"""The report, metrics and latency commands. Each reads one commit, and takes no claim."""
+"""The commands report and metrics, and the methods that read latency and depth.
+
+Each reads one commit, and takes no claim.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Final
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcrawl.clock import Span, to_seconds
 from sparkcrawl.errors import InputError
+from sparkcrawl.metrics import prometheus
+from sparkcrawl.metrics.charts import UrlCount
 from sparkcrawl.metrics.depth import DepthHistory
 from sparkcrawl.metrics.digest import Digest
 from sparkcrawl.metrics.latency import merge_latency, merge_stages
 from sparkcrawl.metrics.notices import host_notices, notice_lines, notices, warning_lines
-from sparkcrawl.metrics.report import LISTED, count_blocked, notable_hosts
+from sparkcrawl.metrics.report import LISTED, Snapshot, count_blocked, notable_hosts, render
 from sparkcrawl.metrics.rounds import TIMED_STAGES, Rounds
 from sparkcrawl.spark.cluster import open_filesystem
 from sparkcrawl.stages import hostdb
@@ -23,13 +29,10 @@ from sparkcrawl.store.settings import SETTINGS_FILE
 from sparkcrawl.store.state import DATA_FOLDER, State
 from sparkcrawl.web.urls.normalize import clean_host
 
-REPORT_FILE = "report.html"
+REPORT_FILE: Final = "report.html"
 
 
 def report(context: CrawlContext, out: str | Path | None) -> str:
-    from sparkcrawl.metrics.charts import UrlCount
-    from sparkcrawl.metrics.report import Snapshot, render
-
     state, now = context.log.read(), context.clock.now()
     path = _report_path(context, out)
     digests = merge_stages(context.reader.table(state, "latency"))
@@ -37,7 +40,7 @@ def report(context: CrawlContext, out: str | Path | None) -> str:
     crawldb = context.reader.table(state, "crawldb")
     reasons = crawldb.where("reason IS NOT NULL").groupBy("status", "reason").count().collect()
     crawl = Snapshot(
-        name=_name(context),
+        name=_crawl_name(context),
         version=state.version,
         now=now,
         totals=state.totals,
@@ -53,17 +56,14 @@ def report(context: CrawlContext, out: str | Path | None) -> str:
 
 
 def metrics(context: CrawlContext, push: str | None) -> str:
-    from sparkcrawl.metrics import prometheus as pushgateway
-    from sparkcrawl.metrics.prometheus import crawl_registry, prometheus_text
-
-    group = None if push is None else pushgateway.metric_group(push, _name(context))
+    group = None if push is None else prometheus.metric_group(push, _crawl_name(context))
     state = context.log.read()
     rounds = Rounds.read(context.reader.table(state, "metrics"))
     blocked = count_blocked(_hostdb(context, state), context.clock.now())
     totals = {**state.totals, "shutouts": state.shutout_count, "notices": state.notice_count}
     if group:
-        pushgateway.push(group, crawl_registry(rounds, totals, blocked))
-    return prometheus_text(rounds, totals, blocked)
+        prometheus.push(group, prometheus.crawl_registry(rounds, totals, blocked))
+    return prometheus.prometheus_text(rounds, totals, blocked)
 
 
 def latency(
@@ -95,7 +95,7 @@ def probability_depth_at_most(context: CrawlContext, x: float, window: Span | bo
     return history.probability_at_most(x, now=context.clock.now(), window=seconds)
 
 
-def _name(context: CrawlContext) -> str:
+def _crawl_name(context: CrawlContext) -> str:
     return context.log.root.rpartition("/")[2]
 
 

@@ -1,4 +1,7 @@
-"""The config command, which needs neither Spark nor the claim."""
+"""The commands status, history, rollback and config, which need only the commit log.
+
+They start no Spark, and must import neither pyspark nor pyarrow.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,42 +9,47 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import dropwhile, islice, pairwise
-from typing import cast
+from typing import Any, Final, TypedDict, cast
 
 from sparkcrawl.clock import iso
 from sparkcrawl.config import masked
 from sparkcrawl.config_reader import check_name
 from sparkcrawl.errors import InputError, StorageError
 from sparkcrawl.metrics.notices import host_notices, notices
-from sparkcrawl.results import (
-    CommitSummary,
-    ConfigSummary,
-    OpenSegment,
-    RollbackSummary,
-    SettingSummary,
-    StatusSummary,
-)
+from sparkcrawl.results import Repeatable, Shutouts, Summary
 from sparkcrawl.store.claim import BOOKKEEPING, LogWriter, describe, stands
 from sparkcrawl.store.log import CommitLog, already_done, faulty_files
 from sparkcrawl.store.settings import SETTINGS_FILE, SettingsInForce, SettingsReader, unset_in
 from sparkcrawl.store.state import Claim, Segment, Setting, State
 from sparkcrawl.store.takedowns import taken_down
 
-# § The status, history and rollback commands, which need only the commit log and no Spark.
+# The totals of a commit that do not count URLs by status.
+_NOT_STATUSES: Final = ("urls", "hosts", "throttled", "takedowns", "confined", "watched", "visits")
+_STAGES: Final = ("fetch", "parse", "update", "index")
+# These commands make one change in several commits, which a rollback undoes together.
+_UNDONE_WHOLE: Final = ("hosts remove", "hosts confirm", "refilter")
 
-_NOT_STATUSES = (
-    "urls",
-    "hosts",
-    "throttled",
-    "takedowns",
-    "confined",
-    "watched",
-    "visits",
-    "watched",
-)
-_STAGES = ("fetch", "parse", "update", "index")
-# Each makes one change in several commits.
-_UNDONE_WHOLE = ("hosts remove", "hosts confirm", "refilter")
+
+class OpenSegment(TypedDict):
+    segment: int
+    urls: int
+    generated_at: str
+    waits_for: str  # a stage
+
+
+class StatusSummary(Shutouts):
+    crawl: str
+    version: int
+    changed_at: str
+    writer: str | None
+    rounds: int
+    hosts: int
+    urls: int
+    statuses: dict[str, int]
+    bytes: int
+    open_segments: list[OpenSegment]
+    operator_blocks: dict[str, str]  # when each key's block ends
+    taken_down: list[str]
 
 
 def status(log: CommitLog, now: datetime) -> StatusSummary:
@@ -71,8 +79,25 @@ def status(log: CommitLog, now: datetime) -> StatusSummary:
     }
 
 
+def _segment_status(segment: Segment) -> OpenSegment:
+    return {
+        "segment": segment.number,
+        "urls": segment.urls,
+        "generated_at": iso(segment.generated_at),
+        "waits_for": next(stage for stage in _STAGES if segment.waits_for(stage)),
+    }
+
+
+class CommitSummary(TypedDict):
+    version: int
+    at: str
+    action: str
+    run_id: str | None
+    summary: Summary
+
+
 def history(log: CommitLog, limit: int | None = None) -> list[CommitSummary]:
-    """The commits that changed something, oldest first. With a limit, the latest ones."""
+    """Lists the commits that changed something, oldest first. A limit keeps the latest."""
     log.read()
     newest_first: Iterator[CommitSummary] = (
         {
@@ -88,10 +113,15 @@ def history(log: CommitLog, limit: int | None = None) -> list[CommitSummary]:
     return list(islice(newest_first, limit))[::-1]
 
 
+class RollbackSummary(Repeatable):
+    to_version: int
+    version: int  # of the new commit
+
+
 def rollback(
     log: CommitLog, version: int | None, run_id: str | None, settings: SettingsInForce
 ) -> RollbackSummary:
-    """A new commit that names an old one's files. By default it undoes the latest change.
+    """Makes a new commit that names an old one's files. By default it undoes the latest change.
 
     Hosts that were taken down or restored since then are left `unsettled`.
     """
@@ -122,7 +152,7 @@ def rollback(
 
 
 def _current_takedowns(log: CommitLog) -> set[str]:
-    """By the latest commit that can tell: a rollback may be the cure for a damaged HostDb."""
+    """Returns the takedowns of the latest readable commit, as the newest may be damaged."""
     for state in log.newest_first():
         with suppress(StorageError):
             return set(taken_down(log, state))
@@ -130,7 +160,7 @@ def _current_takedowns(log: CommitLog) -> set[str]:
 
 
 def _with_current_pacing(log: CommitLog, restored: State, current: State) -> State:
-    """A restored state with today's blocks and delays, which a rollback must not undo."""
+    """Returns a restored state with today's blocks and delays, which a rollback must not undo."""
     restored = replace(restored, blocks=current.blocks)
     pacing = {"pacing": current.table("pacing")}
     if faulty_files(log, State(tables=pacing)):
@@ -141,7 +171,7 @@ def _with_current_pacing(log: CommitLog, restored: State, current: State) -> Sta
 
 
 def _before_latest(log: CommitLog) -> int:
-    """The version before the latest change. A compaction changes no row, so it does not count."""
+    """Returns the version before the latest change. A compaction changes no row, so is skipped."""
     commits = (state for state in log.newest_first() if state.action not in BOOKKEEPING)
     changes = dropwhile(lambda state: state.action == "compact", commits)
     for later, earlier in pairwise(changes):
@@ -154,16 +184,16 @@ def _are_one_change(claim: Claim | None, other: Claim | None) -> bool:
     return bool(claim and other and claim.token == other.token and claim.command in _UNDONE_WHOLE)
 
 
-def _segment_status(segment: Segment) -> OpenSegment:
-    return {
-        "segment": segment.number,
-        "urls": segment.urls,
-        "generated_at": iso(segment.generated_at),
-        "waits_for": next(stage for stage in _STAGES if segment.waits_for(stage)),
-    }
+class SettingSummary(TypedDict):
+    key: str
+    value: Any  # with `***` for a secret
+    source: str  # `crawl.toml`, `--set`, `--config FILE`, `Python`, `Config` or a file's path
+    remembered: bool  # from an earlier command
+    lacks_secret: bool  # it must be given again
 
 
-# § The config command, which needs neither Spark nor the claim.
+class ConfigSummary(TypedDict):
+    settings: list[SettingSummary]
 
 
 def config(
@@ -172,8 +202,8 @@ def config(
     """Forgets some remembered settings, and lists all that are then in force."""
     if unset or not log.files.stat(f"{log.root}/{SETTINGS_FILE}"):
         log.read()
-    for key in unset:
-        check_name(key)
+    for name in unset:
+        check_name(name)
     settings = reader.current(without=unset)
     settings.announced = True  # the list says more
 
@@ -185,10 +215,10 @@ def config(
         log.append(forget)
         reader.forget(unset)
     listed = sorted(settings.listed(), key=lambda each: each.path)
-    return {"settings": [_summary(settings, each) for each in listed]}
+    return {"settings": [_setting_summary(settings, each) for each in listed]}
 
 
-def _summary(settings: SettingsInForce, setting: Setting) -> SettingSummary:
+def _setting_summary(settings: SettingsInForce, setting: Setting) -> SettingSummary:
     return {
         "key": ".".join(setting.path),
         "value": json.loads(json.dumps(masked(setting.path, settings.value_of(setting)))),

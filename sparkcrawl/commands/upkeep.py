@@ -1,17 +1,18 @@
-"""The vacuum command."""
+"""The commands that look after what is stored: recrawl, refilter, check and vacuum."""
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Final
+from typing import Final, NotRequired, TypedDict
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType
 
+from sparkcrawl.clock import Span, to_seconds
 from sparkcrawl.config import Urls
 from sparkcrawl.errors import InputError, StorageError
-from sparkcrawl.results import CheckSummary, RecrawlSummary, RefilterSummary, VacuumSummary
+from sparkcrawl.results import Repeatable
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.spark.sql import URL_KEY, assign, at, first_of_each, hashed, instant
@@ -32,9 +33,21 @@ from sparkcrawl.store.transaction import purge
 from sparkcrawl.store.upkeep import remove_old
 from sparkcrawl.web.urls.policy import Target, UrlPolicy
 
-# § The recrawl command.
+_WAS_TRIED: Final = "status != 'unfetched' OR last_fetch IS NOT NULL"
 
-_WAS_TRIED = "status != 'unfetched' OR last_fetch IS NOT NULL"
+
+_AFFECTED: Final = schema.columns(
+    **dict.fromkeys(("url", "host", "rule", "new_url", "new_host", "new_domain"), schema.TEXT)
+)
+# The columns that a URL keeps when a rule rewrites it.
+_CARRIED: Final = (
+    *("score", "depth", "interval", "fixed_interval", "max_depth", "hops", "sitemap", "metadata"),
+    "default_interval",
+)
+
+
+class RecrawlSummary(Repeatable):
+    urls: int
 
 
 def recrawl(context: CrawlContext, where: str | None) -> RecrawlSummary:
@@ -52,19 +65,50 @@ def recrawl(context: CrawlContext, where: str | None) -> RecrawlSummary:
         return context.commit(txn, "recrawl", summary) if summary["urls"] else summary
 
 
-# § Applies today's URL rules to the URLs that are stored.
-
-_VERDICTS: Final = schema.columns(
-    **dict.fromkeys(("url", "host", "rule", "new_url", "new_host", "new_domain"), schema.TEXT)
-)
-_CARRIED: Final = (
-    *("score", "depth", "interval", "fixed_interval", "max_depth", "hops", "sitemap", "metadata"),
-    "default_interval",
-)
+class RefilterSummary(Repeatable):
+    urls: int
+    rules: dict[str, int]
+    documents: NotRequired[int]  # not in a dry run
 
 
-def verdicts(rows: DataFrame, policy: UrlPolicy) -> DataFrame:
-    """The URLs that a `rule` rejects, or that have a `new_url` under the rule `rewritten`."""
+def refilter(context: CrawlContext, dry_run: bool) -> RefilterSummary:
+    """Applies today's URL rules to the URLs that are stored."""
+    state = context.log.read()
+    if not dry_run and (segment := state.waiting("update")):
+        raise InputError(
+            f"segment {segment.number} is open under the old rules: finish its round, or drop it"
+        )
+    context.reader.expect(state)
+    with context.caching() as keep:
+        crawldb = context.reader.table(state, "crawldb")
+        affected = keep(_affected_urls(crawldb, context.policy))
+        rules = dict(map(tuple, affected.groupBy("rule").count().collect()))
+        summary = RefilterSummary(urls=sum(rules.values()), rules=rules)
+        if dry_run:
+            context.settings.announce()
+            return summary
+        _commit_refilter(context, crawldb, affected, summary)
+    # Index even if no URL was affected, since an earlier try may have ended before its index.
+    return {**summary, "documents": index(context)["deleted"]}
+
+
+def _commit_refilter(
+    context: CrawlContext, crawldb: DataFrame, affected: DataFrame, summary: RefilterSummary
+) -> None:
+    with context.transaction() as txn, context.caching() as keep:
+        now, content = context.clock.now(), txn.state.parts_of("content")
+        if summary["urls"]:
+            apply_changes(txn, _refilter_changes(crawldb, affected, now), now)
+            stale = txn.read("pages").select(*URL_KEY).join(hashed(affected), URL_KEY, "left_semi")
+            txn.upsert("pages", stale.withColumn("_deleted", F.lit(True)))
+        bodies = _rejected_bodies(txn.read("content"), txn.read("crawldb"), context.policy)
+        purge(txn, "content", keep(bodies))
+        if summary["urls"] or txn.state.parts_of("content") != content:
+            context.commit(txn, "refilter", summary, last=False)
+
+
+def _affected_urls(rows: DataFrame, policy: UrlPolicy) -> DataFrame:
+    """Returns the URLs that a `rule` rejects, or that get a `new_url` by the rule `rewritten`."""
 
     def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         # An imported URL keeps its spelling where only plain normalising would change it.
@@ -74,37 +118,14 @@ def verdicts(rows: DataFrame, policy: UrlPolicy) -> DataFrame:
             found = [
                 each
                 for url, host, is_sitemap in stored
-                if (each := _verdict(url, host, bool(is_sitemap), policy, plain))
+                if (each := _effect_of_rules(url, host, bool(is_sitemap), policy, plain))
             ]
-            yield pa.RecordBatch.from_pylist(found, _VERDICTS)
+            yield pa.RecordBatch.from_pylist(found, _AFFECTED)
 
-    return rows.select("url", "host", "sitemap").mapInArrow(task, sql.ddl(_VERDICTS))
-
-
-def filtered_bodies(content: DataFrame, crawldb: DataFrame, policy: UrlPolicy) -> DataFrame:
-    """The URLs that have left CrawlDb, now or earlier, and whose bodies a rule rejects."""
-    left = content.select(*URL_KEY, "sitemap").distinct().join(crawldb, URL_KEY, how="left_anti")
-    return verdicts(left, policy).where("new_url IS NULL").select(*URL_KEY)
+    return rows.select("url", "host", "sitemap").mapInArrow(task, sql.ddl(_AFFECTED))
 
 
-def refiltered(crawldb: DataFrame, ruled: DataFrame, now: datetime) -> DataFrame:
-    """The changes that delete those URLs, and add each new spelling as unfetched unless known."""
-    going = crawldb.join(hashed(ruled), URL_KEY)
-    moving = going.where("new_url IS NOT NULL").selectExpr(
-        "new_host host",
-        "new_url url",
-        "new_domain",
-        f"struct({', '.join(f'`{name}`' for name in _CARRIED)}) was",
-        "url old_url",
-    )
-    best = first_of_each(moving, "host, url", "was.score DESC, old_url")
-    coming = with_current(best, crawldb).where("old_status IS NULL")
-    fresh = {"domain": "new_domain", "status": "'unfetched'", "next_fetch": at(now), "retries": "0"}
-    coming = assign(coming, **fresh, **{name: f"was.`{name}`" for name in _CARRIED})
-    return removed(going).unionByName(as_changes(coming))
-
-
-def _verdict(
+def _effect_of_rules(
     url: str, host: str, is_sitemap: bool, policy: UrlPolicy, plain: UrlPolicy
 ) -> dict[str, str] | None:
     target = policy.check(url)
@@ -120,58 +141,49 @@ def _verdict(
     return {"url": url, "host": host, "rule": "rewritten", **moved}
 
 
-# § The refilter command: changed URL rules, applied to what is stored.
+def _refilter_changes(crawldb: DataFrame, affected: DataFrame, now: datetime) -> DataFrame:
+    """Returns the changes that delete the URLs, and add each unknown new spelling as unfetched."""
+    going = crawldb.join(hashed(affected), URL_KEY)
+    moving = going.where("new_url IS NOT NULL").selectExpr(
+        "new_host host",
+        "new_url url",
+        "new_domain",
+        f"struct({', '.join(f'`{name}`' for name in _CARRIED)}) was",
+        "url old_url",
+    )
+    best = first_of_each(moving, "host, url", "was.score DESC, old_url")
+    coming = with_current(best, crawldb).where("old_status IS NULL")
+    fresh = {"domain": "new_domain", "status": "'unfetched'", "next_fetch": at(now), "retries": "0"}
+    coming = assign(coming, **fresh, **{name: f"was.`{name}`" for name in _CARRIED})
+    return removed(going).unionByName(as_changes(coming))
 
 
-def refilter(context: CrawlContext, dry_run: bool) -> RefilterSummary:
-    state = context.log.read()
-    if not dry_run and (segment := state.waiting("update")):
-        raise InputError(
-            f"segment {segment.number} is open under the old rules: finish its round, or drop it"
-        )
-    context.reader.expect(state)
-    with context.caching() as keep:
-        crawldb = context.reader.table(state, "crawldb")
-        ruled = keep(verdicts(crawldb, context.policy))
-        rules = dict(map(tuple, ruled.groupBy("rule").count().collect()))
-        summary = RefilterSummary(urls=sum(rules.values()), rules=rules)
-        if dry_run:
-            return summary
-        _apply(context, crawldb, ruled, summary)
-    # Even with no verdicts, since an earlier try may have ended before its index.
-    return {**summary, "documents": index(context)["deleted"]}
+def _rejected_bodies(content: DataFrame, crawldb: DataFrame, policy: UrlPolicy) -> DataFrame:
+    """Returns the URLs that have left CrawlDb, now or earlier, and whose bodies a rule rejects."""
+    left = content.select(*URL_KEY, "sitemap").distinct().join(crawldb, URL_KEY, how="left_anti")
+    return _affected_urls(left, policy).where("new_url IS NULL").select(*URL_KEY)
 
 
-def _apply(
-    context: CrawlContext, crawldb: DataFrame, ruled: DataFrame, summary: RefilterSummary
-) -> None:
-    with context.transaction() as txn, context.caching() as keep:
-        now, content = context.clock.now(), txn.state.parts_of("content")
-        if summary["urls"]:
-            apply_changes(txn, refiltered(crawldb, ruled, now), now)
-            stale = txn.read("pages").select(*URL_KEY).join(hashed(ruled), URL_KEY, "left_semi")
-            txn.upsert("pages", stale.withColumn("_deleted", F.lit(True)))
-        bodies = filtered_bodies(txn.read("content"), txn.read("crawldb"), context.policy)
-        purge(txn, "content", keep(bodies))
-        if summary["urls"] or txn.state.parts_of("content") != content:
-            context.commit(txn, "refilter", summary, last=False)
-
-
-# § The check command: reads every table, and recounts what is otherwise updated incrementally.
+class CheckSummary(TypedDict):
+    ok: bool
+    version: int
+    files: int
+    problems: list[str]
 
 
 def check(context: CrawlContext) -> CheckSummary:
+    """Reads every table, and recounts what is otherwise updated incrementally."""
     state, reader = context.log.read(), context.reader
     problems = (
         faulty_files(context.log, state)
-        or list(_unreadable(reader, state))
-        or list(_inconsistent(reader, state))
+        or list(_unreadable_tables(reader, state))
+        or list(_inconsistencies(reader, state))
     )
     files = sum(len(part.files) for part in state.parts())
     return {"ok": not problems, "version": state.version, "files": files, "problems": problems}
 
 
-def _unreadable(reader: TableReader, state: State) -> Iterator[str]:
+def _unreadable_tables(reader: TableReader, state: State) -> Iterator[str]:
     for name in state.tables:
         logger.info(f"check {name}")
         reader.expect(state)
@@ -186,27 +198,27 @@ def _unreadable(reader: TableReader, state: State) -> Iterator[str]:
             yield str(error)
 
 
-def _inconsistent(reader: TableReader, state: State) -> Iterator[str]:
+def _inconsistencies(reader: TableReader, state: State) -> Iterator[str]:
     reader.expect(state)
     for name, table in state.tables.items():
-        if (key := CATALOG[name].key) and table.parts:
-            stray = f"pmod(hash(`{key[0]}`), {table.buckets}) != spark_partition_id()"
+        if (primary_key := CATALOG[name].key) and table.parts:
+            stray = f"pmod(hash(`{primary_key[0]}`), {table.buckets}) != spark_partition_id()"
             if any(part.buckets != table.buckets for part in table.parts):
                 stray = "false"  # fetch tasks write pages unbucketed
-            rows = reader.table(state, name).selectExpr(*key, f"int({stray}) AS stray")
-            faulty = rows.groupBy(*key).agg({"*": "count", "stray": "max"})
-            faulty = faulty.where("`count(1)` > 1 OR `max(stray)` = 1").select(*key)
-            yield from _example(faulty, f"{name} has a key twice, or in the wrong bucket")
+            rows = reader.table(state, name).selectExpr(*primary_key, f"int({stray}) AS stray")
+            faulty = rows.groupBy(*primary_key).agg({"*": "count", "stray": "max"})
+            faulty = faulty.where("`count(1)` > 1 OR `max(stray)` = 1").select(*primary_key)
+            yield from _problem_if_any(faulty, f"{name} has a key twice, or in the wrong bucket")
 
     crawldb, hostdb = reader.table(state, "crawldb"), reader.table(state, "hostdb")
-    yield from _example(miscounted(hostdb, crawldb), "hostdb's counts differ from crawldb's")
+    yield from _problem_if_any(miscounted(hostdb, crawldb), "hostdb's counts differ from crawldb's")
     columns = "url", "signature", "status", "score"
-    wanted, held = (
+    wanted, stored = (
         signed(crawldb).select(*columns),
         reader.table(state, "signatures").select(*columns),
     )
-    differing = wanted.exceptAll(held).union(held.exceptAll(wanted))
-    yield from _example(differing, "signatures differs from crawldb")
+    differing = wanted.exceptAll(stored).union(stored.exceptAll(wanted))
+    yield from _problem_if_any(differing, "signatures differs from crawldb")
 
     sums = (f"nvl(sum({status}), 0) {status}" for status in schema.STATUSES)
     (counted,) = hostdb.selectExpr("count(*) hosts", *sums).collect()
@@ -215,27 +227,41 @@ def _inconsistent(reader: TableReader, state: State) -> Iterator[str]:
             yield f"the log counts {state.total(name)} {name}, and hostdb {count}"
 
 
-def _example(faulty: DataFrame, problem: str) -> Iterator[str]:
+def _problem_if_any(faulty: DataFrame, problem: str) -> Iterator[str]:
     for row in faulty.take(1):
         yield f"{problem}, as at {row[0]}"
 
 
-# § The vacuum command.
+class VacuumSummary(TypedDict):
+    versions: int
+    files: int
+    bytes: int
 
 
 def vacuum(
-    context: CrawlContext, keep_versions: float, keep_content: float | None
+    context: CrawlContext, keep_versions: Span | None, keep_content: Span | None
 ) -> VacuumSummary:
     """Drops expired bodies from `content`, and deletes the files that no kept version names."""
-    if keep_content is not None:
-        with context.transaction() as txn:
-            before = txn.state.parts_of("content")
-            real_now = datetime.now(UTC)
-            expired = f"fetched_at <= {instant(real_now, -keep_content)}"
-            waiting = [each.number for each in txn.state.segments if each.waits_for("parse")]
-            unwanted = F.expr(expired) & ~F.col("segment").isin(waiting)
-            purge(txn, "content", unwanted)
-            if txn.state.parts_of("content") != before:
-                context.commit(txn, "expire content", {"keep_content": keep_content})
-    removed = remove_old(context.writer, keep_versions)
-    return {"versions": removed["versions"], "files": removed["files"], "bytes": removed["bytes"]}
+    store = context.config.store
+    for_versions = to_seconds(
+        store.keep_versions if keep_versions is None else keep_versions, "--keep-versions"
+    )
+    for_content = (
+        store.keep_content if keep_content is None else to_seconds(keep_content, "--keep-content")
+    )
+    with context.claim("vacuum"):
+        if for_content is not None:
+            _expire_content(context, for_content)
+        freed = remove_old(context.writer, for_versions)
+    return {"versions": freed["versions"], "files": freed["files"], "bytes": freed["bytes"]}
+
+
+def _expire_content(context: CrawlContext, keep_seconds: float) -> None:
+    """Drops the bodies that are too old by the real clock, unless they wait to be parsed."""
+    with context.transaction() as txn:
+        before = txn.state.parts_of("content")
+        expired = f"fetched_at <= {instant(datetime.now(UTC), -keep_seconds)}"
+        waiting = [each.number for each in txn.state.segments if each.waits_for("parse")]
+        purge(txn, "content", F.expr(expired) & ~F.col("segment").isin(waiting))
+        if txn.state.parts_of("content") != before:
+            context.commit(txn, "expire content", {"keep_content": keep_seconds})

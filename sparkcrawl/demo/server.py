@@ -26,7 +26,7 @@ class Reply:
 
 @dataclass
 class Request:
-    """A line of the log. `end` is read from the clock just before the last bytes go out."""
+    """A request, as the server logs it. `end` is the time just before the last bytes go out."""
 
     host: str
     path: str

@@ -60,7 +60,7 @@ def demo_web() -> Iterator[LoopbackServer]:
 
 
 def garden() -> dict[str, Reply]:
-    """An ordinary site, with a sitemap, a redirect, a dead link, a copy and a forbidden page."""
+    """Returns a site with a sitemap, a redirect, a dead link, a copy and a forbidden page."""
     oddities = ["/about", "/about-us", "/herbs/print", "/lost", "/private/accounts"]
     almanac = [f"/almanac/week-{week}" for week in range(1, 9)]  # only the sitemap lists these
     pages = {
@@ -85,7 +85,7 @@ def garden() -> dict[str, Reply]:
 
 
 def slow(path: str) -> Reply:
-    """A small site that thinks before every response."""
+    """Serves a small site that pauses before every response."""
     letters = [f"/letter-{number}" for number in range(1, 13)]
     if path not in ("/", *letters):
         return NOT_FOUND
@@ -110,7 +110,7 @@ def dry(path: str) -> Reply:
 
 
 def endless(path: str) -> Reply:
-    """A list whose every page has a next one."""
+    """Serves a list whose every page has a next one."""
     if path.startswith("/offer-"):
         return page(f"The plant market, {_label(path)}")
     number = "1" if path == "/" else path.removeprefix("/?page=")
@@ -121,7 +121,7 @@ def endless(path: str) -> Reply:
 
 
 def busy() -> SiteHandler:
-    """Serves five pages, and then asks for an hour's peace."""
+    """Serves five pages, and then answers 429 and asks for an hour's wait."""
     served = count()
 
     def respond(path: str) -> Reply:
@@ -157,7 +157,7 @@ def _label(path: str) -> str:
 
 
 def _prose(title: str) -> str:
-    """A few sentences, always the same for one title."""
+    """Returns a few sentences, always the same for one title."""
     pick = random.Random(title).choice
     plants = [plant for bed in PLANTS.values() for plant in bed]
     named = [plant for plant in plants if plant in title.split()] or plants

@@ -8,7 +8,7 @@ from sparkcrawl.errors import InputError
 
 
 def load_function(setting: str, name: str) -> Callable[..., Any]:
-    """The function called `package.module:function`."""
+    """Imports and returns the function that is named as `package.module:function`."""
     module, _, attribute = name.partition(":")
     if not module or not attribute:
         raise InputError(f"{setting} must look like package.module:function, not {name!r}")

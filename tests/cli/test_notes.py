@@ -1,7 +1,6 @@
 from dataclasses import replace
 
-from sparkcrawl.cli.commands import round_line
-from sparkcrawl.cli.output import with_shutouts
+from sparkcrawl.cli.summaries import round_line, status_lines
 from sparkcrawl.metrics.latency import Tally
 from sparkcrawl.metrics.notices import host_notices, notices
 from sparkcrawl.metrics.report import render
@@ -48,7 +47,7 @@ def test_a_rounds_line_is_followed_by_what_needs_attention():
 
 def test_status_counts_the_hosts_that_it_does_not_list():
     others = {"notices": NOTICES, "notice_count": 3}
-    text = with_shutouts({"urls": 5, "shutouts": SHUTOUTS, "shutout_count": 31, **others})
+    text = status_lines({"urls": 5, "shutouts": SHUTOUTS, "shutout_count": 31, **others})
     assert "redirects its pages to http://a.test/<b>\\x1b, so 1,200 URLs are on hold" in text
     assert "30 more shut us out: the table `shutouts` lists every host" in text
     assert "c.test has a trap: its pages like /\\x1b/* (dates)" in text

@@ -6,8 +6,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from sparkcrawl.cli.commands import ending
 from sparkcrawl.cli.progress import Progress
+from sparkcrawl.cli.summaries import ending
 from sparkcrawl.stages import progress
 from sparkcrawl.web.coordination import TaskCounts
 

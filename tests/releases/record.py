@@ -68,7 +68,8 @@ def main():
             _store_outputs(copy, archive.with_suffix(".json"))
         promised = SURFACE.read_text().splitlines() if SURFACE.exists() else []
         present = surface.names() | surface.result_keys() | surface.columns(crawl, PUBLIC_TABLES)
-        SURFACE.write_text("\n".join(sorted(present | set(promised))) + "\n")
+        shown = surface.shown_in(surface.user_docs(), present)
+        SURFACE.write_text("\n".join(sorted(shown | set(promised))) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,25 @@
-"""Everything that a user's program can name or leave to a default, a line for each."""
+"""What a user's program can name or leave to a default, a line for each.
+
+Only the lines that the docs show are promised.
+"""
 
 import argparse
 import dataclasses
 import inspect
+import pkgutil
+import re
+from importlib import import_module
 from typing import get_args, get_type_hints, is_typeddict
 
+from pyspark.sql import DataFrame
+
 import sparkcrawl
-from sparkcrawl.cli.main import build_parser, main
+from sparkcrawl import commands
+from sparkcrawl.cli.commands import COMMANDS
+from sparkcrawl.cli.main import build_parser
 from sparkcrawl.demo.sites import SEEDS, demo_web
 from sparkcrawl.metrics.digest import Digest
+from sparkcrawl.store.schema import STATUSES
 from tests.support.installs import ROOT
 
 # The rest of deploy/ is the launcher's own.
@@ -21,6 +32,34 @@ _DEPLOY_FILES = (
 )
 
 
+def shown_in(docs, lines):
+    """Returns the lines whose last name is written as code in one of these texts."""
+    code = " ".join(span for text in docs for span in re.findall(r"(?s)```.*?```|`[^`]*`", text))
+    words = set(re.findall(r"[\w-]+", code))
+    # A flag stands for the method's argument too, and `delta_` for a column of each status.
+    words |= {word[2:].replace("-", "_") for word in words if word.startswith("--")}
+    words |= {f"delta_{status}" for status in STATUSES if "delta_" in words}
+
+    def is_shown(line):
+        named = re.sub(r" = .*| at \d+$| argument \d+|\.__init__", "", line)
+        if line.startswith("column "):
+            named = named.split()[1]  # without its type
+        return re.findall(r"[\w-]+", named)[-1] in words
+
+    return set(filter(is_shown, lines))
+
+
+def user_docs():
+    """Returns the user docs as Markdown. The sample settings and the notebooks count as code."""
+    pages = ROOT / "README.md", *ROOT.glob("docs/**/*.md")
+    code = ROOT / "conf/crawl.toml", *ROOT.glob("notebooks/*.ipynb")
+    return [page.read_text() for page in pages] + [_as_code(file.read_text()) for file in code]
+
+
+def _as_code(text):
+    return f"```{text.replace('`', ' ')}```"
+
+
 def names():
     return {
         *(f"name {name}" for name in sparkcrawl.__all__ if hasattr(sparkcrawl, name)),
@@ -31,19 +70,18 @@ def names():
         *_settings(),
         *_members(sparkcrawl.Crawl),
         *_members(Digest),
-        *_signature("main", main),
         *_signature("demo_web", demo_web),
-        *_commands(build_parser()),
+        *_command_line(),
     }
 
 
 def result_keys():
-    """By the declared types, to which mypy holds the code that builds each result."""
+    """Returns the fields of the declared result types, against which mypy checks the code."""
     return {
         f"result {key}"
         for name, method in inspect.getmembers(sparkcrawl.Crawl, inspect.isfunction)
         if not name.startswith("_")
-        for key in _keys(name, get_type_hints(method)["return"])
+        for key in _keys(name, _return_type(method))
     }
 
 
@@ -76,6 +114,16 @@ def _signature(name, function):
             yield f"{name} {each.name} = {each.default!r}"
 
 
+def _command_line():
+    """Returns the commands and their arguments. An option that all of them take has one line."""
+    lines = set(_commands(build_parser()))
+    every = [f"sparkcrawl {each.name}" for each in COMMANDS]
+    flags = {line.rpartition(" ")[2] for line in lines}
+    common = {flag for flag in flags if all(f"{name} {flag}" in lines for name in every)}
+    own = {line for line in lines if line.rpartition(" ")[2] not in common}
+    return own | {f"every command {flag}" for flag in common}
+
+
 def _commands(parser):
     yield parser.prog
     positional = [action for action in parser._actions if not action.option_strings]
@@ -89,6 +137,14 @@ def _commands(parser):
             yield from (f"{parser.prog} {flag} {choice}" for choice in action.choices or ())
             if action.default not in (None, False, [], argparse.SUPPRESS):
                 yield f"{parser.prog} {flag} = {action.default!r}"
+
+
+def _return_type(method):
+    """Resolves an annotation, whose names `Crawl` imports only for type checkers."""
+    modules = (each.name for each in pkgutil.iter_modules(commands.__path__))
+    known = {name: import_module(f"{commands.__name__}.{name}") for name in modules}
+    known |= {"DataFrame": DataFrame, "Digest": Digest}
+    return eval(method.__annotations__["return"], method.__globals__ | known)
 
 
 def _keys(path, kind):
