@@ -30,7 +30,7 @@ def test_later_layers_win_whether_keys_are_nested_or_dotted():
 
 
 @pytest.mark.parametrize(
-    ("key", "text", "expected"),
+    ("setting", "text", "expected"),
     [
         ("fetch.delay", "500ms", 0.5),
         ("fetch.delay", "0.25", 0.25),
@@ -49,9 +49,9 @@ def test_later_layers_win_whether_keys_are_nested_or_dotted():
         ("urls.rewrite", r"[['(a)', '\1b']]", (("(a)", r"\1b"),)),
     ],
 )
-def test_text_takes_the_type_of_its_setting(key, text, expected):
-    section, name = key.split(".")
-    assert getattr(getattr(assigned(f"{key}={text}"), section), name) == expected
+def test_text_takes_the_type_of_its_setting(setting, text, expected):
+    section, name = setting.split(".")
+    assert getattr(getattr(assigned(f"{setting}={text}"), section), name) == expected
 
 
 @pytest.mark.parametrize(
@@ -127,9 +127,9 @@ def test_any_text_survives_a_trip_through_a_file(name, value):
 
 
 @given(st.sampled_from(sorted(setting_kinds())), st.text("019.-e[]{}'\",=smh \\(", max_size=8))
-def test_any_assignment_loads_or_is_refused_in_one_line(key, value):
+def test_any_assignment_loads_or_is_refused_in_one_line(setting, value):
     try:
-        assert isinstance(assigned(f"{key}={value}"), Config)
+        assert isinstance(assigned(f"{setting}={value}"), Config)
     except InputError as error:
         assert "\n" not in str(error)
 

@@ -1,1 +1,1 @@
-"""Other systems' files and protocols."""
+"""The bridges read and write other systems' files, and speak their protocols."""

@@ -12,13 +12,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcrawl.bridges.files.seeds import (
+    ACCEPTED_SEEDS,
     SHOWN_REJECTIONS,
-    STAGED,
     SeedCounts,
     clean_seeds,
     seeds_from_batch,
-    stage_seeds,
     url_column,
+    write_seeds,
 )
 from sparkcrawl.config import Schedule
 from sparkcrawl.errors import InputError
@@ -135,13 +135,13 @@ def inject_listed(
 ) -> InjectSummary:
     started = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="sparkcrawl-seeds-") as staging:
-        seed_counts = stage_seeds(
+        seed_counts = write_seeds(
             context.callers_spark, seeds, column, context.policy, Path(staging)
         )
         check_room_for_crawl(context.log, seeds)
 
         def rows(txn: Transaction) -> DataFrame:
-            return txn.reader.files(txn.upload(Path(staging)), STAGED)
+            return txn.reader.files(txn.upload(Path(staging)), ACCEPTED_SEEDS)
 
         return _inject(context, rows, seed_counts, known, (seeds, column), started)
 
@@ -159,7 +159,7 @@ def inject_frame(
     with context.caching() as keep:
         rows = adopt(context.spark, seeds).mapInArrow(clean, sql.ddl(schema.SEEDS))
         rows = keep(rows.withColumn("position", F.monotonically_increasing_id()))
-        accepted = rows.where("rejected IS NULL").select(*STAGED.names)
+        accepted = rows.where("rejected IS NULL").select(*ACCEPTED_SEEDS.names)
         seed_counts = _count_seeds(rows)
         identity = (
             seeds.columns,

@@ -1,4 +1,8 @@
-"""Finds a crawl's log and its settings. For a local crawl this needs no Spark."""
+"""Works out a command's settings, and what the crawl remembers of them.
+
+`crawl.toml` comes first, then the settings that the crawl remembers, then those given to the
+command. For a local crawl this needs no Spark.
+"""
 
 import hashlib
 import json
@@ -31,127 +35,17 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-# § A command's settings: `crawl.toml`, then those that the crawl remembers, then those given.
-
 logger = logging.getLogger("sparkcrawl.settings")
-
-
-@dataclass
-class SettingsInForce:
-    """The settings of one command, and what its first commit does to those remembered."""
-
-    root: str
-    file: Sequence[Setting]
-    remembered: Sequence[Setting]
-    given: Sequence[Setting]
-    flags: Sequence[Setting] = ()  # given for this command alone
-    whole: Config | None = None  # used as it is
-
-    def __post_init__(self) -> None:
-        self.announced = False
-        self._overruled = [
-            each for each in self.remembered if each.overrode != self._file_hash(each.path)
-        ]
-        kept = (each for each in self.remembered if each not in self._overruled)
-        self._winners = latest_of(
-            (*(() if self.whole else (*self.file, *kept)), *self.given, *self.flags)
-        )
-        try:
-            self.config = self.whole or build_config(
-                {each.path: self.value_of(each) for each in self._winners}
-            )
-        except InputError as error:
-            raise self.explained(error) from None
-        self._storable = [self._for_storing(each) for each in latest_of(self.given)]
-
-    def value_of(self, setting: Setting) -> Any:
-        value = typed(setting.path, setting.value)
-        return f"{self.root}/{value}" if setting.in_folder else value
-
-    def is_remembered(self, setting: Setting) -> bool:
-        return any(setting is each for each in self.remembered)
-
-    def listed(self) -> list[Setting]:
-        """The settings that are not at their defaults, or that hide a value of `crawl.toml`."""
-        return [
-            each
-            for each in self._winners
-            if self.value_of(each) != default_of(each.path)
-            or (each not in self.file and self._file_hash(each.path))
-        ]
-
-    def remember(self, state: State) -> State:
-        """Adds the given settings to a commit, and drops those that `crawl.toml` has overruled."""
-        self.announce()
-        kept = (each for each in state.settings if each not in self._overruled)
-        merged = latest_of((*kept, *self._storable))
-        emptied = {each.path for each in merged if each.value is None}
-        # A secret that `crawl.toml` holds too will not be lacking.
-        own = {each.path: each.value for each in self.file}
-        in_file = {each.path for each in latest_of(self.given) if each.value == own.get(each.path)}
-        spare = {path for path in in_file if path[:2] not in emptied}
-        needed = (each for each in merged if not (each.is_masked and each.path in spare))
-        return replace(state, settings=tuple(needed))
-
-    def announce(self) -> None:
-        """Says once which remembered settings are in use."""
-        if self.announced:
-            return
-        self.announced = True
-        if keys := sorted(
-            {name_of(each.path) for each in self.listed() if self.is_remembered(each)}
-        ):
-            logger.info(f"Using remembered settings: {', '.join(keys)} (`config` shows them)")
-
-    def require_secrets(self) -> None:
-        if lacking := [".".join(each.path) for each in self._winners if each.is_masked]:
-            raise InputError(
-                f"{', '.join(lacking)}: an earlier command was given a secret here, and no secret "
-                "is stored. Give the setting again, with the secret as ${NAME} to have it "
-                f"remembered; or run `config CRAWL --unset {lacking[0]}`"
-            )
-
-    def explained(self, error: InputError) -> InputError:
-        """The same error, which also tells how to be rid of a remembered setting that it names."""
-        keys = (name_of(each.path) for each in self._winners if self.is_remembered(each))
-        key = next((key for key in keys if key in str(error)), None)
-        if key is None or "--unset" in str(error):
-            return error
-        return InputError(f"{error}. {key} is remembered: `config CRAWL --unset {key}` forgets it")
-
-    def _for_storing(self, setting: Setting) -> Setting:
-        value = typed(setting.path, setting.value)
-        shown, overrode = masked(setting.path, value), self._file_hash(setting.path)
-        return replace(setting, value=shown, is_masked=shown != value, overrode=overrode)
-
-    def _file_hash(self, path: SettingPath) -> str:
-        """Identifies what `crawl.toml` says of a key. It is empty if the file says nothing."""
-        said = sorted((it.path, it.value) for it in self.file if it.path[: len(path)] == path)
-        return _slow_hash(json.dumps(said, default=str)) if said else ""
-
-
-def latest_of(settings: Iterable[Setting]) -> list[Setting]:
-    """The settings that no later one replaces."""
-    return list(overlay((each.path, each) for each in settings).values())
-
-
-@lru_cache
-def _slow_hash(text: str) -> str:
-    """The text may hold a password, which a short and slow hash does not give away."""
-    return hashlib.scrypt(text.encode(), salt=b"sparkcrawl", n=2**12, r=8, p=1, dklen=4).hex()
-
-
-# § Finds a crawl's log and its settings. For a local crawl this needs no Spark.
 
 SETTINGS_FILE: Final = "crawl.toml"
 
 # A file is read many times, and should warn of its encoding once.
-_parse = lru_cache(parse_toml)
+_parse_once = lru_cache(parse_toml)
 
 
 @dataclass(frozen=True)
 class CommandLineLayer:
-    """Settings with the option that gave them. Those of a flag are not remembered."""
+    """Carries settings with the option that gave them. Those of a flag are not remembered."""
 
     values: Mapping[str, Any] | str
     option: str
@@ -165,6 +59,7 @@ Settings = Config | Layer | list[Layer] | None
 def open_crawl(
     spark: "SparkSession | None", path: str | Path, settings: Settings
 ) -> tuple[CommitLog, "SettingsReader"]:
+    """Returns a crawl's commit log, and the reader of its settings."""
     if not str(path).strip():
         raise InputError("the crawl's path is empty")
     root = locate(path)
@@ -173,7 +68,7 @@ def open_crawl(
 
 
 class SettingsReader:
-    """Holds what the caller gave, and reads the crawl's own settings afresh for each command."""
+    """Keeps what the caller gave, and reads the crawl's own settings afresh for each command."""
 
     def __init__(self, spark: "SparkSession | None", log: CommitLog, settings: Settings) -> None:
         self._spark, self._log, self._working_folder = spark, log, Path.cwd()
@@ -187,13 +82,13 @@ class SettingsReader:
             is_flag = isinstance(layer, CommandLineLayer) and layer.is_flag
             (self._flags if is_flag else self._given).extend(self._read(layer))
 
-    def current(self, without: Sequence[str] = ()) -> SettingsInForce:
-        """The settings as they are now, or as they would be with some keys unset."""
+    def current(self, without: Sequence[str] = ()) -> "SettingsInForce":
+        """Returns the settings as they are now, or as they would be with some of them unset."""
         log, own = self._log, f"{self._log.root}/{SETTINGS_FILE}"
-        stored = {} if self._whole else _parse(log.files.read(own) or b"", own)
+        stored = {} if self._whole else _parse_once(log.files.read(own) or b"", own)
         settings = SettingsInForce(
             log.root,
-            latest_of(Setting(*each, SETTINGS_FILE) for each in entries(stored)),
+            _latest(Setting(*each, SETTINGS_FILE) for each in entries(stored)),
             unset_in((log.latest() or State()).settings, without),
             [self._anchored(each) for each in unset_in(self._given, without)],
             self._flags,
@@ -203,9 +98,9 @@ class SettingsReader:
         log.files = open_filesystem(self._spark, log.root, single_writer=single_writer)
         return settings
 
-    def forget(self, keys: Sequence[str]) -> None:
+    def forget(self, names: Sequence[str]) -> None:
         """Drops given settings, which the next command would otherwise store again."""
-        self._given = list(unset_in(self._given, keys))
+        self._given = list(unset_in(self._given, names))
 
     def _read(self, layer: Layer) -> Iterator[Setting]:
         is_option = isinstance(layer, CommandLineLayer)
@@ -218,22 +113,22 @@ class SettingsReader:
             if found is None or found.is_folder:
                 raise InputError(f"no such settings file: {values}")
             source = f"{source} {path}" if is_option else path
-            values = _parse(files.read(path) or b"", str(values))
+            values = _parse_once(files.read(path) or b"", str(values))
         return (Setting(*each, source) for each in entries(values))
 
     def _anchored(self, setting: Setting) -> Setting:
         """Names a local file so that it is found from any working folder, and in a moved crawl.
 
-        A shipped file keeps its name, since each submission has it in another working folder.
+        A shipped file keeps its given, since each submission has it in another working folder.
         """
-        name, root = setting.value, self._log.root
-        if name_of(setting.path) not in FILE_SETTINGS or not isinstance(name, str):
+        given, root = setting.value, self._log.root
+        if name_of(setting.path) not in FILE_SETTINGS or not isinstance(given, str):
             return setting
-        if not is_local(name) or name.startswith(("file:", "~")):
+        if not is_local(given) or given.startswith(("file:", "~")):
             return setting
-        if self._spark and name.removeprefix("./").partition("/")[0] in shipped_names(self._spark):
+        if self._spark and given.removeprefix("./").partition("/")[0] in shipped_names(self._spark):
             return setting
-        for file in filter(os.path.isfile, (self._working_folder / name, Path(root, name))):
+        for file in filter(os.path.isfile, (self._working_folder / given, Path(root, given))):
             if (folder := file.parent.resolve()).is_relative_to(root):
                 inner = folder.relative_to(root) / file.name
                 return replace(setting, value=str(inner), in_folder=True)
@@ -241,5 +136,114 @@ class SettingsReader:
         return setting
 
 
-def unset_in(settings: Sequence[Setting], keys: Sequence[str]) -> tuple[Setting, ...]:
-    return tuple(each for each in settings if not any(is_under(each.path, key) for key in keys))
+@dataclass
+class SettingsInForce:
+    """Combines the settings of one command, and says what its first commit remembers."""
+
+    root: str
+    file: Sequence[Setting]
+    remembered: Sequence[Setting]
+    given: Sequence[Setting]
+    flags: Sequence[Setting] = ()  # given for this command alone
+    whole: Config | None = None  # a `Config` from the caller, which is used as it is
+
+    def __post_init__(self) -> None:
+        self.announced = False
+        self._overruled = [
+            each for each in self.remembered if each.overrode != self._file_hash(each.path)
+        ]
+        kept = (each for each in self.remembered if each not in self._overruled)
+        self._winners = _latest(
+            (*(() if self.whole else (*self.file, *kept)), *self.given, *self.flags)
+        )
+        try:
+            self.config = self.whole or build_config(
+                {each.path: self.value_of(each) for each in self._winners}
+            )
+        except InputError as error:
+            raise self.explained(error) from None
+        self._storable = [self._for_storing(each) for each in _latest(self.given)]
+
+    def value_of(self, setting: Setting) -> Any:
+        value = typed(setting.path, setting.value)
+        return f"{self.root}/{value}" if setting.in_folder else value
+
+    def is_remembered(self, setting: Setting) -> bool:
+        return any(setting is each for each in self.remembered)
+
+    def listed(self) -> list[Setting]:
+        """Returns the settings that are not at their defaults, or that hide one of `crawl.toml`."""
+        return [
+            each
+            for each in self._winners
+            if self.value_of(each) != default_of(each.path)
+            or (each not in self.file and self._file_hash(each.path))
+        ]
+
+    def remember(self, state: State) -> State:
+        """Adds the given settings to a commit, and drops those that `crawl.toml` has overruled."""
+        self.announce()
+        kept = (each for each in state.settings if each not in self._overruled)
+        merged = _latest((*kept, *self._storable))
+        emptied = {each.path for each in merged if each.value is None}
+        # A secret that `crawl.toml` holds too will not be lacking.
+        own = {each.path: each.value for each in self.file}
+        in_file = {each.path for each in _latest(self.given) if each.value == own.get(each.path)}
+        spare = {path for path in in_file if path[:2] not in emptied}
+        needed = (each for each in merged if not (each.is_masked and each.path in spare))
+        return replace(state, settings=tuple(needed))
+
+    def announce(self) -> None:
+        """Says once which remembered settings are in use."""
+        if self.announced:
+            return
+        self.announced = True
+        if names := sorted(
+            {name_of(each.path) for each in self.listed() if self.is_remembered(each)}
+        ):
+            logger.info(f"Using remembered settings: {', '.join(names)} (`config` shows them)")
+
+    def require_secrets(self) -> None:
+        """Raises `InputError` if a remembered setting lacks its secret, which was not stored."""
+        if lacking := [".".join(each.path) for each in self._winners if each.is_masked]:
+            raise InputError(
+                f"{', '.join(lacking)}: an earlier command was given a secret here, and no secret "
+                "is stored. Give the setting again, with the secret as ${NAME} to have it "
+                f"remembered; or run `config CRAWL --unset {lacking[0]}`"
+            )
+
+    def explained(self, error: InputError) -> InputError:
+        """Returns the error, with how to unset a remembered setting that it names."""
+        names = (name_of(each.path) for each in self._winners if self.is_remembered(each))
+        name = next((name for name in names if name in str(error)), None)
+        if name is None or "--unset" in str(error):
+            return error
+        return InputError(
+            f"{error}. {name} is remembered: `config CRAWL --unset {name}` forgets it"
+        )
+
+    def _for_storing(self, setting: Setting) -> Setting:
+        value = typed(setting.path, setting.value)
+        shown, overrode = masked(setting.path, value), self._file_hash(setting.path)
+        return replace(setting, value=shown, is_masked=shown != value, overrode=overrode)
+
+    def _file_hash(self, path: SettingPath) -> str:
+        """Returns a hash of what `crawl.toml` says of a setting, or "" if it says nothing."""
+        said = sorted((it.path, it.value) for it in self.file if it.path[: len(path)] == path)
+        return _slow_hash(json.dumps(said, default=str)) if said else ""
+
+
+def unset_in(settings: Sequence[Setting], names: Sequence[str]) -> tuple[Setting, ...]:
+    """Returns the settings that lie under none of these dotted names."""
+    return tuple(each for each in settings if not any(is_under(each.path, name) for name in names))
+
+
+def _latest(settings: Iterable[Setting]) -> list[Setting]:
+    """Returns the settings that no later one replaces."""
+    return list(overlay((each.path, each) for each in settings).values())
+
+
+@lru_cache
+def _slow_hash(text: str) -> str:
+    """Returns a hash that is short and slow, so that it gives away no password in the text."""
+    return hashlib.scrypt(text.encode(), salt=b"sparkcrawl", n=2**12, r=8, p=1, dklen=4).hex()

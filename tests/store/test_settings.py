@@ -70,7 +70,7 @@ def test_settings_last_until_they_are_given_anew_or_unset(operator, tmp_path):
     assert operator.write().err == ""
 
 
-def test_an_edit_of_the_file_overrules_only_the_keys_that_it_changes(operator):
+def test_an_edit_of_the_file_overrules_only_the_settings_that_it_changes(operator):
     operator.edit("fetch.delay = 2\nfetch.timeout = 9")
     operator.write("fetch.delay=3", "fetch.timeout=4", "fetch.agent=given", "scope.max_depth=1")
     operator.edit("# A remark.\n[fetch]\ntimeout = 9\ndelay = 8\nagent = 'edited'")

@@ -1,1 +1,1 @@
-"""Seed lists, domain lists and host metadata, in the forms that people save them."""
+"""Reads seed lists, domain lists and host metadata, in the forms in which people save them."""

@@ -1,4 +1,8 @@
-"""Detects a file's format by its content, never its name, and reads it into entries."""
+"""Tells a file's form by its content, never by its name, and reads it into entries.
+
+Compressed files, lines of text and plain lists are read here. Tables go to `spreadsheets`, and JSON
+Lines and Parquet to `records`.
+"""
 
 import bz2
 import gzip
@@ -41,98 +45,10 @@ from sparkcrawl.store.schema import TEXT
 from sparkcrawl.textfiles import decode_stream
 from sparkcrawl.web.urls.domains import has_known_suffix
 
-# § A text file as blocks of whole lines, whatever its encoding and line ends.
-
 MAX_LINE_LENGTH = 1024 * 1024
-
-
-class TextBlock(NamedTuple):
-    first_line: int
-    text: str  # lines parted by `\n`, with none after the last
-
-
-def read_blocks(stream: IO[bytes], name: str, *, quiet: bool = False) -> Iterator[TextBlock]:
-    line, rest = 1, ""
-    # No read is longer than a line may be, so only the line that spans two can be too long.
-    for decoded in decode_stream(stream, name, MAX_LINE_LENGTH, quiet=quiet):
-        text = rest + decoded
-        if len(text) > MAX_LINE_LENGTH and text.find("\n", 0, MAX_LINE_LENGTH + 1) < 0:
-            raise InputError(f"{name}, line {line}: longer than {MAX_LINE_LENGTH:,} characters")
-        if (nul := text.find("\0")) >= 0:
-            line += text.count("\n", 0, nul)
-            raise InputError(
-                f"{name}, line {line}: binary data; expected text, CSV, JSON Lines, Parquet or xlsx"
-            )
-        whole, ended, rest = text.rpartition("\n")
-        if ended:
-            yield TextBlock(line, whole)
-            line += whole.count("\n") + 1
-    if rest:
-        yield TextBlock(line, rest)
-
-
-def numbered_lines(blocks: Iterable[TextBlock]) -> Iterator[tuple[int, str]]:
-    for block in blocks:
-        yield from enumerate(block.text.split("\n"), block.first_line)
-
-
-# § Reads plain lists: one URL a line, with Nutch's optional `<TAB>key=value` fields.
 
 # A comment, or what a spreadsheet writes for an empty row.
 _NOTHING = rf'^(?:{"|".join(REMARKS)}|[,;"\s]*$)'
-
-
-def list_batches(
-    blocks: Iterable[TextBlock], sample: Sequence[tuple[int, str]], wanted: Wanted
-) -> Iterator[pa.RecordBatch]:
-    header_line, header = _header(sample, wanted)
-    for first_line, text in blocks:
-        lines = pc.split_pattern(pa.array([text], TEXT), "\n").flatten()
-        batch = line_entries(lines, wanted.source, first_line)
-        if header:
-            is_data = pc.greater(batch["line"], header_line)
-            batch = batch.filter(pc.and_(is_data, pc.not_equal(batch["url"], header)))
-        if batch.num_rows:
-            yield batch
-
-
-def line_entries(lines: pa.Array, source: str, first_line: int = 1) -> pa.RecordBatch:
-    lines = pc.utf8_trim(lines, BLANKS)
-    numbers = np.arange(first_line, first_line + len(lines))
-    nothing = pc.match_substring_regex(lines, _NOTHING)
-    if pc.any(nothing).as_py():
-        lines, numbers = lines.filter(pc.invert(nothing)), numbers[~np.asarray(nothing)]
-    cells = pc.split_pattern(lines, "\t")
-    starts = cells.offsets.to_numpy()[:-1]
-    fields = _fields(cells, starts).to_maps(len(lines))
-    return entry_batch(cells.values.take(starts), fields, source, pa.array(numbers))
-
-
-def _fields(cells: pa.ListArray, starts: np.ndarray) -> Fields:
-    """As in Nutch, a field parts at its first `=`, and one that has none is ignored."""
-    later = np.ones(len(cells.values), bool)
-    later[starts] = False
-    halves = pc.split_pattern(cells.values.filter(pa.array(later)), "=", max_splits=1)
-    offsets = halves.offsets.to_numpy()
-    paired = np.diff(offsets) == 2
-    rows = pc.list_parent_indices(cells).to_numpy()[later][paired]
-    keys, texts = offsets[:-1][paired], pc.utf8_trim(halves.values, BLANKS)
-    return Fields(rows, texts.take(keys), texts.take(keys + 1))
-
-
-def _header(sample: Sequence[tuple[int, str]], wanted: Wanted) -> tuple[int, str | None]:
-    lines = ((number, text.strip(BLANKS)) for number, text in sample if not text.startswith("#"))
-    top = dict(takewhile(lambda line: not is_url_or_domain(line[1].partition("\t")[0]), lines))
-    if wanted.takes_suffixes:
-        # `site` or `link` alone is a header. Among other suffixes, or as `.site`, it is an entry.
-        suffixes = [n for n, text in top.items() if has_known_suffix(text.strip("*.|^").lower())]
-        if len(suffixes) > 1 or not all(top[number].isalpha() for number in suffixes):
-            top = {number: text for number, text in top.items() if number < suffixes[0]}
-    headers = ((number, text) for number, text in top.items() if wanted.is_header(text))
-    return max(headers, default=(0, None))
-
-
-# § Detects a file's format by its content, never its name, and reads it into entries.
 
 MAX_PACKINGS = 3
 MAX_WORKBOOK_BYTES = 1024**3  # unzipped; its texts are held in memory
@@ -153,7 +69,7 @@ _UNREAD_TEXT = {
     r"\{\\rtf": "rich text; save it as plain text",
     r'\[\s*(?:[{"]|$)|\{\s*$': "one JSON document; write JSON Lines, with one object a line",
 }
-_DAMAGE = (
+_DAMAGE_ERRORS = (
     OSError,
     EOFError,
     zlib.error,
@@ -165,17 +81,23 @@ _DAMAGE = (
 )
 
 
+class _TextBlock(NamedTuple):
+    first_line: int
+    text: str  # lines parted by `\n`, with none after the last
+
+
 @contextmanager
 def open_listing(stream: IO[bytes], wanted: Wanted) -> Iterator[Listing]:
+    """Opens a file of any form. Damage, whenever it shows, is raised as `InputError`."""
     try:
         with ExitStack() as stack:
-            yield _listing(stream, wanted, stack)
-    except _DAMAGE as error:
+            yield _unpacked_listing(stream, wanted, stack)
+    except _DAMAGE_ERRORS as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{wanted.source}: damaged or unreadable: {cause}") from error
 
 
-def _listing(stream: IO[bytes], wanted: Wanted, stack: ExitStack) -> Listing:
+def _unpacked_listing(stream: IO[bytes], wanted: Wanted, stack: ExitStack) -> Listing:
     for packings in range(MAX_PACKINGS + 1):
         head = stream.read(8)
         stream.seek(0)
@@ -198,7 +120,10 @@ def _listing(stream: IO[bytes], wanted: Wanted, stack: ExitStack) -> Listing:
 
 
 def _spooled(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
-    """Parquet and zip files are read from their end, which a decompressor reaches slowly."""
+    """Returns a copy on disk.
+
+    Parquet and zip are read from the end, which a decompressor reaches slowly.
+    """
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(stream, copy)
     copy.seek(0)
@@ -230,23 +155,105 @@ def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
 
 def _text_listing(stream: IO[bytes], wanted: Wanted) -> Listing:
     name = wanted.source
-    lines = numbered_lines(read_blocks(stream, name, quiet=True))
+    lines = _numbered_lines(_read_blocks(stream, name, quiet=True))
     written = (line for line in lines if _is_written(line[1]))
     sample = [(number, text[:65_536]) for number, text in islice(written, SAMPLE_ROWS)]
     stream.seek(0)
-    blocks = read_blocks(stream, name)
+    blocks = _read_blocks(stream, name)
     first = sample[0][1].strip(BLANKS) if sample else ""
     for start, cause in _UNREAD_TEXT.items():
         if re.match(start, first, re.IGNORECASE):
             raise InputError(f"{name}, line {sample[0][0]}: {cause}")
     if first.startswith("{"):
-        return Listing(batched(json_entries(numbered_lines(blocks), sample, wanted), name))
+        return Listing(batched(json_entries(_numbered_lines(blocks), sample, wanted), name))
     if delimiter := find_delimiter(sample, wanted):
-        rows = read_rows(numbered_lines(blocks), delimiter, name)
+        rows = read_rows(_numbered_lines(blocks), delimiter, name)
         return Listing(batched(grid_entries(rows, wanted), name), decimal_comma=delimiter == ";")
-    return Listing(list_batches(blocks, sample, wanted))
+    return Listing(_list_batches(blocks, sample, wanted))
 
 
 def _is_written(text: str) -> bool:
     text = text.strip(BLANKS)
     return bool(text) and (not text.startswith(REMARKS) or HASH_CELL.match(text) is not None)
+
+
+def _read_blocks(stream: IO[bytes], name: str, *, quiet: bool = False) -> Iterator[_TextBlock]:
+    """Yields a text file as blocks of whole lines."""
+    line, rest = 1, ""
+    # No read is longer than a line may be, so only the line that spans two can be too long.
+    for decoded in decode_stream(stream, name, MAX_LINE_LENGTH, quiet=quiet):
+        text = rest + decoded
+        if len(text) > MAX_LINE_LENGTH and text.find("\n", 0, MAX_LINE_LENGTH + 1) < 0:
+            raise InputError(f"{name}, line {line}: longer than {MAX_LINE_LENGTH:,} characters")
+        if (nul := text.find("\0")) >= 0:
+            line += text.count("\n", 0, nul)
+            raise InputError(
+                f"{name}, line {line}: binary data; expected text, CSV, JSON Lines, Parquet or xlsx"
+            )
+        whole, ended, rest = text.rpartition("\n")
+        if ended:
+            yield _TextBlock(line, whole)
+            line += whole.count("\n") + 1
+    if rest:
+        yield _TextBlock(line, rest)
+
+
+def _numbered_lines(blocks: Iterable[_TextBlock]) -> Iterator[tuple[int, str]]:
+    for block in blocks:
+        yield from enumerate(block.text.split("\n"), block.first_line)
+
+
+def _list_batches(
+    blocks: Iterable[_TextBlock], sample: Sequence[tuple[int, str]], wanted: Wanted
+) -> Iterator[pa.RecordBatch]:
+    """Yields the entries of a plain list, without its header."""
+    header_line, header = _list_header(sample, wanted)
+    for first_line, text in blocks:
+        lines = pc.split_pattern(pa.array([text], TEXT), "\n").flatten()
+        batch = line_entries(lines, wanted.source, first_line)
+        if header:
+            is_data = pc.greater(batch["line"], header_line)
+            batch = batch.filter(pc.and_(is_data, pc.not_equal(batch["url"], header)))
+        if batch.num_rows:
+            yield batch
+
+
+def line_entries(lines: pa.Array, source: str, first_line: int = 1) -> pa.RecordBatch:
+    """Returns an entry for each line: a URL, and Nutch's optional `<TAB>name=value` fields."""
+    lines = pc.utf8_trim(lines, BLANKS)
+    numbers = np.arange(first_line, first_line + len(lines))
+    nothing = pc.match_substring_regex(lines, _NOTHING)
+    if pc.any(nothing).as_py():
+        lines, numbers = lines.filter(pc.invert(nothing)), numbers[~np.asarray(nothing)]
+    cells = pc.split_pattern(lines, "\t")
+    starts = cells.offsets.to_numpy()[:-1]
+    fields = _nutch_fields(cells, starts).to_maps(len(lines))
+    return entry_batch(cells.values.take(starts), fields, source, pa.array(numbers))
+
+
+def _nutch_fields(cells: pa.ListArray, starts: np.ndarray) -> Fields:
+    """Returns the lines' fields.
+
+    As in Nutch, the first `=` ends a field's name, and a field that has none is ignored.
+    """
+    later = np.ones(len(cells.values), bool)
+    later[starts] = False
+    halves = pc.split_pattern(cells.values.filter(pa.array(later)), "=", max_splits=1)
+    offsets = halves.offsets.to_numpy()
+    paired = np.diff(offsets) == 2
+    rows = pc.list_parent_indices(cells).to_numpy()[later][paired]
+    names, texts = offsets[:-1][paired], pc.utf8_trim(halves.values, BLANKS)
+    return Fields(rows, texts.take(names), texts.take(names + 1))
+
+
+def _list_header(sample: Sequence[tuple[int, str]], wanted: Wanted) -> tuple[int, str | None]:
+    """Returns the line and the text of a plain list's header, or 0 and None."""
+    lines = ((number, text.strip(BLANKS)) for number, text in sample if not text.startswith("#"))
+    top = dict(takewhile(lambda line: not is_url_or_domain(line[1].partition("\t")[0]), lines))
+    if wanted.takes_suffixes:
+        # `site` or `link` alone is a header. Among other suffixes, or as `.site`, it is an entry.
+        suffixes = [n for n, text in top.items() if has_known_suffix(text.strip("*.|^").lower())]
+        if len(suffixes) > 1 or not all(top[number].isalpha() for number in suffixes):
+            top = {number: text for number, text in top.items() if number < suffixes[0]}
+    headers = ((number, text) for number, text in top.items() if wanted.is_header(text))
+    return max(headers, default=(0, None))

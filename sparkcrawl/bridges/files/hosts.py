@@ -1,4 +1,4 @@
-"""Reads the host metadata of `hosts load` into a typed table."""
+"""Reads the files that list hosts: domain lists, and the metadata of `hosts load`."""
 
 import re
 import unicodedata
@@ -31,26 +31,27 @@ from sparkcrawl.store.schema import BOOL, DOUBLE, TEXT
 from sparkcrawl.web.urls.domains import is_address
 from sparkcrawl.web.urls.normalize import clean_host
 
-# § Lists of domain names to allow or deny.
-
 # `*.name` and `.name` say what every name here means. The rest is how blocklists are published.
 _DECORATION = re.compile(r"^(?:\*?\.|\|\||(?:0\.0\.0\.0|127\.0\.0\.1) +)|\^$")
 
+# Postcodes, ids and the like, which make their column text however many others are numbers.
+_CODE = re.compile(r"0\d+|\d{16,}|(?=.*\d)(?=.*[A-Z])(?![\d.,]+E[-+]?\d+\Z)[A-Z\d -]{1,32}")
+
 
 def read_domain_list(source: BinaryIO, name: str) -> Iterator[str]:
-    """A file's names, normalised. A bad line is an error: skipping it would lift a ban."""
+    """Yields a file's names, normalised. A bad line is an error: skipping it would lift a ban."""
     remedy = "give one the header `domain`"
     wanted = Wanted(name, headers=DOMAIN_HEADERS, remedy=remedy, takes_suffixes=True)
     with open_listing(source, wanted) as listing:
         for batch in uncommented(listing.batches):
             entries = zip(batch["url"].to_pylist(), batch["rejected"].to_pylist(), strict=True)
             for row, (text, rejected) in enumerate(entries):
-                if rejected or not (host := _host(text)):
+                if rejected or not (host := _listed_domain(text)):
                     raise refusal(batch, row, "a domain name")
                 yield host
 
 
-def _host(text: str) -> str | None:
+def _listed_domain(text: str) -> str | None:
     if (host := clean_host(text)) == text:
         return host
     text = _DECORATION.sub("", unwrap(text))
@@ -61,75 +62,25 @@ def _host(text: str) -> str | None:
     return host
 
 
-# § Gives a column of text the type that all its cells have.
-
-# Postcodes, ids and the like, which make their column text however many others are numbers.
-_CODE = re.compile(r"0\d+|\d{16,}|(?=.*\d)(?=.*[A-Z])(?![\d.,]+E[-+]?\d+\Z)[A-Z\d -]{1,32}")
-
-
-class CellError(Exception):
-    def __init__(self, text: str, cause: str) -> None:
-        super().__init__(f"{text[:80]!r} {cause}")
-        self.text = text
-
-
-def typed(cells: pa.Array, decimal_comma: bool) -> pa.Array:
-    """A column as doubles, booleans or text. A cell such as `n/a` is null, except in text."""
-    distinct = cells.drop_null().unique().to_pylist()
-    texts = [text for text in distinct if text.upper() not in MISSING]
-    if texts and not any(map(_CODE.fullmatch, texts)):
-        positions = pc.index_in(cells, pa.array(texts, TEXT))
-        truths = [parse_truth(text) for text in texts]
-        if None not in truths and not all(map(str.isdigit, texts)):
-            return pa.array(truths, BOOL).take(positions)
-        if numbers := _numbers(texts, decimal_comma):
-            return pa.array(numbers, DOUBLE).take(positions)
-    composed = pa.array([unicodedata.normalize("NFC", text) for text in distinct], TEXT)
-    return composed.take(pc.index_in(cells, pa.array(distinct, TEXT)))
-
-
-def _numbers(texts: list[str], decimal_comma: bool) -> list[float | None] | None:
-    """One decimal mark should fit the whole column. Where both do, the file's own is taken."""
-    own, other = ",." if decimal_comma else ".,"
-    likely, unlikely = ([read_number(text, mark) for text in texts] for mark in (own, other))
-    pairs = list(zip(texts, likely, unlikely, strict=True))
-    if words := [text for text, first, second in pairs if first is None and second is None]:
-        if 2 * len(words) < len(texts):
-            raise CellError(words[0], "is not a number, as most in its column are")
-        return None
-    if (None in likely) != (None in unlikely):
-        return unlikely if None in likely else likely
-    has_whole = any(map(str.isdigit, texts))
-    for text, first, second in pairs:
-        # Whatever pads `1.200` with zeros would have padded the whole numbers too.
-        is_doubtful = None in likely or other in text or (has_whole and text.endswith("0"))
-        if first is not None and second is not None and first != second and is_doubtful:
-            raise CellError(text, f"may be {first:g} or {second:g}; write it without grouping")
-    return [second if first is None else first for _, first, second in pairs]
-
-
-# § Reads the host metadata of `hosts load` into a typed table.
-
-
 def read_host_metadata(source: BinaryIO, name: str, column: str | None = None) -> pa.Table:
-    """`host`, and each other column as doubles, booleans or text. An empty cell is null."""
+    """Returns `host`, and each other column as doubles, booleans or text. An empty cell is null."""
     with open_listing(source, Wanted(name, column, HOST_HEADERS)) as listing:
         entries = pa.Table.from_batches(uncommented(listing.batches), ENTRIES)
-    hosts = _hosts(entries)
+    hosts = _host_column(entries)
     texts = _text_columns(entries)
     if hosts and not texts:
         raise InputError(f"{name}: no metadata beside the hosts; each column needs a header")
     table = {"host": pa.array(hosts, TEXT)}
     for header, cells in texts.items():
         try:
-            table[header] = typed(cells, listing.decimal_comma)
-        except CellError as error:
+            table[header] = _typed_column(cells, listing.decimal_comma)
+        except _CellError as error:
             row = cells.index(error.text).as_py()
             raise InputError(f"{place(entries, row)}, column {header}: {error}") from None
     return _one_row_each(pa.table(table), entries)
 
 
-def _hosts(entries: pa.Table) -> list[str]:
+def _host_column(entries: pa.Table) -> list[str]:
     hosts = []
     written = zip(entries["url"].to_pylist(), entries["rejected"].to_pylist(), strict=True)
     for row, (text, rejected) in enumerate(written):
@@ -142,18 +93,70 @@ def _hosts(entries: pa.Table) -> list[str]:
 
 def _text_columns(entries: pa.Table) -> dict[str, pa.Array]:
     fields = Fields.of(entries["fields"].combine_chunks())
-    keys = fields.keys.unique().to_pylist()
-    names = column_names(["host", *(f"_{key}" if key[:1].isdigit() else key for key in keys)])
+    headers = fields.names.unique().to_pylist()
+    names = column_names(
+        ["host", *(f"_{header}" if header[:1].isdigit() else header for header in headers)]
+    )
     columns = {}
-    for key, name in zip(keys, names[1:], strict=True):
-        given = fields.where(pc.and_(pc.equal(fields.keys, key), pc.not_equal(fields.values, "")))
+    for header, name in zip(headers, names[1:], strict=True):
+        given = fields.where(
+            pc.and_(pc.equal(fields.names, header), pc.not_equal(fields.values, ""))
+        )
         positions = np.full(entries.num_rows, -1)
         positions[given.rows] = np.arange(len(given.rows))
         columns[name] = given.values.take(pa.array(positions, mask=positions < 0))
     return columns
 
 
+class _CellError(Exception):
+    def __init__(self, text: str, cause: str) -> None:
+        super().__init__(f"{text[:80]!r} {cause}")
+        self.text = text
+
+
+def _typed_column(cells: pa.Array, decimal_comma: bool) -> pa.Array:
+    """Returns a column as doubles, booleans or text.
+
+    A cell such as `n/a` is null, except in text.
+    """
+    distinct = cells.drop_null().unique().to_pylist()
+    texts = [text for text in distinct if text.upper() not in MISSING]
+    if texts and not any(map(_CODE.fullmatch, texts)):
+        positions = pc.index_in(cells, pa.array(texts, TEXT))
+        truths = [parse_truth(text) for text in texts]
+        if None not in truths and not all(map(str.isdigit, texts)):
+            return pa.array(truths, BOOL).take(positions)
+        if numbers := _number_column(texts, decimal_comma):
+            return pa.array(numbers, DOUBLE).take(positions)
+    composed = pa.array([unicodedata.normalize("NFC", text) for text in distinct], TEXT)
+    return composed.take(pc.index_in(cells, pa.array(distinct, TEXT)))
+
+
+def _number_column(texts: list[str], decimal_comma: bool) -> list[float | None] | None:
+    """Returns the texts as numbers, or None if most are words.
+
+    One decimal mark should fit the whole column. Where both do, the file's own is taken.
+    """
+    own, other = ",." if decimal_comma else ".,"
+    likely, unlikely = ([read_number(text, mark) for text in texts] for mark in (own, other))
+    pairs = list(zip(texts, likely, unlikely, strict=True))
+    if words := [text for text, first, second in pairs if first is None and second is None]:
+        if 2 * len(words) < len(texts):
+            raise _CellError(words[0], "is not a number, as most in its column are")
+        return None
+    if (None in likely) != (None in unlikely):
+        return unlikely if None in likely else likely
+    has_whole = any(map(str.isdigit, texts))
+    for text, first, second in pairs:
+        # Whatever pads `1.200` with zeros would have padded the whole numbers too.
+        is_doubtful = None in likely or other in text or (has_whole and text.endswith("0"))
+        if first is not None and second is not None and first != second and is_doubtful:
+            raise _CellError(text, f"may be {first:g} or {second:g}; write it without grouping")
+    return [second if first is None else first for _, first, second in pairs]
+
+
 def _one_row_each(table: pa.Table, entries: pa.Table) -> pa.Table:
+    """Returns each host's first row, and refuses a later row that differs from it."""
     first_rows: dict[str, int] = {}
     for row, host in enumerate(table["host"].to_pylist()):
         first = first_rows.setdefault(host, row)

@@ -1,4 +1,4 @@
-"""Typed records, from JSON Lines, Parquet or a DataFrame. Their values become text."""
+"""Reads typed records, from JSON Lines, Parquet or a DataFrame. Their values become text."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ from sparkcrawl.bridges.files.entries import (
 from sparkcrawl.store.schema import LONG, TEXT
 
 _BATCH_ROWS = 32_768
-_NESTED = "metadata"  # the column whose own keys and values are fields
+_NESTED = "metadata"  # the column whose own names and values are fields
 _name_of = lru_cache(1024)(identifier)
 
 
@@ -51,10 +51,10 @@ def json_entries(
     records = [record for _, text in sample if (record := _json_record(text))]
     names = list({name: None for record in records for name in record})
     cells = [[as_text(record.get(name)) for name in names] for record in records]
-    key = names[wanted.find(names, cells)] if names else ""
+    url_name = names[wanted.find(names, cells)] if names else ""
     for number, text in lines:
         if (text := text.strip(BLANKS)) and not text.startswith(REMARKS):
-            yield _json_entry(number, text, key)
+            yield _json_entry(number, text, url_name)
 
 
 def _json_record(text: str) -> dict[str, Any] | None:
@@ -65,11 +65,11 @@ def _json_record(text: str) -> dict[str, Any] | None:
     return {_name_of(k): v for k, v in record.items()} if isinstance(record, dict) else None
 
 
-def _json_entry(number: int, text: str, key: str) -> ListEntry:
+def _json_entry(number: int, text: str, url_name: str) -> ListEntry:
     record = _json_record(text)
     if record is None:
         return ListEntry(number, text, rejected="bad_json")
-    if not (url := as_text(record.pop(key, None))):
+    if not (url := as_text(record.pop(url_name, None))):
         return ListEntry(number, text, rejected="no_url")
     if isinstance(record.get(_NESTED), Mapping):
         record = record.pop(_NESTED) | record
@@ -83,26 +83,26 @@ def parquet_batches(stream: IO[bytes], wanted: Wanted) -> Iterator[pa.RecordBatc
 
     file = ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
     names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-    key, row = None, 1
+    url_column, row = None, 1
     for batch in file.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
-        if key is None:
+        if url_column is None:
             sample = [_texts(column[:SAMPLE_ROWS]).to_pylist() for column in batch.columns]
-            key = wanted.find(batch.schema.names, list(zip(*sample, strict=True)))
-        yield record_entries(batch, key, wanted.source, row)
+            url_column = wanted.find(batch.schema.names, list(zip(*sample, strict=True)))
+        yield record_entries(batch, url_column, wanted.source, row)
         row += batch.num_rows
 
 
 def record_entries(
-    batch: pa.RecordBatch, key: int, source: str, first_row: int | None = None
+    batch: pa.RecordBatch, url_column: int, source: str, first_row: int | None = None
 ) -> pa.RecordBatch:
     count = batch.num_rows
     parts = [Fields(np.arange(0), pa.array([], TEXT), pa.array([], TEXT))]
     for index, name in enumerate(column_names(batch.schema.names)):
-        if index != key:
+        if index != url_column:
             parts.extend(_column_fields(name, batch.column(index)))
-    rows, keys, values = zip(*parts, strict=True)
-    fields = Fields(np.concatenate(rows), pa.concat_arrays(keys), pa.concat_arrays(values))
-    urls = _texts(batch.column(key))
+    rows, names, values = zip(*parts, strict=True)
+    fields = Fields(np.concatenate(rows), pa.concat_arrays(names), pa.concat_arrays(values))
+    urls = _texts(batch.column(url_column))
     rejected = pc.if_else(pc.equal(urls, ""), "no_url", pa.scalar(None, TEXT))
     lines = pa.nulls(count, LONG) if first_row is None else pa.array(np.arange(count) + first_row)
     return entry_batch(urls, fields.to_maps(count), source, lines, rejected)
@@ -110,8 +110,8 @@ def record_entries(
 
 def _column_fields(name: str, column: pa.Array) -> Iterator[Fields]:
     if name == _NESTED and pa.types.is_map(column.type):
-        rows, keys, values = Fields.of(column)
-        yield Fields(rows, _texts(keys), _texts(values))
+        rows, names, values = Fields.of(column)
+        yield Fields(rows, _texts(names), _texts(values))
     elif name == _NESTED and pa.types.is_struct(column.type):
         for field, values in zip(column.type, column.flatten(), strict=True):
             yield from _column_fields(field.name, values)

@@ -1,4 +1,7 @@
-"""Reads Excel workbooks."""
+"""Reads tables of cells, from CSV, TSV or an Excel workbook, into entries.
+
+It also decides whether a text file is a table at all, and finds the header under any title.
+"""
 
 import csv
 import re
@@ -27,9 +30,16 @@ from sparkcrawl.bridges.files.entries import (
 from sparkcrawl.bridges.files.records import as_text
 from sparkcrawl.errors import InputError
 
-# § Rows of cells, from a CSV file or a worksheet: finds the header under any title.
-
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
+
+Lines = Iterable[tuple[int, str]]
+
+# The rarer in a cell, the earlier: a file with semicolons has commas in its numbers.
+_DELIMITERS = "\t;,|"
+HASH_CELL = re.compile(r"#[\w/!?]*[\t;,|]")  # `#`, `#1` or `#N/A` as a first cell, not a comment
+_DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
+_REST_OF_URL = re.compile(r"(?=\S*+\Z).*(?:[/=?&%#_()+].*|\.(?:html?|php|aspx?|jsp|pdf))")
+_INSIDE_PATH = re.compile(r"[^/]*(?://[^/]*)?+/.*[^/]")
 
 
 class GridRow(NamedTuple):
@@ -37,8 +47,23 @@ class GridRow(NamedTuple):
     cells: list[str]  # trimmed, and not all empty
 
 
-def find_header(sample: Sequence[GridRow], wanted: Wanted) -> int | None:
-    """Which row is the header. It comes no later than the first that holds a URL."""
+def grid_entries(rows: Iterable[GridRow], wanted: Wanted) -> Iterator[ListEntry]:
+    """Yields an entry for each row below the header."""
+    remaining = iter(rows)
+    sample = list(islice(remaining, SAMPLE_ROWS))
+    if not sample:
+        return iter(())
+    at = _find_header(sample, wanted)
+    if at is None:
+        headers = [""] * max(len(row.cells) for row in sample)
+    else:
+        headers, sample = sample[at].cells, sample[at + 1 :]
+    url_column = wanted.find(headers, [row.cells for row in sample])
+    return _row_entries(chain(sample, remaining), headers, url_column)
+
+
+def _find_header(sample: Sequence[GridRow], wanted: Wanted) -> int | None:
+    """Returns the header's position. It comes no later than the first row that holds a URL."""
     first = next((i for i, row in enumerate(sample) if _url_cells(row)), len(sample))
     urls = [i for row in sample[first : first + 1] for i in _url_cells(row)]
     above = [i for i in range(first) if len(sample[i].cells) > min(urls, default=0)]
@@ -48,51 +73,43 @@ def find_header(sample: Sequence[GridRow], wanted: Wanted) -> int | None:
     worded = [
         i
         for i in above
-        if _filled(sample[i]) > 1 and not any(map(_NUMBER.fullmatch, sample[i].cells))
+        if _filled_cells(sample[i]) > 1 and not any(map(_NUMBER.fullmatch, sample[i].cells))
     ]
     # A title may be one of the usual headers itself, but it fills only one cell.
-    widest = [i for i in named if _filled(sample[i]) > 1] or [
+    widest = [i for i in named if _filled_cells(sample[i]) > 1] or [
         *named,
         *(i for i in worded if first < len(sample)),
     ]
-    return max(widest, key=lambda i: (_filled(sample[i]), i), default=None)
+    return max(widest, key=lambda i: (_filled_cells(sample[i]), i), default=None)
 
 
-def grid_entries(rows: Iterable[GridRow], wanted: Wanted) -> Iterator[ListEntry]:
-    remaining = iter(rows)
-    sample = list(islice(remaining, SAMPLE_ROWS))
-    if not sample:
-        return iter(())
-    at = find_header(sample, wanted)
-    if at is None:
-        headers = [""] * max(len(row.cells) for row in sample)
-    else:
-        headers, sample = sample[at].cells, sample[at + 1 :]
-    key = wanted.find(headers, [row.cells for row in sample])
-    return _entries(chain(sample, remaining), headers, key)
-
-
-def _entries(rows: Iterable[GridRow], headers: list[str], key: int) -> Iterator[ListEntry]:
-    """Cells under no header are dropped: nothing says what they are."""
+def _row_entries(
+    rows: Iterable[GridRow], headers: list[str], url_column: int
+) -> Iterator[ListEntry]:
+    """Yields the rows' entries. Cells under no header are dropped: nothing says what they are."""
     names = column_names(headers)
-    kept = [(name, i) for i, name in enumerate(names) if i != key and identifier(headers[i])]
+    kept = [(name, i) for i, name in enumerate(names) if i != url_column and identifier(headers[i])]
     width, has_header = len(headers), any(headers)
     for line, cells in rows:
         cells += [""] * (width - len(cells))
-        if has_header and cells[0].lower() == headers[0].lower() and _repeats(cells, headers):
+        if (
+            has_header
+            and cells[0].lower() == headers[0].lower()
+            and _repeats_header(cells, headers)
+        ):
             continue
         if cells[0].startswith("#") and cells[0] not in SPREADSHEET_ERRORS:
             yield ListEntry(line, ",".join(cells), rejected=COMMENTED_OUT)
         elif has_header and any(cells[width:]):
             yield ListEntry(line, ",".join(cells), rejected="extra_cells")
-        elif not cells[key]:
+        elif not cells[url_column]:
             yield ListEntry(line, ",".join(cells), rejected="no_url")
         else:
-            yield ListEntry(line, cells[key], [(name, cells[i]) for name, i in kept])
+            yield ListEntry(line, cells[url_column], [(name, cells[i]) for name, i in kept])
 
 
-def _repeats(cells: list[str], headers: list[str]) -> bool:
-    """Joined files, and printed pages, repeat the header."""
+def _repeats_header(cells: list[str], headers: list[str]) -> bool:
+    """Tells whether a row is the header again, as in joined files and printed pages."""
     return all(a.lower() == b.lower() for a, b in zip_longest(cells, headers, fillvalue=""))
 
 
@@ -108,25 +125,13 @@ def _heads_urls(row: GridRow, below: Sequence[GridRow], wanted: Wanted) -> bool:
     )
 
 
-def _filled(row: GridRow) -> int:
+def _filled_cells(row: GridRow) -> int:
     return sum(map(bool, row.cells))
 
 
-# § Reads CSV and TSV, and decides whether a text file is a table at all.
-
-Lines = Iterable[tuple[int, str]]
-
-# The rarer in a cell, the earlier: a file with semicolons has commas in its numbers.
-_DELIMITERS = "\t;,|"
-HASH_CELL = re.compile(r"#[\w/!?]*[\t;,|]")  # `#`, `#1` or `#N/A` as a first cell, not a comment
-_DECLARED = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
-_REST_OF_URL = re.compile(r"(?=\S*+\Z).*(?:[/=?&%#_()+].*|\.(?:html?|php|aspx?|jsp|pdf))")
-_INSIDE_PATH = re.compile(r"[^/]*(?://[^/]*)?+/.*[^/]")
-
-
 def find_delimiter(sample: Sequence[tuple[int, str]], wanted: Wanted) -> str | None:
-    """A table's delimiter, or None for a plain list, whose URLs may hold commas."""
-    if sample and (declared := _DECLARED.fullmatch(sample[0][1].strip())):
+    """Returns a table's delimiter, or None for a plain list, whose URLs may hold commas."""
+    if sample and (declared := _DECLARED_DELIMITER.fullmatch(sample[0][1].strip())):
         return declared[1] if declared[1] in _DELIMITERS else None
     tables = {mark: _sample_rows(sample, mark) for mark in _DELIMITERS}
     for mark, rows in tables.items():
@@ -139,6 +144,7 @@ def find_delimiter(sample: Sequence[tuple[int, str]], wanted: Wanted) -> str | N
 
 
 def read_rows(lines: Lines, delimiter: str, name: str) -> Iterator[GridRow]:
+    """Yields the rows of CSV or TSV text that are neither blank nor comments."""
     record: list[tuple[int, str]] = []
 
     def feed() -> Iterator[str]:
@@ -154,7 +160,7 @@ def read_rows(lines: Lines, delimiter: str, name: str) -> Iterator[GridRow]:
         except StopIteration:
             return
         except csv.Error as error:
-            cells = _loosely(record, delimiter, name, str(error))
+            cells = _read_loosely(record, delimiter, name, str(error))
         if any(cells := [cell.strip(BLANKS) for cell in cells]):
             yield GridRow(record[0][0], cells)
         record.clear()
@@ -163,11 +169,18 @@ def read_rows(lines: Lines, delimiter: str, name: str) -> Iterator[GridRow]:
 def _is_remark(text: str, delimiter: str) -> bool:
     if text.startswith("#"):
         return not (HASH_CELL.match(text) and delimiter in text)
-    return text.startswith(REMARKS) or (len(text) < 8 and _DECLARED.fullmatch(text) is not None)
+    return text.startswith(REMARKS) or (
+        len(text) < 8 and _DECLARED_DELIMITER.fullmatch(text) is not None
+    )
 
 
-def _loosely(record: list[tuple[int, str]], delimiter: str, name: str, cause: str) -> list[str]:
-    """Text after a closing quote is harmless. A quote left open would swallow the next rows."""
+def _read_loosely(
+    record: list[tuple[int, str]], delimiter: str, name: str, cause: str
+) -> list[str]:
+    """Returns the cells of a row that the strict reader refused, or raises `InputError`.
+
+    Text after a closing quote is harmless, but a quote left open would swallow the next rows.
+    """
     number, text = record[0]
     if len(record) == 1 and "expected after" in cause:
         return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
@@ -187,7 +200,7 @@ def _sample_rows(sample: Lines, delimiter: str) -> list[GridRow]:
 
 
 def _has_wide_header(rows: list[GridRow], wanted: Wanted) -> bool:
-    at = find_header(rows, wanted)
+    at = _find_header(rows, wanted)
     if at is None or len(rows[at].cells) < 2:
         return False
     wide = [len(row.cells) > 1 for row in rows[at + 1 :]]
@@ -197,7 +210,7 @@ def _has_wide_header(rows: list[GridRow], wanted: Wanted) -> bool:
 
 
 def _is_table(rows: list[GridRow], delimiter: str, wanted: Wanted) -> bool:
-    """Whether a file that has no header is a table."""
+    """Tells whether a file that has no header is a table."""
     rows = [row for row in rows if any(map(is_url_or_domain, row.cells))]
     if not rows:
         return False
@@ -227,7 +240,7 @@ def _are_nutch_lines(rows: list[GridRow]) -> bool:
 
 
 def _has_second_url(row: GridRow) -> bool:
-    """In a Nutch line, or in a query that lists URLs, a second URL is no column."""
+    """Tells whether a later cell is a URL. One in a Nutch line or in a query does not count."""
     url, *others = row.cells
     return any(map(is_web_url, others)) and "=http" not in url and "\t" not in "".join(row.cells)
 
@@ -248,14 +261,13 @@ def _is_plainly_url(row: GridRow) -> bool:
     return "?" in url or "@" in url or any(map(_REST_OF_URL.fullmatch, others))
 
 
-# § Reads Excel workbooks.
-
-
 def workbook_batches(stream: IO[bytes], wanted: Wanted) -> Iterator[pa.RecordBatch]:
-    """The entries of every visible sheet that has a column of URLs."""
+    """Yields the entries of every visible sheet that has a column of URLs."""
     try:
-        sheets = [sheet for sheet in _load(stream).worksheets if sheet.sheet_state == "visible"]
-        for title, entries in _tables(sheets, wanted):
+        sheets = [
+            sheet for sheet in _load_workbook(stream).worksheets if sheet.sheet_state == "visible"
+        ]
+        for title, entries in _sheet_tables(sheets, wanted):
             source = f"{wanted.source}[{title}]" if len(sheets) > 1 else wanted.source
             yield from batched(entries, source)
     except InputError:
@@ -264,17 +276,17 @@ def workbook_batches(stream: IO[bytes], wanted: Wanted) -> Iterator[pa.RecordBat
         raise InputError(f"{wanted.source}: a damaged workbook: {error!r:.200}") from None
 
 
-def _load(stream: IO[bytes]) -> Any:
+def _load_workbook(stream: IO[bytes]) -> Any:
     from openpyxl import load_workbook
 
     with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
         return load_workbook(stream, read_only=True, data_only=True, keep_links=False)
 
 
-def _tables(sheets: list[Any], wanted: Wanted) -> list[tuple[str, Iterator[ListEntry]]]:
+def _sheet_tables(sheets: list[Any], wanted: Wanted) -> list[tuple[str, Iterator[ListEntry]]]:
     tables, errors = [], []
     for sheet in sheets:
-        rows = _rows(sheet)
+        rows = _sheet_rows(sheet)
         sample = list(islice(rows, SAMPLE_ROWS))
         if any(is_url_or_domain(cell) for row in sample for cell in row.cells) or len(sheets) == 1:
             try:
@@ -286,7 +298,7 @@ def _tables(sheets: list[Any], wanted: Wanted) -> list[tuple[str, Iterator[ListE
     return tables
 
 
-def _rows(sheet: Any) -> Iterator[GridRow]:
+def _sheet_rows(sheet: Any) -> Iterator[GridRow]:
     sheet.reset_dimensions()  # some writers state a wrong size
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
         cells = [as_text(value) for value in values]

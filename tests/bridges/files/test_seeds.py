@@ -3,9 +3,8 @@ from datetime import timedelta
 import pyarrow as pa
 import pytest
 
-from sparkcrawl.bridges.files.entries import looks_like_seed
+from sparkcrawl.bridges.files.entries import ENTRIES, looks_like_seed
 from sparkcrawl.bridges.files.seeds import (
-    RAW_SEEDS,
     clean_seeds,
     seeds_from_batch,
     seeds_from_lines,
@@ -140,7 +139,7 @@ def test_a_slice_of_a_batch_keeps_each_rows_own_fields():
 def test_no_seeds_make_an_empty_batch():
     raw = seeds_from_lines([], "x")
     cleaned = clean_seeds(raw, POLICY)
-    assert (raw.schema, cleaned.schema, cleaned.num_rows) == (RAW_SEEDS, SEEDS, 0)
+    assert (raw.schema, cleaned.schema, cleaned.num_rows) == (ENTRIES, SEEDS, 0)
 
 
 def test_a_dataframe_gives_options_and_metadata():
