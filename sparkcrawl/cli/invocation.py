@@ -1,4 +1,4 @@
-"""One run of a command: its arguments, its Spark session and its output."""
+"""What a command gets from the command line: its arguments, a Spark session and an output."""
 
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
@@ -35,7 +35,7 @@ SMALL_CRAWL_URLS: Final = 1_000_000
 
 
 class Invocation:
-    """An invocation starts Spark only when it is needed, and after the cheap checks."""
+    """One run of a command. It starts Spark only when it must, and after the cheap checks."""
 
     def __init__(self, arguments: Namespace) -> None:
         self.arguments = arguments

@@ -3,13 +3,15 @@
 They need neither Spark nor the claim, so they can interrupt a fetch.
 """
 
+import io
+import json
 import time
 import uuid
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Final, cast
 
-import pyarrow as pa
+from pyarrow.json import ParseOptions, read_json
 
 from sparkcrawl.clock import Span, Time, iso, to_seconds, to_time
 from sparkcrawl.errors import InputError
@@ -82,7 +84,9 @@ class BlockEditor:
     def _write_signal(self, key: str, mode: str, until: datetime | None) -> Part:
         """Writes the row of `hostinfo` that records the order."""
         row = {"key": key, "mode": mode, "signal": "manual", "at": self.now, "blocked_until": until}
-        rows = pa.Table.from_pylist([row], schema.HOSTINFO)
+        # By way of JSON, since `Table.from_pylist` imports pandas, which takes half a second.
+        line = io.BytesIO(json.dumps(row, default=datetime.isoformat).encode())
+        rows = read_json(line, parse_options=ParseOptions(explicit_schema=schema.HOSTINFO))
         folder = f"{DATA_FOLDER}/hostinfo/{UNCLAIMED}-{int(time.time())}-{uuid.uuid4().hex[:12]}"
         return write_small(self.log.files, self.log.root, folder, rows)
 

@@ -76,15 +76,15 @@ def test_a_declaration_is_all_that_a_new_command_needs(monkeypatch, capsys):
         "hosts unblock CRAWL a.test",
     ],
 )
-def test_a_command_that_needs_only_the_log_imports_no_pyspark(tmp_path, line):
+def test_a_command_that_needs_only_the_log_imports_neither_pyspark_nor_pandas(tmp_path, line):
     writer = LogWriter(CommitLog(LocalFileSystem(), str(tmp_path)), "inject", None, 60)
     with writer.claimed(on_lost=print):
         for action in ("inject", "generate"):
             writer.commit(action, lambda state: state)
     script = (
         "import sys; from sparkcrawl.cli.main import main; "
-        "print(main(sys.argv[1:]), 'pyspark' in sys.modules)"
+        "print(main(sys.argv[1:]), {'pyspark', 'pandas'} & set(sys.modules))"
     )
     arguments = [str(tmp_path) if word == "CRAWL" else word for word in line.split()]
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True)
-    assert done.stdout.splitlines()[-1] == b"0 False", done.stderr
+    assert done.stdout.splitlines()[-1] == b"0 set()", done.stderr
