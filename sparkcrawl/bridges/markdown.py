@@ -1,4 +1,4 @@
-"""A page as a Markdown file: its path, which any URL leaves safe and unique, and its content."""
+"""Makes a Markdown file of a page: a path that is safe and unique for any URL, and the content."""
 
 import hashlib
 import json
@@ -28,9 +28,10 @@ _NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 def file_path(url: str) -> str:
-    """`host/folder/name-HASH.md`. Only the hash of the URL tells files apart; the rest is a hint.
+    """Returns `host/folder/name-HASH.md`. Only the URL's hash tells files apart.
 
-    Below the host, only a file's name has a dot, so no page can take the name of a folder.
+    The rest is a hint. Below the host, only a file's name has a dot, so no page can take the name
+    of a folder.
     """
     authority, _, rest = url.partition("://")[2].partition("/")
     path, _, query = rest.partition("?")
@@ -45,14 +46,17 @@ def file_path(url: str) -> str:
 
 
 def file_content(page: Mapping[str, Any]) -> bytes:
-    """YAML front matter, and then `body`. Values are JSON, so none can end the front matter."""
+    """Returns YAML front matter, and then `body`.
+
+    Values are JSON, so none can end the front matter.
+    """
     present = (name for name in FRONT_MATTER if page.get(name))
     fields = "".join(f"{name}: {_yaml(page[name])}\n" for name in present)
     return f"---\n{fields}---\n\n{page['body']}\n".encode()
 
 
 def _slug(text: str, most_bytes: int) -> str:
-    """Letters and digits in lower case, joined by hyphens."""
+    """Returns letters and digits in lower case, joined by hyphens."""
     words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", unquote(text)).lower())
     return _cut("-".join(words), most_bytes)
 

@@ -23,9 +23,9 @@ _NOT_IN_URI = re.compile(r"[^!-~]+")
 
 
 def warc_records(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
-    """The pieces of one `.warc.gz` file: `warcinfo`, then a `response` for each `content` row.
+    """Yields the pieces of a `.warc.gz` file: `warcinfo`, then a `response` for each row.
 
-    The rows also have `broken`, which is true where the connection broke.
+    The rows are those of `content`, with `broken`, which is true where the connection broke.
     """
     info_id = _new_id()
     yield _warcinfo(info_id)

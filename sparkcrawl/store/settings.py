@@ -119,7 +119,7 @@ class SettingsReader:
     def _anchored(self, setting: Setting) -> Setting:
         """Names a local file so that it is found from any working folder, and in a moved crawl.
 
-        A shipped file keeps its given, since each submission has it in another working folder.
+        A shipped file keeps its name, since each submission has it in another working folder.
         """
         given, root = setting.value, self._log.root
         if name_of(setting.path) not in FILE_SETTINGS or not isinstance(given, str):

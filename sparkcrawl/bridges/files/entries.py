@@ -32,6 +32,7 @@ BLANKS = " \t\r\n\v\f\x1a\xa0\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 # How comments start, and the fences around text copied from Markdown.
 REMARKS = ("#", "// ", "```")
 
+# These tell URLs and bare domain names from other text.
 _WEB_URL = re.compile(r"https?:[/\\]", re.IGNORECASE)
 _LETTER = r"(?:[a-z]|[^\s\x00-\x7f])"  # not `\w`, which leaves out accents and vowel signs
 _LABEL = rf"(?:{_LETTER}|[0-9_-])++"
@@ -60,6 +61,7 @@ _FILE_SUFFIXES = (".data", ".md", ".new", ".py", ".sh", ".zip")
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 MISSING = (*SPREADSHEET_ERRORS, "-", "–", "—", "NA", "N/A", "NAN", "NULL", "NONE", "\\N")
 
+# People write numbers with a decimal point or comma, and may group their digits.
 _GROUPING_SPACES = re.compile(r"(?<=\d)[ '’\xa0\u2009\u202f](?=\d{3}(?!\d))")
 _TO_ASCII = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 _NUMBER_FORMS = {

@@ -59,7 +59,7 @@ _SITEMAP_OR_FEED = (
 SHOWN_REJECTIONS: Final = 10
 
 _CREDENTIALS = re.compile(r"(?<=//)[^/\s]{1,1000}@")
-_CLEANERS: Final = 3
+_CLEANERS: Final = 3  # threads
 _FILE_ROWS: Final = 500_000
 _PROVENANCE: Final = ("rejected", "source", "line")
 

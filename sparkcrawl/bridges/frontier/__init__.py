@@ -1,1 +1,1 @@
-"""A client of URLFrontier, the frontier service that StormCrawler uses."""
+"""Hands URLs to URLFrontier, the frontier service that StormCrawler uses."""

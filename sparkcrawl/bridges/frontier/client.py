@@ -1,4 +1,7 @@
-"""A gRPC client of a URLFrontier server. Every call is idempotent."""
+"""Calls a URLFrontier 2 server over gRPC. Every call is idempotent.
+
+A push needs only a few messages, so they are built here from their field numbers.
+"""
 
 import math
 import re
@@ -12,10 +15,8 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from sparkcrawl.errors import CrawlError, InputError
 
-# § The few messages of the URLFrontier 2 API that a push needs, built from their field numbers.
-
 _Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {
+_SCALAR_TYPES = {
     "string": _Field.TYPE_STRING,
     "uint32": _Field.TYPE_UINT32,
     "uint64": _Field.TYPE_UINT64,
@@ -38,37 +39,6 @@ _MESSAGES = {
 
 OK, SKIPPED, FAILED = range(3)
 
-
-def _pool() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="frontier.proto", syntax="proto3")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for number, (field_name, declared) in enumerate(fields.items(), 1):
-            kind = declared.removesuffix("[]")
-            label = _Field.LABEL_OPTIONAL if kind == declared else _Field.LABEL_REPEATED
-            field = message.field.add(name=field_name, number=number, label=label)
-            field.type = _SCALARS.get(kind, _Field.TYPE_MESSAGE)
-            if kind not in _SCALARS:
-                field.type_name = f".{kind}"
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return pool
-
-
-_POOL = _pool()
-
-
-def _message(name: str) -> Any:
-    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name))
-
-
-URLInfo, URLItem, Ack = map(_message, ("URLInfo", "URLItem", "Ack"))
-Block, Delay, Pagination = map(_message, ("Block", "Delay", "Pagination"))
-QueueName, Stats, StringList = map(_message, ("QueueName", "Stats", "StringList"))
-
-
-# § A gRPC client of a URLFrontier server. Every call is idempotent.
-
 DEFAULT_PORT = 7071
 
 _CONNECT_SECONDS = 10
@@ -76,13 +46,13 @@ _CALL_SECONDS = 120
 _CALLS_IN_FLIGHT = 64
 _ATTEMPTS = 3
 _MAX_KEY_LENGTH = 255  # the server's
-_OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
+_CHANNEL_OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
 
 
 @contextmanager
 def connect(address: str, crawl_id: str = "") -> Iterator["FrontierClient"]:
     target = _target(address)
-    with grpc.insecure_channel(f"dns:///{target}", _OPTIONS) as channel:
+    with grpc.insecure_channel(f"dns:///{target}", _CHANNEL_OPTIONS) as channel:
         try:
             yield FrontierClient(channel, crawl_id)
         except grpc.RpcError as error:
@@ -116,7 +86,7 @@ class FrontierClient:
         raise CrawlError(f"the URLFrontier server failed to store {next(iter(waiting))}")
 
     def blocked(self, keys: Sequence[str]) -> set[str]:
-        """The keys whose queues are blocked now: they hold URLs, yet are not listed as active.
+        """Returns the keys whose queues are blocked now: they have URLs, yet are not active.
 
         No call tells when a block ends, or whether an empty queue has one.
         """
@@ -147,7 +117,7 @@ class FrontierClient:
         self._call_each("SetDelay", requests)
 
     def _active_queues(self) -> set[str]:
-        """In one page, since the server reorders its queues as it hands URLs out."""
+        """Lists the active queues in one page, since handing out URLs reorders them."""
         everything = Pagination(size=2**31 - 1, crawl_id=self._crawl_id)
         (listed,) = self._call_each("ListQueues", [everything])
         return set(StringList.FromString(listed).values)
@@ -189,3 +159,31 @@ def _explain(target: str, error: Any) -> str:
     if error.code() == grpc.StatusCode.UNAVAILABLE:
         return f"cannot reach the URLFrontier server at {target}: {cause.rpartition(': ')[2]}"
     return f"the URLFrontier server at {target} failed: {cause}"
+
+
+def _message_pool() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="frontier.proto", syntax="proto3")
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        for number, (field_name, declared) in enumerate(fields.items(), 1):
+            kind = declared.removesuffix("[]")
+            label = _Field.LABEL_OPTIONAL if kind == declared else _Field.LABEL_REPEATED
+            field = message.field.add(name=field_name, number=number, label=label)
+            field.type = _SCALAR_TYPES.get(kind, _Field.TYPE_MESSAGE)
+            if kind not in _SCALAR_TYPES:
+                field.type_name = f".{kind}"
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return pool
+
+
+_MESSAGE_POOL = _message_pool()
+
+
+def _message_class(name: str) -> Any:
+    return message_factory.GetMessageClass(_MESSAGE_POOL.FindMessageTypeByName(name))
+
+
+URLInfo, URLItem, Ack = map(_message_class, ("URLInfo", "URLItem", "Ack"))
+Block, Delay, Pagination = map(_message_class, ("Block", "Delay", "Pagination"))
+QueueName, Stats, StringList = map(_message_class, ("QueueName", "Stats", "StringList"))

@@ -41,10 +41,11 @@ class FrontierServer:
 
 
 def push(server: FrontierServer, urls: DataFrame, queues: DataFrame) -> dict[str, int]:
-    """`urls` has url, key, depth and score; `queues` has key, until and delay, in seconds.
+    """Sends URLs, blocks and delays to a server, and returns their counts.
 
-    A block's end replaces the one that the server has, even a later one. So `until` goes to a
-    queue that is blocked already only if the row's `overrides` is true.
+    `urls` has url, key, depth and score; `queues` has key, until and delay, in seconds. A block's
+    end replaces the one that the server has, even a later one. So `until` goes to a queue that is
+    blocked already only if the row's `overrides` is true.
     """
     rows = urls.unionByName(queues, allowMissingColumns=True)
     tasks = min(rows.sparkSession.sparkContext.defaultParallelism, MAX_CONNECTIONS)

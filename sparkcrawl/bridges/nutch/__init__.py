@@ -1,1 +1,1 @@
-"""Apache Nutch's databases and settings, read and written without its jar."""
+"""Reads and writes Apache Nutch's databases, and translates its settings, without its jar."""

@@ -1,4 +1,4 @@
-"""Nutch's CrawlDatum as a row of our CrawlDb, and back."""
+"""Turns Nutch's CrawlDatum into a row of our CrawlDb, and back."""
 
 import re
 import struct
@@ -40,7 +40,7 @@ _NO_METADATA: tuple[Any, ...] = (None, None, None, None, [])
 
 
 def to_row(url: str, value: bytes) -> tuple[Any, ...] | None:
-    """A CrawlDb row, with times in microseconds. None if the URL has no http(s) host."""
+    """Returns a CrawlDb row, with times in microseconds, or None if the URL has no web host."""
     if value[0] != _VERSION:
         raise FormatError(f"a CrawlDatum of version {value[0]}; only {_VERSION} can be read")
     _, code, due, retries, interval, score, modified, size = _HEAD.unpack_from(value)
@@ -119,7 +119,7 @@ def _lift(
 
 
 def to_datum(row: Mapping[str, Any]) -> bytes:
-    """A CrawlDb row as a serialised CrawlDatum.
+    """Returns a CrawlDb row as a serialised CrawlDatum.
 
     Times are in microseconds. `location` is a redirect's target, where it is known.
     """

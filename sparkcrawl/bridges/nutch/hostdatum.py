@@ -1,4 +1,4 @@
-"""Nutch's HostDatum as a row of our HostDb, and back."""
+"""Turns Nutch's HostDatum into a row of our HostDb, and back."""
 
 import math
 import struct
@@ -29,7 +29,7 @@ _OLD_COUNTS = struct.Struct(">8i")  # Nutch 1.12 to 1.15
 
 
 def to_row(name: str, value: bytes) -> tuple[Any, ...] | None:
-    """A HostDb row, or None if the key is not a host name."""
+    """Returns a HostDb row, or None if the record's key is not a host name."""
     score, last_check = _HEAD.unpack_from(value)
     homepage, at = seqfile.read_text(value, _HEAD.size)
     (dns_failures, connection_failures, *_), entries = _counts_and_metadata(value, at)
@@ -37,7 +37,7 @@ def to_row(name: str, value: bytes) -> tuple[Any, ...] | None:
     if host is None:
         return None
     given = {"score": score, "lastCheck": last_check, "homepageUrl": homepage}
-    extras = {key: field for key, field in given.items() if field}
+    extras = {label: field for label, field in given.items() if field}
     pairs = writables.to_text(entries, extras)
     return (
         host,
@@ -61,11 +61,11 @@ def _counts_and_metadata(value: bytes, at: int) -> tuple[tuple[int, ...], dict[s
         except MALFORMED as error:
             errors.append(error)
     unknown_classes = (error for error in errors if "unknown class" in str(error))
-    raise next(unknown_classes, FormatError("a cut or corrupt record"))
+    raise next(unknown_classes, FormatError(seqfile.CORRUPT_RECORD))
 
 
 def _median_latency(entries: Mapping[str, Writable]) -> float | None:
-    """The median latency. Nutch stores it under every percentile's name."""
+    """Returns the median latency. Nutch stores it under every percentile's name."""
     kind, payload = entries.get("pct50._rs_", ("", b""))
     median = seqfile.FLOAT.unpack(payload)[0] if kind == "FloatWritable" else math.nan
     return median if 0 <= median < math.inf else None

@@ -6,22 +6,6 @@ from typing import NamedTuple
 
 MAX_LENGTH = 10_000
 
-
-class JexlError(Exception):
-    """An expression is malformed, or uses something with no equal in a rule."""
-
-
-class Node(NamedTuple):
-    """A node of the syntax tree.
-
-    `kind` is an operator, or: number, string, name, call, list, block, if, var, return.
-    """
-
-    kind: str
-    parts: tuple["Node", ...] = ()
-    text: str = ""
-
-
 _TOKEN = re.compile(
     r"""(?P<space>\s+|(?://|\#\#)[^\n]*|/\*.*?\*/)
     |(?P<date>\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)
@@ -45,6 +29,21 @@ _LEVELS = (
     ("*", "/", "%"),
 )
 _ESCAPES = {"b": "\b", "t": "\t", "n": "\n", "f": "\f", "r": "\r", "\\": "\\"}
+
+
+class JexlError(Exception):
+    """An expression is malformed, or uses something with no equal in a rule."""
+
+
+class Node(NamedTuple):
+    """A node is a part of the syntax tree.
+
+    `kind` is an operator, or: number, string, name, call, list, block, if, var, return.
+    """
+
+    kind: str
+    parts: tuple["Node", ...] = ()
+    text: str = ""
 
 
 def parse(source: str) -> Node:
@@ -77,7 +76,7 @@ def _token(kind: str, text: str) -> Node:
 
 
 def _unquoted(literal: str) -> str:
-    """A string literal's value. JEXL keeps a backslash that escapes nothing."""
+    """Returns a string literal's value. JEXL keeps a backslash that escapes nothing."""
 
     def unescape(escape: re.Match[str]) -> str:
         if len(escape[1]) > 1:

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from types import ModuleType
-from typing import Any, BinaryIO, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark import AccumulatorParam
@@ -21,106 +21,10 @@ from sparkcrawl.bridges.nutch import crawldatum, hostdatum, seqfile
 from sparkcrawl.bridges.nutch.seqfile import MALFORMED, FormatError
 from sparkcrawl.errors import InputError
 from sparkcrawl.spark import sql
-
-# § Finds a Nutch database's files, and checks on the driver what is quick to check.
+from sparkcrawl.store.filesystem import FileSystem
 
 _HEAD_SIZE = 64 * 1024
 _INDEX_TAIL_SIZE = 2 * 1024 * 1024  # holds an index's last block
-
-
-class FolderEntry(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def is_folder(self) -> bool: ...
-    @property
-    def size(self) -> int: ...
-
-
-class Files(Protocol):
-    def uri(self, path: str) -> str: ...
-    def stat(self, path: str) -> FolderEntry | None: ...
-    def entries(self, folder: str) -> Sequence[FolderEntry]: ...
-    def open(self, path: str) -> BinaryIO: ...
-
-
-class DataFile(NamedTuple):
-    path: str
-    size: int
-    header: seqfile.Header
-
-
-def damage(path: str, offset: int, cause: object) -> InputError:
-    return InputError(f"{path}, offset {offset}: {cause}")
-
-
-def find_files(files: Files, database: str, value_class: str) -> list[DataFile]:
-    """The data files of a database, given as Nutch's commands take it or as its `current`."""
-    if files.stat(database) is None:
-        raise InputError(f"{database} does not exist")
-    folder = f"{database}/current" if files.stat(f"{database}/current") else database
-    found = [_data_file(files, path, value_class) for path in _part_paths(files, folder)]
-    if not found:
-        raise InputError(f"{database} is not a Nutch database: it has no current/part-*")
-    return found
-
-
-def _part_paths(files: Files, folder: str) -> Iterator[str]:
-    entry = files.stat(folder)
-    for part in files.entries(folder) if entry and entry.is_folder else ():
-        if part.name.startswith("part-"):
-            yield f"{folder}/{part.name}/data" if part.is_folder else f"{folder}/{part.name}"
-
-
-def _data_file(files: Files, path: str, value_class: str) -> DataFile:
-    entry = files.stat(path)
-    if entry is None:
-        raise InputError(f"{path} is missing")
-    try:
-        header = seqfile.read_header(_read(files, path, 0, _HEAD_SIZE))
-    except FormatError as error:
-        raise damage(path, 0, error) from None
-    if (header.key_class, header.value_class) != (seqfile.TEXT, value_class):
-        held = header.value_class if header.key_class == seqfile.TEXT else header.key_class
-        raise damage(path, 0, f"the file holds {held!r}, not {value_class}")
-    if path.endswith("/data") and _last_indexed(files, f"{path[:-4]}index") >= entry.size:
-        raise damage(path, entry.size, "the file is cut: its index names records past this end")
-    return DataFile(path, entry.size, header)
-
-
-def _last_indexed(files: Files, index: str) -> int:
-    """A file cut between two records looks whole; only its index tells. None is required."""
-    last = 0
-    if entry := files.stat(index):
-        with suppress(*MALFORMED):
-            header = seqfile.read_header(_read(files, index, 0, _HEAD_SIZE))
-            tail = _read(files, index, max(entry.size - _INDEX_TAIL_SIZE, 0), _INDEX_TAIL_SIZE)
-            for stretch in [stretch for stretch in tail.split(header.marker)[1:] if stretch][-1:]:
-                for _, _, value in seqfile.read_stretch(header, stretch):
-                    (last,) = seqfile.LONG.unpack(value)
-    return last
-
-
-def first_stretch(files: Files, file: DataFile, start: int) -> int:
-    """Where the reader of a split that begins at `start` finds its first stretch."""
-    while start < file.size:
-        window = _read(files, file.path, start, _HEAD_SIZE + seqfile.MARKER_SIZE)
-        if (found := window.find(file.header.marker)) >= 0:
-            return start + found + seqfile.MARKER_SIZE
-        start += _HEAD_SIZE
-    return file.size
-
-
-def _read(files: Files, path: str, start: int, size: int) -> bytes:
-    with files.open(path) as stream:
-        stream.seek(start)
-        return stream.read(size)
-
-
-# § Reads a Nutch database on executors.
-#
-# Hadoop's own reader needs Nutch's classes. Spark's text source does not: with a file's sync marker
-# as the line separator, it splits the file and streams its stretches from any Hadoop file system.
 
 _BATCH_ROWS = 10_000
 _SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
@@ -129,9 +33,15 @@ NutchRow = tuple[Any, ...]
 ToRow = Callable[[str, bytes], NutchRow | None]
 
 
+class DataFile(NamedTuple):
+    path: str
+    size: int
+    header: seqfile.Header
+
+
 @dataclass
 class Split:
-    """The result of reading one byte range of a file."""
+    """Records what came of reading one byte range of a file."""
 
     size: int = 0  # of its stretches, with a marker each
     records: int = 0
@@ -143,9 +53,11 @@ Splits = dict[tuple[int, int], Split]  # by the file's number and the range's st
 
 
 class Database:
-    """A Nutch database as a DataFrame. `rows` skips damage, and `verify` raises for it."""
+    """Reads a Nutch database as a DataFrame. `rows` skips damage, and `verify` raises for it."""
 
-    def __init__(self, spark: SparkSession, files: Files, path: str, codec: ModuleType) -> None:
+    def __init__(
+        self, spark: SparkSession, files: FileSystem, path: str, codec: ModuleType
+    ) -> None:
         self._spark, self._files = spark, files
         self._parts = parts = find_files(files, path, codec.CLASS)
         self._splits = splits = spark.sparkContext.accumulator(Splits(), _BySplit())
@@ -153,15 +65,15 @@ class Database:
 
         def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             seen = Splits()
-            yield from _batches(_rows(batches, parts, to_row, seen), columns)
+            yield from _in_batches(_decoded_rows(batches, parts, to_row, seen), columns)
             splits.add(seen)
 
         scans = [_stretches(spark, files, part, number) for number, part in enumerate(parts)]
-        self.rows = _union(scans).mapInArrow(decode, sql.ddl(columns))
+        self.rows = _balanced_union(scans).mapInArrow(decode, sql.ddl(columns))
 
     @property
     def identity(self) -> list[bytes]:
-        """The files' sync markers, which identify them: Hadoop gives each file a new one."""
+        """Returns the files' sync markers. Hadoop gives each file a new one."""
         return [part.header.marker for part in self._parts]
 
     @property
@@ -170,7 +82,7 @@ class Database:
 
     @property
     def skipped(self) -> int:
-        """The records that name no web host."""
+        """Counts the records that name no web host."""
         return sum(split.skipped for split in self._splits.value.values())
 
     def verify(self) -> None:
@@ -181,7 +93,7 @@ class Database:
         for (number, start), split in sorted(self._splits.value.items()):
             part = self._parts[number]
             if split.damage:
-                base = first_stretch(self._files, part, start) if start else 0
+                base = _first_stretch(self._files, part, start) if start else 0
                 raise damage(part.path, base + split.damage[0], split.damage[1])
             sizes[number] += split.size
         for part, size in zip(self._parts, sizes, strict=True):
@@ -189,12 +101,87 @@ class Database:
                 raise damage(part.path, min(size, part.size), "the file changed, or is unreadable")
 
 
-def open_crawldb(spark: SparkSession, files: Files, path: str) -> Database:
+def open_crawldb(spark: SparkSession, files: FileSystem, path: str) -> Database:
     return Database(spark, files, path, crawldatum)
 
 
-def open_hostdb(spark: SparkSession, files: Files, path: str) -> Database:
+def open_hostdb(spark: SparkSession, files: FileSystem, path: str) -> Database:
     return Database(spark, files, path, hostdatum)
+
+
+def damage(path: str, offset: int, cause: object) -> InputError:
+    return InputError(f"{path}, offset {offset}: {cause}")
+
+
+def find_files(files: FileSystem, database: str, value_class: str) -> list[DataFile]:
+    """Returns a database's data files, after the checks that are quick on the driver.
+
+    `database` is the folder that Nutch's commands take, or its `current`.
+    """
+    if files.stat(database) is None:
+        raise InputError(f"{database} does not exist")
+    folder = f"{database}/current" if files.stat(f"{database}/current") else database
+    found = [_data_file(files, path, value_class) for path in _part_paths(files, folder)]
+    if not found:
+        raise InputError(f"{database} is not a Nutch database: it has no current/part-*")
+    return found
+
+
+def _part_paths(files: FileSystem, folder: str) -> Iterator[str]:
+    entry = files.stat(folder)
+    for part in files.entries(folder) if entry and entry.is_folder else ():
+        if part.name.startswith("part-"):
+            yield f"{folder}/{part.name}/data" if part.is_folder else f"{folder}/{part.name}"
+
+
+def _data_file(files: FileSystem, path: str, value_class: str) -> DataFile:
+    entry = files.stat(path)
+    if entry is None:
+        raise InputError(f"{path} is missing")
+    try:
+        header = seqfile.read_header(_read_range(files, path, 0, _HEAD_SIZE))
+    except FormatError as error:
+        raise damage(path, 0, error) from None
+    if (header.key_class, header.value_class) != (seqfile.TEXT, value_class):
+        found = header.value_class if header.key_class == seqfile.TEXT else header.key_class
+        raise damage(path, 0, f"the file holds {found!r}, not {value_class}")
+    if path.endswith("/data") and _last_indexed(files, f"{path[:-4]}index") >= entry.size:
+        raise damage(path, entry.size, "the file is cut: its index names records past this end")
+    return DataFile(path, entry.size, header)
+
+
+def _last_indexed(files: FileSystem, index: str) -> int:
+    """Returns the offset of the last record that an index names, or 0 if there is no index.
+
+    A file that was cut between two records looks whole, and only its index tells.
+    """
+    last = 0
+    if entry := files.stat(index):
+        with suppress(*MALFORMED):
+            header = seqfile.read_header(_read_range(files, index, 0, _HEAD_SIZE))
+            tail = _read_range(
+                files, index, max(entry.size - _INDEX_TAIL_SIZE, 0), _INDEX_TAIL_SIZE
+            )
+            for stretch in [stretch for stretch in tail.split(header.marker)[1:] if stretch][-1:]:
+                for _, _, value in seqfile.read_stretch(header, stretch):
+                    (last,) = seqfile.LONG.unpack(value)
+    return last
+
+
+def _first_stretch(files: FileSystem, file: DataFile, start: int) -> int:
+    """Returns where the reader of a split that begins at `start` finds its first stretch."""
+    while start < file.size:
+        window = _read_range(files, file.path, start, _HEAD_SIZE + seqfile.MARKER_SIZE)
+        if (found := window.find(file.header.marker)) >= 0:
+            return start + found + seqfile.MARKER_SIZE
+        start += _HEAD_SIZE
+    return file.size
+
+
+def _read_range(files: FileSystem, path: str, start: int, size: int) -> bytes:
+    with files.open(path) as stream:
+        stream.seek(start)
+        return stream.read(size)
 
 
 @contextmanager
@@ -219,7 +206,7 @@ def _checksum_errors_as_damage() -> Iterator[None]:
 
 
 class _BySplit(AccumulatorParam[Splits]):
-    """An accumulator by split. A retried task overwrites its entries, so none counts twice."""
+    """Accumulates by split. A retried task overwrites its entries, so none counts twice."""
 
     def zero(self, value: Splits) -> Splits:
         return {}
@@ -229,7 +216,7 @@ class _BySplit(AccumulatorParam[Splits]):
         return value1
 
 
-def _stretches(spark: SparkSession, files: Files, part: DataFile, number: int) -> DataFrame:
+def _stretches(spark: SparkSession, files: FileSystem, part: DataFile, number: int) -> DataFrame:
     pattern = re.sub(r"[][{}*?\\]", r"\\\g<0>", files.uri(part.path))
     reader = spark.read.option("encoding", "ISO-8859-1")  # of the separator alone
     return reader.text(pattern, lineSep=part.header.marker.decode("latin-1")).select(
@@ -239,13 +226,15 @@ def _stretches(spark: SparkSession, files: Files, part: DataFile, number: int) -
     )
 
 
-def _union(frames: Sequence[DataFrame]) -> DataFrame:
-    """A balanced union, since a chain of a thousand takes minutes to plan."""
+def _balanced_union(frames: Sequence[DataFrame]) -> DataFrame:
+    """Returns a balanced union, since a chain of a thousand takes minutes to plan."""
     half = len(frames) // 2
-    return _union(frames[:half]).union(_union(frames[half:])) if half else frames[0]
+    return (
+        _balanced_union(frames[:half]).union(_balanced_union(frames[half:])) if half else frames[0]
+    )
 
 
-def _rows(
+def _decoded_rows(
     batches: Iterable[pa.RecordBatch], parts: Sequence[DataFile], to_row: ToRow, splits: Splits
 ) -> Iterator[NutchRow]:
     for batch in batches:
@@ -279,7 +268,7 @@ def stretch_rows(
             split.skipped += 1
 
 
-def _batches(rows: Iterator[NutchRow], columns: pa.Schema) -> Iterator[pa.RecordBatch]:
+def _in_batches(rows: Iterator[NutchRow], columns: pa.Schema) -> Iterator[pa.RecordBatch]:
     while some := list(islice(rows, _BATCH_ROWS)):
         values = zip(zip(*some, strict=True), columns.types, strict=True)
         yield pa.record_batch([pa.array(column, kind) for column, kind in values], schema=columns)

@@ -1,6 +1,8 @@
-"""Hadoop's SequenceFile, version 6, with Text keys.
+"""Reads and writes Hadoop's SequenceFile, version 6, with Text keys.
 
 A file is read as *stretches*, the bytes between two of its sync markers. Each stands alone.
+Hadoop's numbers, strings and compression codecs are here too. A reader of a number or a string
+returns the value and the position after it.
 """
 
 import bz2
@@ -12,11 +14,26 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-# § Hadoop's numbers and strings as bytes. A reader gives a value and the position after it.
-
 INT = struct.Struct(">i")
 LONG = struct.Struct(">q")
 FLOAT = struct.Struct(">f")
+
+CORRUPT_RECORD = "a cut or corrupt record"
+
+# Hadoop closes a block at 1 MB, unless a site raises io.seqfile.compress.blocksize.
+MAX_BLOCK = 256 * 1024 * 1024
+
+Decompress = Callable[[bytes], bytes]
+
+TEXT = "org.apache.hadoop.io.Text"
+MARKER_SIZE = 16
+
+_MAGIC = b"SEQ\x06"
+_ESCAPE = b"\xff\xff\xff\xff"  # in place of a record's length, announces a marker
+_SYNC_INTERVAL = 100 * 1024
+_LENGTHS = struct.Struct(">ii")
+
+Record = tuple[int, bytes, bytes]  # offset in the stretch, key with its length, value
 
 
 class FormatError(Exception):
@@ -32,186 +49,14 @@ MALFORMED = (FormatError, IndexError, struct.error, UnicodeError, zlib.error)
 
 
 def located(error: Exception, offset: int) -> FormatError:
+    """Returns any of the `MALFORMED` errors as a `FormatError` at an offset."""
     if isinstance(error, FormatError):
         return FormatError(str(error), offset)
     if isinstance(error, UnicodeError):
         return FormatError("text that is not UTF-8", offset)
     if isinstance(error, zlib.error):
         return FormatError("corrupt compressed data", offset)
-    return FormatError("a cut or corrupt record", offset)
-
-
-def read_vint(data: bytes, at: int) -> tuple[int, int]:
-    first = data[at]
-    if first < 0x80:
-        return first, at + 1
-    if first >= 0x90:
-        return first - 256, at + 1
-    negative = first < 0x88
-    digits, at = read_bytes(data, at + 1, (0x88 if negative else 0x90) - first)
-    number = int.from_bytes(digits)
-    return ~number if negative else number, at
-
-
-def read_bytes(data: bytes, at: int, size: int) -> tuple[bytes, int]:
-    end = at + size
-    if size < 0 or end > len(data):
-        raise FormatError("a cut or corrupt record")
-    return data[at:end], end
-
-
-def read_sized(data: bytes, at: int) -> tuple[bytes, int]:
-    size, at = read_vint(data, at)
-    return read_bytes(data, at, size)
-
-
-def read_text(data: bytes, at: int) -> tuple[str, int]:
-    raw, at = read_sized(data, at)
-    return raw.decode(), at
-
-
-def read_count(data: bytes, at: int) -> tuple[int, int]:
-    """A number of items, each of which takes a byte or more."""
-    (count,) = INT.unpack_from(data, at)
-    if not 0 <= count <= len(data):
-        raise FormatError("a cut or corrupt record")
-    return count, at + 4
-
-
-def vint(number: int) -> bytes:
-    if -112 <= number <= 127:
-        return bytes([number & 0xFF])
-    magnitude = ~number if number < 0 else number
-    size = (magnitude.bit_length() + 7) // 8
-    return bytes([(0x88 if number < 0 else 0x90) - size]) + magnitude.to_bytes(size)
-
-
-def sized(data: bytes) -> bytes:
-    return vint(len(data)) + data
-
-
-def text(value: str) -> bytes:
-    return sized(value.encode())
-
-
-# § Hadoop's compression codecs, for reading.
-
-# Hadoop closes a block at 1 MB, unless a site raises io.seqfile.compress.blocksize.
-MAX_BLOCK = 256 * 1024 * 1024
-
-Decompress = Callable[[bytes], bytes]
-
-
-def decompressor(codec: str) -> Decompress:
-    expand = _CODECS.get(codec.removeprefix("org.apache.hadoop.io.compress."))
-    if expand is None:
-        raise FormatError(f"unknown compression codec {codec!r}")
-
-    def decompress(data: bytes) -> bytes:
-        try:
-            return expand(data)
-        except (OSError, EOFError, pa.ArrowException):
-            raise FormatError("corrupt compressed data") from None
-
-    return decompress
-
-
-def _check_size(size: int) -> None:
-    if not 0 <= size < MAX_BLOCK:
-        raise FormatError(f"corrupt compressed data, or a block of over {MAX_BLOCK >> 20} MiB")
-
-
-def _whole(stream: Any, data: bytes) -> bytes:
-    plain: bytes = stream.decompress(data, MAX_BLOCK)
-    _check_size(len(plain))
-    if not stream.eof:
-        raise EOFError
-    return plain
-
-
-def _zstd(data: bytes) -> bytes:
-    stream = pa.CompressedInputStream(pa.BufferReader(data), "zstd")
-    plain = bytearray()
-    while more := stream.read(64 * 1024):
-        plain += more
-        _check_size(len(plain))
-    return bytes(plain)
-
-
-def _framed(data: bytes, codec: str, size_of: Callable[[bytes], int]) -> bytes:
-    """Decompresses Hadoop's block framing: each block's plain size, and then its raw chunks."""
-    plain, wanted, at = bytearray(), 0, 0
-    while at < len(data):
-        (size,) = INT.unpack_from(data, at)
-        at += 4
-        if len(plain) == wanted:
-            wanted += size
-            _check_size(wanted)
-            continue
-        chunk, at = read_bytes(data, at, size)
-        if (plain_size := size_of(chunk)) > wanted - len(plain):
-            raise EOFError
-        plain += pa.decompress(chunk, plain_size, codec, asbytes=True)
-    if len(plain) != wanted:
-        raise EOFError
-    return bytes(plain)
-
-
-def _snappy_size(chunk: bytes) -> int:
-    size = 0
-    for place, byte in enumerate(chunk[:5]):
-        size |= (byte & 0x7F) << (7 * place)
-        if byte < 0x80:
-            break
-    return size
-
-
-def _lz4_size(chunk: bytes) -> int:
-    """The plain size of a raw LZ4 block, which Arrow needs and the block does not state."""
-    size = at = 0
-    while True:
-        token = chunk[at]
-        literals, at = _lz4_length(chunk, at + 1, token >> 4)
-        at += literals
-        if at >= len(chunk):
-            return size + literals
-        copied, at = _lz4_length(chunk, at + 2, token & 15)
-        size += literals + copied + 4
-
-
-def _lz4_length(chunk: bytes, at: int, length: int) -> tuple[int, int]:
-    goes_on = length == 15
-    while goes_on:
-        length += chunk[at]
-        goes_on = chunk[at] == 255
-        at += 1
-    return length, at
-
-
-_CODECS: dict[str, Decompress] = {
-    "DefaultCodec": lambda data: _whole(zlib.decompressobj(), data),
-    "DeflateCodec": lambda data: _whole(zlib.decompressobj(), data),
-    "GzipCodec": lambda data: _whole(zlib.decompressobj(16 + zlib.MAX_WBITS), data),
-    "BZip2Codec": lambda data: _whole(bz2.BZ2Decompressor(), data),
-    "SnappyCodec": lambda data: _framed(data, "snappy", _snappy_size),
-    "Lz4Codec": lambda data: _framed(data, "lz4_raw", _lz4_size),
-    "ZStandardCodec": _zstd,
-}
-
-
-# § Hadoop's SequenceFile, version 6, with Text keys.
-#
-# A file is read as *stretches*, the bytes between two of its sync markers. Each stands alone.
-
-TEXT = "org.apache.hadoop.io.Text"
-MARKER_SIZE = 16
-
-_MAGIC = b"SEQ\x06"
-_ESCAPE = b"\xff\xff\xff\xff"  # in place of a record's length, announces a marker
-_SYNC_INTERVAL = 100 * 1024
-_LENGTHS = struct.Struct(">ii")
-
-Record = tuple[int, bytes, bytes]  # offset in the stretch, key with its length, value
+    return FormatError(CORRUPT_RECORD, offset)
 
 
 class Header(NamedTuple):
@@ -229,12 +74,12 @@ def read_header(data: bytes) -> Header:
     try:
         if data[3] != _MAGIC[3]:
             raise FormatError(f"SequenceFile version {data[3]}; only 6 can be read")
-        return _header(data)
+        return _parse_header(data)
     except MALFORMED as error:
         raise located(error, 0) from None
 
 
-def _header(data: bytes) -> Header:
+def _parse_header(data: bytes) -> Header:
     key_class, at = read_text(data, len(_MAGIC))
     value_class, at = read_text(data, at)
     (compressed, in_blocks), at = read_bytes(data, at, 2)
@@ -263,7 +108,7 @@ def _plain_records(data: bytes, decompress: Decompress | None) -> Iterator[Recor
             length, key_length = _LENGTHS.unpack_from(data, at)
             split, end = at + 8 + key_length, at + 8 + length
             if not 0 < key_length <= length or end > size:
-                raise FormatError("a cut or corrupt record")
+                raise FormatError(CORRUPT_RECORD)
             value = data[split:end]
             yield at, data[at + 8 : split], decompress(value) if decompress else value
             at = end
@@ -280,7 +125,7 @@ def _block_records(data: bytes, decompress: Decompress) -> Iterator[Record]:
         for _ in ("keys", "values"):
             lengths, at = read_sized(data, at)
             items, at = read_sized(data, at)
-            columns.append(_items(count, decompress(lengths), decompress(items)))
+            columns.append(_block_items(count, decompress(lengths), decompress(items)))
         if data[at:] not in (b"", _ESCAPE):
             raise FormatError("a corrupt sync marker after this block")
         for key, value in zip(*columns, strict=True):
@@ -289,7 +134,7 @@ def _block_records(data: bytes, decompress: Decompress) -> Iterator[Record]:
         raise located(error, 0) from None
 
 
-def _items(count: int, lengths: bytes, data: bytes) -> Iterator[bytes]:
+def _block_items(count: int, lengths: bytes, data: bytes) -> Iterator[bytes]:
     at = start = 0
     for _ in range(count):
         length, at = read_vint(lengths, at)
@@ -334,3 +179,153 @@ class SequenceFileWriter:
     def _sync(self) -> None:
         self._pending += _ESCAPE + self._marker
         self._synced = self.position
+
+
+def read_vint(data: bytes, at: int) -> tuple[int, int]:
+    first = data[at]
+    if first < 0x80:
+        return first, at + 1
+    if first >= 0x90:
+        return first - 256, at + 1
+    negative = first < 0x88
+    digits, at = read_bytes(data, at + 1, (0x88 if negative else 0x90) - first)
+    number = int.from_bytes(digits)
+    return ~number if negative else number, at
+
+
+def read_bytes(data: bytes, at: int, size: int) -> tuple[bytes, int]:
+    end = at + size
+    if size < 0 or end > len(data):
+        raise FormatError(CORRUPT_RECORD)
+    return data[at:end], end
+
+
+def read_sized(data: bytes, at: int) -> tuple[bytes, int]:
+    size, at = read_vint(data, at)
+    return read_bytes(data, at, size)
+
+
+def read_text(data: bytes, at: int) -> tuple[str, int]:
+    raw, at = read_sized(data, at)
+    return raw.decode(), at
+
+
+def read_count(data: bytes, at: int) -> tuple[int, int]:
+    """Returns a number of items, each of which takes a byte or more."""
+    (count,) = INT.unpack_from(data, at)
+    if not 0 <= count <= len(data):
+        raise FormatError(CORRUPT_RECORD)
+    return count, at + 4
+
+
+def vint(number: int) -> bytes:
+    if -112 <= number <= 127:
+        return bytes([number & 0xFF])
+    magnitude = ~number if number < 0 else number
+    size = (magnitude.bit_length() + 7) // 8
+    return bytes([(0x88 if number < 0 else 0x90) - size]) + magnitude.to_bytes(size)
+
+
+def sized(data: bytes) -> bytes:
+    return vint(len(data)) + data
+
+
+def text(value: str) -> bytes:
+    return sized(value.encode())
+
+
+def decompressor(codec: str) -> Decompress:
+    expand = _CODECS.get(codec.removeprefix("org.apache.hadoop.io.compress."))
+    if expand is None:
+        raise FormatError(f"unknown compression codec {codec!r}")
+
+    def decompress(data: bytes) -> bytes:
+        try:
+            return expand(data)
+        except (OSError, EOFError, pa.ArrowException):
+            raise FormatError("corrupt compressed data") from None
+
+    return decompress
+
+
+def _check_block_size(size: int) -> None:
+    if not 0 <= size < MAX_BLOCK:
+        raise FormatError(f"corrupt compressed data, or a block of over {MAX_BLOCK >> 20} MiB")
+
+
+def _decompress_whole(stream: Any, data: bytes) -> bytes:
+    plain: bytes = stream.decompress(data, MAX_BLOCK)
+    _check_block_size(len(plain))
+    if not stream.eof:
+        raise EOFError
+    return plain
+
+
+def _decompress_zstd(data: bytes) -> bytes:
+    stream = pa.CompressedInputStream(pa.BufferReader(data), "zstd")
+    plain = bytearray()
+    while more := stream.read(64 * 1024):
+        plain += more
+        _check_block_size(len(plain))
+    return bytes(plain)
+
+
+def _decompress_framed(data: bytes, codec: str, size_of: Callable[[bytes], int]) -> bytes:
+    """Decompresses Hadoop's block framing: each block's plain size, and then its raw chunks."""
+    plain, wanted, at = bytearray(), 0, 0
+    while at < len(data):
+        (size,) = INT.unpack_from(data, at)
+        at += 4
+        if len(plain) == wanted:
+            wanted += size
+            _check_block_size(wanted)
+            continue
+        chunk, at = read_bytes(data, at, size)
+        if (plain_size := size_of(chunk)) > wanted - len(plain):
+            raise EOFError
+        plain += pa.decompress(chunk, plain_size, codec, asbytes=True)
+    if len(plain) != wanted:
+        raise EOFError
+    return bytes(plain)
+
+
+def _snappy_size(chunk: bytes) -> int:
+    size = 0
+    for place, byte in enumerate(chunk[:5]):
+        size |= (byte & 0x7F) << (7 * place)
+        if byte < 0x80:
+            break
+    return size
+
+
+def _lz4_size(chunk: bytes) -> int:
+    """Returns the plain size of a raw LZ4 block, which Arrow needs and the block does not state."""
+    size = at = 0
+    while True:
+        token = chunk[at]
+        literals, at = _lz4_length(chunk, at + 1, token >> 4)
+        at += literals
+        if at >= len(chunk):
+            return size + literals
+        copied, at = _lz4_length(chunk, at + 2, token & 15)
+        size += literals + copied + 4
+
+
+def _lz4_length(chunk: bytes, at: int, length: int) -> tuple[int, int]:
+    goes_on = length == 15
+    while goes_on:
+        length += chunk[at]
+        goes_on = chunk[at] == 255
+        at += 1
+    return length, at
+
+
+_CODECS: dict[str, Decompress] = {
+    "DefaultCodec": lambda data: _decompress_whole(zlib.decompressobj(), data),
+    "DeflateCodec": lambda data: _decompress_whole(zlib.decompressobj(), data),
+    "GzipCodec": lambda data: _decompress_whole(zlib.decompressobj(16 + zlib.MAX_WBITS), data),
+    "BZip2Codec": lambda data: _decompress_whole(bz2.BZ2Decompressor(), data),
+    "SnappyCodec": lambda data: _decompress_framed(data, "snappy", _snappy_size),
+    "Lz4Codec": lambda data: _decompress_framed(data, "lz4_raw", _lz4_size),
+    "ZStandardCodec": _decompress_zstd,
+}

@@ -1,4 +1,4 @@
-"""Nutch's properties, as our settings."""
+"""Translates Nutch's properties into our settings, and its generator's JEXL into our rules."""
 
 import re
 from collections.abc import Callable
@@ -20,18 +20,142 @@ from sparkcrawl.bridges.nutch.rules import (
     url_variable,
 )
 
-# § Translates the properties that steer Nutch's generator into our SQL rules.
+_CAP_EXPR, _DELAY_EXPR, _FILTER_EXPR = (
+    "generate.max.count.expr",
+    "generate.fetch.delay.expr",
+    "generate.expr",
+)
 
-_CAP, _DELAY, _FILTER = "generate.max.count.expr", "generate.fetch.delay.expr", "generate.expr"
+_MODES = {"byhost": "host", "bydomain": "domain", "byip": "ip"}
+_SCHEDULES = {"DefaultFetchSchedule": "fixed", "AdaptiveFetchSchedule": "adaptive"}
+_SIGNATURES = {"MD5Signature": "body", "TextMD5Signature": "text"}
+
+# Plugins that change what is crawled or indexed, and have no setting here.
+_OTHER_PLUGINS = """protocol-file protocol-ftp protocol-htmlunit protocol-interactiveselenium
+    protocol-selenium protocol-smb urlfilter-ignoreexempt urlnormalizer-ajax
+    urlnormalizer-querystring scoring-link scoring-metadata scoring-orphan scoring-similarity
+    parse-ext parse-js parse-metatags parse-zip parsefilter-naivebayes parsefilter-regex feed
+    headings index-arbitrary index-geoip index-jexl-filter index-links index-metadata index-more
+    index-replace index-static mimetype-filter subcollection tld publish-rabbitmq
+    indexer-cloudsearch indexer-csv indexer-kafka indexer-rabbit"""
+
+_DIFFERENCES = {
+    "http.timeout": "fetch.timeout bounds the whole request, not each read",
+    "generate.min.score": "it is compared with the score, not with a sort value",
+    "db.fetch.retry.max": "a page that was once fetched is gone only after 7 days of failures",
+}
 
 
-def carry_expressions(conf: Conf, result: Translation) -> None:
+def translate_config(folder: str | Path) -> Translation:
+    """Returns our settings for a Nutch `conf` folder, with all that they leave out or change."""
+    result = Translation({"fetch.delay": 5})  # Nutch's default, which sites have come to expect
+    conf = Conf(folder, result)
+    _carry_scope(conf, result)
+    _carry_properties(conf, result)
+    _carry_cap(conf, result)
+    _carry_schedule(conf, result)
+    _carry_proxy(conf, result)
+    _carry_expressions(conf, result)
+    carry_url_files(conf, result)
+    for plugin in filter(conf.uses, _OTHER_PLUGINS.split()):
+        result.drop(f"the plugin {plugin}", "it has no equal")
+    if any(map(conf.uses, ("indexer-solr", "indexer-elastic", "indexer-opensearch-1x"))):
+        result.drop("index-writers.xml", "set index.engine and index.url")
+    for name in conf.untaken():
+        result.drop(name, "there is no such setting")
+    return result
+
+
+def _carry_scope(conf: Conf, result: Translation) -> None:
+    by_domain = _has_value(conf, "db.ignore.external.links.mode", "bydomain")
+    if _has_value(conf, "db.ignore.external.links", "true"):
+        result.settings["scope.mode"] = "seed-domains" if by_domain else "seed-hosts"
+        result.warn("db.ignore.external.links", "links between two seed sites are followed too")
+    else:
+        result.settings["scope.mode"] = "web"
+    if conf.uses("scoring-depth"):
+        result.warn("scoring-depth", "depth limits links and breaks ties, but changes no score")
+        if (depth := _take_whole(conf, result, "scoring.depth.max")) is not None:
+            result.set("scoring.depth.max", "scope.max_depth", depth - 1)
+    if _has_value(conf, "db.update.additions.allowed", "false"):
+        result.settings["scope.max_depth"] = 0
+        result.warn("db.update.additions.allowed", "redirects of seeds are still followed")
+
+
+def _carry_properties(conf: Conf, result: Translation) -> None:
+    sources: dict[str, str] = {}
+    for name, (setting, convert) in _PROPERTIES.items():
+        if (text := conf.take(name)) is None:
+            continue
+        try:
+            value = convert(text)
+        except LookupError as error:
+            result.drop(name, str(error))
+        except (ValueError, OverflowError):
+            result.drop(name, "its value is not a number")
+        else:
+            if setting in sources and result.settings.get(setting) != value:
+                result.drop(sources[setting], f"{setting} follows {name}")
+            sources[setting] = name
+            result.set(name, setting, value)
+            if name in _DIFFERENCES:
+                result.warn(name, _DIFFERENCES[name])
+
+
+def _carry_cap(conf: Conf, result: Translation) -> None:
+    cap = _take_whole(conf, result, "generate.max.count")
+    if cap == 0:
+        result.warn("generate.max.count", "0 is no limit in Nutch and no URLs here, so it is unset")
+    elif cap is not None and cap > 0:
+        result.settings["generate.max_per_key"] = cap
+
+
+def _carry_schedule(conf: Conf, result: Translation) -> None:
+    if _has_value(conf, "db.fetch.schedule.adaptive.sync_delta", "false"):
+        result.settings["schedule.sync"] = 0
+    if conf.take(name := "db.fetch.schedule.adaptive.max_interval"):
+        result.drop(name, "schedule.max_interval bounds every schedule")
+
+
+def _carry_proxy(conf: Conf, result: Translation) -> None:
+    if not (host := conf.take("http.proxy.host")):
+        return
+    if (conf.take("http.proxy.type") or "HTTP").upper() != "HTTP":
+        result.drop("http.proxy.host", "only HTTP proxies work, so requests would go out directly")
+        return
+    login = ""
+    if conf.take("http.proxy.username") or conf.peek("http.proxy.password"):
+        conf.take("http.proxy.password")
+        login = "${PROXY_USER}:${PROXY_PASSWORD}@"
+        result.warn("http.proxy.username", "set PROXY_USER and PROXY_PASSWORD in the environment")
+    port = _take_whole(conf, result, "http.proxy.port") or 8080
+    if result.settings.get("partition.mode") == "ip":
+        result.settings["partition.mode"] = "domain"
+        result.warn("fetcher.queue.mode", "a proxy hides addresses, so queues go by domain")
+    result.set("http.proxy.host", "fetch.proxy", f"http://{login}{host}:{port}")
+
+
+def _take_whole(conf: Conf, result: Translation, name: str) -> int | None:
+    text = conf.take(name)
+    if text and not re.fullmatch(r"-?[0-9]{1,18}", text):
+        result.drop(name, "its value is not a whole number")
+        return None
+    return int(text) if text else None
+
+
+def _has_value(conf: Conf, name: str, value: str) -> bool:
+    return (conf.take(name) or "").lower() == value
+
+
+def _carry_expressions(conf: Conf, result: Translation) -> None:
     conf.take("generate.hostdb")  # rules always see the HostDb
-    if cap := _host_number(conf, result, _CAP):
+    if cap := _host_number(conf, result, _CAP_EXPR):
         rounded = call("round({})", "double", cap) if cap.kind == "double" else cap
         result.settings["generate.max_count_expr"] = rounded.text
-        result.warn(_CAP, "a cap of 0 is no limit in Nutch and no URLs here; give -1 for no limit")
-    if delay := _host_number(conf, result, _DELAY):
+        result.warn(
+            _CAP_EXPR, "a cap of 0 is no limit in Nutch and no URLs here; give -1 for no limit"
+        )
+    if delay := _host_number(conf, result, _DELAY_EXPR):
         result.settings["generate.delay_expr"] = infix("{} / 1000", "double", delay).text
     tests = [_url_test(conf, result), _status_test(conf, result), _interval_test(conf, result)]
     if given := [test for test in tests if test]:
@@ -59,9 +183,9 @@ def _host_number(conf: Conf, result: Translation, name: str) -> Sql | None:
 
 
 def _url_test(conf: Conf, result: Translation) -> Sql | None:
-    test = _expression(conf, result, _FILTER, url_variable)
+    test = _expression(conf, result, _FILTER_EXPR, url_variable)
     if test and test.kind != "bool":
-        result.drop(_FILTER, "it does not give true or false")
+        result.drop(_FILTER_EXPR, "it does not give true or false")
         return None
     return test
 
@@ -76,29 +200,13 @@ def _status_test(conf: Conf, result: Translation) -> Sql | None:
 
 
 def _interval_test(conf: Conf, result: Translation) -> Sql | None:
-    """The test for `generate.min.interval`, which despite its name is an upper bound."""
+    """Returns the test for `generate.min.interval`, which despite its name is an upper bound."""
     seconds = conf.take(name := "generate.min.interval") or "-1"
     if seconds.isascii() and seconds.isdigit():
         return Sql(f"`interval` <= {seconds}", "bool", compound=True)
     if seconds != "-1":
         result.drop(name, "its value is not a whole number")
     return None
-
-
-# § Nutch's properties, as our settings.
-
-_MODES = {"byhost": "host", "bydomain": "domain", "byip": "ip"}
-_SCHEDULES = {"DefaultFetchSchedule": "fixed", "AdaptiveFetchSchedule": "adaptive"}
-_SIGNATURES = {"MD5Signature": "body", "TextMD5Signature": "text"}
-
-# Plugins that change what is crawled or indexed, and have no setting here.
-_OTHER_PLUGINS = """protocol-file protocol-ftp protocol-htmlunit protocol-interactiveselenium
-    protocol-selenium protocol-smb urlfilter-ignoreexempt urlnormalizer-ajax
-    urlnormalizer-querystring scoring-link scoring-metadata scoring-orphan scoring-similarity
-    parse-ext parse-js parse-metatags parse-zip parsefilter-naivebayes parsefilter-regex feed
-    headings index-arbitrary index-geoip index-jexl-filter index-links index-metadata index-more
-    index-replace index-static mimetype-filter subcollection tld publish-rabbitmq
-    indexer-cloudsearch indexer-csv indexer-kafka indexer-rabbit"""
 
 
 def _number(text: str) -> float:
@@ -125,6 +233,7 @@ def _one_of(choices: dict[str, str]) -> Callable[[str], str]:
     return convert
 
 
+# For each property that has an equal: our setting, and what converts its value.
 _PROPERTIES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "http.agent.name": ("fetch.agent", lambda name: re.sub(r"[^A-Za-z0-9_-]+", "-", name)),
     "http.agent.email": ("fetch.contact", str),
@@ -155,105 +264,3 @@ _PROPERTIES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "sitemap.url.default.sitemap.xml": ("fetch.guess_sitemaps", lambda text: text == "true"),
     "urlmeta.tags": ("scope.inherit", lambda text: [tag.strip() for tag in text.split(",")]),
 }
-
-_DIFFERENCES = {
-    "http.timeout": "fetch.timeout bounds the whole request, not each read",
-    "generate.min.score": "it is compared with the score, not with a sort value",
-    "db.fetch.retry.max": "a page that was once fetched is gone only after 7 days of failures",
-}
-
-
-def translate_config(folder: str | Path) -> Translation:
-    """Our settings for the Nutch `conf` folder, with all that they leave out or change."""
-    result = Translation({"fetch.delay": 5})  # Nutch's default, which sites have come to expect
-    conf = Conf(folder, result)
-    for carry in (_scope, _plain, _cap, _schedule, _proxy, carry_expressions, carry_url_files):
-        carry(conf, result)
-    for plugin in filter(conf.uses, _OTHER_PLUGINS.split()):
-        result.drop(f"the plugin {plugin}", "it has no equal")
-    if any(map(conf.uses, ("indexer-solr", "indexer-elastic", "indexer-opensearch-1x"))):
-        result.drop("index-writers.xml", "set index.engine and index.url")
-    for name in conf.untaken():
-        result.drop(name, "there is no such setting")
-    return result
-
-
-def _plain(conf: Conf, result: Translation) -> None:
-    sources: dict[str, str] = {}
-    for name, (key, convert) in _PROPERTIES.items():
-        if (text := conf.take(name)) is None:
-            continue
-        try:
-            value = convert(text)
-        except LookupError as error:
-            result.drop(name, str(error))
-        except (ValueError, OverflowError):
-            result.drop(name, "its value is not a number")
-        else:
-            if key in sources and result.settings.get(key) != value:
-                result.drop(sources[key], f"{key} follows {name}")
-            sources[key] = name
-            result.set(name, key, value)
-            if name in _DIFFERENCES:
-                result.warn(name, _DIFFERENCES[name])
-
-
-def _whole(conf: Conf, result: Translation, name: str) -> int | None:
-    text = conf.take(name)
-    if text and not re.fullmatch(r"-?[0-9]{1,18}", text):
-        result.drop(name, "its value is not a whole number")
-        return None
-    return int(text) if text else None
-
-
-def _is(conf: Conf, name: str, value: str) -> bool:
-    return (conf.take(name) or "").lower() == value
-
-
-def _scope(conf: Conf, result: Translation) -> None:
-    by_domain = _is(conf, "db.ignore.external.links.mode", "bydomain")
-    if _is(conf, "db.ignore.external.links", "true"):
-        result.settings["scope.mode"] = "seed-domains" if by_domain else "seed-hosts"
-        result.warn("db.ignore.external.links", "links between two seed sites are followed too")
-    else:
-        result.settings["scope.mode"] = "web"
-    if conf.uses("scoring-depth"):
-        result.warn("scoring-depth", "depth limits links and breaks ties, but changes no score")
-        if (depth := _whole(conf, result, "scoring.depth.max")) is not None:
-            result.set("scoring.depth.max", "scope.max_depth", depth - 1)
-    if _is(conf, "db.update.additions.allowed", "false"):
-        result.settings["scope.max_depth"] = 0
-        result.warn("db.update.additions.allowed", "redirects of seeds are still followed")
-
-
-def _cap(conf: Conf, result: Translation) -> None:
-    cap = _whole(conf, result, "generate.max.count")
-    if cap == 0:
-        result.warn("generate.max.count", "0 is no limit in Nutch and no URLs here, so it is unset")
-    elif cap is not None and cap > 0:
-        result.settings["generate.max_per_key"] = cap
-
-
-def _schedule(conf: Conf, result: Translation) -> None:
-    if _is(conf, "db.fetch.schedule.adaptive.sync_delta", "false"):
-        result.settings["schedule.sync"] = 0
-    if conf.take(name := "db.fetch.schedule.adaptive.max_interval"):
-        result.drop(name, "schedule.max_interval bounds every schedule")
-
-
-def _proxy(conf: Conf, result: Translation) -> None:
-    if not (host := conf.take("http.proxy.host")):
-        return
-    if (conf.take("http.proxy.type") or "HTTP").upper() != "HTTP":
-        result.drop("http.proxy.host", "only HTTP proxies work, so requests would go out directly")
-        return
-    login = ""
-    if conf.take("http.proxy.username") or conf.peek("http.proxy.password"):
-        conf.take("http.proxy.password")
-        login = "${PROXY_USER}:${PROXY_PASSWORD}@"
-        result.warn("http.proxy.username", "set PROXY_USER and PROXY_PASSWORD in the environment")
-    port = _whole(conf, result, "http.proxy.port") or 8080
-    if result.settings.get("partition.mode") == "ip":
-        result.settings["partition.mode"] = "domain"
-        result.warn("fetcher.queue.mode", "a proxy hides addresses, so queues go by domain")
-    result.set("http.proxy.host", "fetch.proxy", f"http://{login}{host}:{port}")

@@ -1,7 +1,8 @@
-"""Nutch's typed metadata as our map of text, and back.
+"""Reads and writes Hadoop's MapWritable, and turns Nutch's metadata into our map of text.
 
-Nutch casts values without checking, so an export must give each its class again. Most follow
-from the key. The others are remembered in the `imported` column, as `key: [class, hex]`.
+Nutch casts values without checking, so an export must give each its class again. Most classes
+follow from the entry's key. The others are remembered in the `imported` column, as `key: [class,
+hex]`.
 """
 
 import json
@@ -16,8 +17,6 @@ import numpy as np
 
 from sparkcrawl.bridges.nutch import seqfile
 from sparkcrawl.bridges.nutch.seqfile import FormatError
-
-# § Hadoop's MapWritable and the values in it, kept as their class and their bytes.
 
 Writable = tuple[str, bytes]  # the class's short name, and the value as serialised
 WritableReader = Callable[[bytes, int], tuple[object, int]]
@@ -44,12 +43,66 @@ _CLASSES = {
     "ProtocolStatus": b"org.apache.nutch.protocol.ProtocolStatus",
     "ParseStatus": b"org.apache.nutch.parse.ParseStatus",
 }
-_NAMED = {name: kind for kind, name in _CLASSES.items()}
+_KINDS_BY_CLASS = {name: kind for kind, name in _CLASSES.items()}
 
 _MAX_NESTING = 16
 _PROTOCOL_STATUS = struct.Struct(">bbq")
 _PARSE_STATUS = struct.Struct(">bbh")
 _PROTOCOL_TEXT = re.compile(r"\w+\((-?\d+)\), lastModified=(-?\d+)(?:: (.*))?", re.DOTALL)
+
+_USUAL_KINDS = re.compile(
+    r"(?P<ProtocolStatus>_pst_)"
+    r"|(?P<IntWritable>_rs_|_depth_|_maxdepth_)"
+    r"|(?P<LongWritable>_ngt_|_variableFetchDelay_|num\.overdue|Content-Type\..+)"
+    r"|(?P<FloatWritable>fixedInterval|(?:min|max|avg|pct\d+)\..+)"
+)
+
+Pairs = list[tuple[str, str]]
+
+
+def to_text(entries: Mapping[str, Writable], extras: dict[str, Any]) -> Pairs:
+    """Returns metadata as text. Entries that text alone would not restore are added to `extras`."""
+    pairs = []
+    for key, value in entries.items():
+        shown, is_usual = _describe(key, value)
+        pairs.append((key, shown))
+        if not is_usual:
+            extras.setdefault("metadata", {})[key] = [value[0], value[1].hex()]
+    return pairs
+
+
+def to_typed(
+    pairs: Iterable[tuple[str, str | None]] | None, extras: Mapping[str, Any]
+) -> dict[str, Writable]:
+    """Returns our metadata with each value in the class that Nutch expects."""
+    originals = extras.get("metadata", {})
+    entries = {}
+    for key, shown in pairs or ():
+        original = key in originals and (originals[key][0], bytes.fromhex(originals[key][1]))
+        if original and show(original) == shown:
+            entries[key] = original
+        elif shown is not None:
+            entries[key] = _usual_writable(key, shown)
+    return entries
+
+
+def dump_extras(extras: Mapping[str, Any]) -> str | None:
+    return json.dumps(extras, separators=(",", ":")) if extras else None
+
+
+def load_extras(imported: str | None) -> dict[str, Any]:
+    return json.loads(imported) if imported else {}
+
+
+@lru_cache(8192)
+def _describe(key: str, value: Writable) -> tuple[str, bool]:
+    shown = show(value)
+    return shown, _usual_writable(key, shown) == value
+
+
+def _usual_writable(key: str, shown: str) -> Writable:
+    found = _USUAL_KINDS.fullmatch(key)
+    return parse((found and found.lastgroup) or "Text", shown)
 
 
 def read_map(data: bytes, at: int, nesting: int = 0) -> tuple[dict[str, Writable], int]:
@@ -77,7 +130,7 @@ def _class_table(data: bytes, at: int) -> tuple[Mapping[int, str], int]:
     for _ in range(count):
         number, size = struct.unpack_from(">BH", data, at)
         name, at = seqfile.read_bytes(data, at + 3, size)
-        kinds[number] = _NAMED.get(name) or name.decode()
+        kinds[number] = _KINDS_BY_CLASS.get(name) or name.decode()
     return kinds, at
 
 
@@ -94,7 +147,7 @@ def write_map(entries: Mapping[str, Writable]) -> bytes:
 
 
 def show(value: Writable) -> str:
-    """A value as text, much as Nutch's dumps and expressions see it."""
+    """Returns a value as text, much as Nutch's dumps and expressions see it."""
     kind, payload = value
     if kind not in _READERS:
         entries, _ = read_map(payload, 0)
@@ -106,7 +159,7 @@ def show(value: Writable) -> str:
 
 
 def parse(kind: str, shown: str) -> Writable:
-    """The value of this class that `show` gave, or Text where there is none."""
+    """Returns the value of this class that `show` gave, or Text where there is none."""
     with suppress(ValueError, OverflowError, struct.error):
         if kind == "IntWritable":
             return kind, seqfile.INT.pack(int(shown))
@@ -127,22 +180,22 @@ def protocol_status(code: int, argument: str | None = None, modified: int = 0) -
     return "ProtocolStatus", head + seqfile.INT.pack(1) + seqfile.INT.pack(len(raw)) + raw
 
 
-def _fixed(layout: str) -> WritableReader:
+def _fixed_reader(layout: str) -> WritableReader:
     number = struct.Struct(layout)
     return lambda data, at: (number.unpack_from(data, at)[0], at + number.size)
 
 
-def _text(data: bytes, at: int) -> tuple[str, int]:
+def _read_text(data: bytes, at: int) -> tuple[str, int]:
     raw, at = seqfile.read_sized(data, at)
     return raw.decode(errors="replace"), at
 
 
-def _hex(data: bytes, at: int, size: int) -> tuple[str, int]:
+def _read_hex(data: bytes, at: int, size: int) -> tuple[str, int]:
     raw, at = seqfile.read_bytes(data, at, size)
     return raw.hex(), at
 
 
-def _arguments(data: bytes, at: int, version: int) -> tuple[str, int]:
+def _read_arguments(data: bytes, at: int, version: int) -> tuple[str, int]:
     if version != 2:
         raise FormatError(f"a status of version {version}; only 2 can be read")
     if seqfile.INT.unpack_from(data, at) == (-1,):
@@ -156,92 +209,33 @@ def _arguments(data: bytes, at: int, version: int) -> tuple[str, int]:
     return ": " + ", ".join(arguments) if arguments else "", at
 
 
-def _protocol_status(data: bytes, at: int) -> tuple[str, int]:
+def _read_protocol_status(data: bytes, at: int) -> tuple[str, int]:
     version, code, modified = _PROTOCOL_STATUS.unpack_from(data, at)
-    arguments, at = _arguments(data, at + _PROTOCOL_STATUS.size, version)
+    arguments, at = _read_arguments(data, at + _PROTOCOL_STATUS.size, version)
     return f"{PROTOCOL_CODES.get(code, 'null')}({code}), lastModified={modified}{arguments}", at
 
 
-def _parse_status(data: bytes, at: int) -> tuple[str, int]:
+def _read_parse_status(data: bytes, at: int) -> tuple[str, int]:
     version, major, minor = _PARSE_STATUS.unpack_from(data, at)
-    arguments, at = _arguments(data, at + _PARSE_STATUS.size, version)
+    arguments, at = _read_arguments(data, at + _PARSE_STATUS.size, version)
     name = {0: "notparsed", 1: "success", 2: "failed"}.get(major, "unknown")
     return f"{name}({major},{minor}){arguments}", at
 
 
 _READERS: dict[str, WritableReader] = {
-    "BooleanWritable": _fixed(">?"),
-    "ByteWritable": _fixed(">b"),
-    "ShortWritable": _fixed(">h"),
-    "IntWritable": _fixed(">i"),
-    "LongWritable": _fixed(">q"),
-    "FloatWritable": _fixed(">f"),
-    "DoubleWritable": _fixed(">d"),
+    "BooleanWritable": _fixed_reader(">?"),
+    "ByteWritable": _fixed_reader(">b"),
+    "ShortWritable": _fixed_reader(">h"),
+    "IntWritable": _fixed_reader(">i"),
+    "LongWritable": _fixed_reader(">q"),
+    "FloatWritable": _fixed_reader(">f"),
+    "DoubleWritable": _fixed_reader(">d"),
     "VIntWritable": seqfile.read_vint,
     "VLongWritable": seqfile.read_vint,
-    "Text": _text,
+    "Text": _read_text,
     "NullWritable": lambda data, at: ("", at),
-    "BytesWritable": lambda data, at: _hex(data, at + 4, seqfile.INT.unpack_from(data, at)[0]),
-    "MD5Hash": lambda data, at: _hex(data, at, 16),
-    "ProtocolStatus": _protocol_status,
-    "ParseStatus": _parse_status,
+    "BytesWritable": lambda data, at: _read_hex(data, at + 4, seqfile.INT.unpack_from(data, at)[0]),
+    "MD5Hash": lambda data, at: _read_hex(data, at, 16),
+    "ProtocolStatus": _read_protocol_status,
+    "ParseStatus": _read_parse_status,
 }
-
-
-# § Nutch's typed metadata as our map of text, and back.
-#
-# Nutch casts values without checking, so an export must give each its class again. Most follow
-# from the key. The others are remembered in the `imported` column, as `key: [class, hex]`.
-
-_USUAL_KINDS = re.compile(
-    r"(?P<ProtocolStatus>_pst_)"
-    r"|(?P<IntWritable>_rs_|_depth_|_maxdepth_)"
-    r"|(?P<LongWritable>_ngt_|_variableFetchDelay_|num\.overdue|Content-Type\..+)"
-    r"|(?P<FloatWritable>fixedInterval|(?:min|max|avg|pct\d+)\..+)"
-)
-
-Pairs = list[tuple[str, str]]
-
-
-def to_text(entries: Mapping[str, Writable], extras: dict[str, Any]) -> Pairs:
-    """Metadata as text. Entries that text alone would not restore are added to `extras`."""
-    pairs = []
-    for key, value in entries.items():
-        shown, is_usual = _describe(key, value)
-        pairs.append((key, shown))
-        if not is_usual:
-            extras.setdefault("metadata", {})[key] = [value[0], value[1].hex()]
-    return pairs
-
-
-def to_typed(
-    pairs: Iterable[tuple[str, str | None]] | None, extras: Mapping[str, Any]
-) -> dict[str, Writable]:
-    originals = extras.get("metadata", {})
-    entries = {}
-    for key, shown in pairs or ():
-        original = key in originals and (originals[key][0], bytes.fromhex(originals[key][1]))
-        if original and show(original) == shown:
-            entries[key] = original
-        elif shown is not None:
-            entries[key] = _usual(key, shown)
-    return entries
-
-
-def dump_extras(extras: Mapping[str, Any]) -> str | None:
-    return json.dumps(extras, separators=(",", ":")) if extras else None
-
-
-def load_extras(imported: str | None) -> dict[str, Any]:
-    return json.loads(imported) if imported else {}
-
-
-@lru_cache(8192)
-def _describe(key: str, value: Writable) -> tuple[str, bool]:
-    shown = show(value)
-    return shown, _usual(key, shown) == value
-
-
-def _usual(key: str, shown: str) -> Writable:
-    found = _USUAL_KINDS.fullmatch(key)
-    return parse((found and found.lastgroup) or "Text", shown)

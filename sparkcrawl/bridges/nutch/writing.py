@@ -22,19 +22,19 @@ _Batches = Iterator[pa.RecordBatch]
 
 
 def crawldb_chunks(crawldb: DataFrame, parts: int) -> DataFrame:
-    """CrawlDb as MapFiles. Each partition holds one part's `data` and `index`."""
+    """Returns CrawlDb as MapFiles. Each partition holds one part's `data` and `index`."""
     records = _placed(crawldb, "url", crawldatum.to_datum, parts)
     return records.mapInArrow(partial(_part, crawldatum.CLASS, True), "name string, data binary")
 
 
 def hostdb_chunks(hostdb: DataFrame, parts: int) -> DataFrame:
-    """HostDb as plain SequenceFiles, one for each partition."""
+    """Returns HostDb as plain SequenceFiles, one for each partition."""
     records = _placed(hostdb, "host", hostdatum.to_datum, parts)
     return records.mapInArrow(partial(_part, hostdatum.CLASS, False), "name string, data binary")
 
 
 def part_of(key: str, parts: int) -> int:
-    """A key's part by Hadoop's HashPartitioner, the only one in which Nutch looks for it."""
+    """Returns a record key's part by Hadoop's HashPartitioner. Nutch looks in no other."""
     hashed = 1
     for byte in memoryview(key.encode()).cast("b"):
         hashed = (31 * hashed + byte) & 0x7FFFFFFF
@@ -60,7 +60,7 @@ def _placed(table: DataFrame, key: str, to_datum: ToDatum, parts: int) -> DataFr
 
 
 def _slots(spark: SparkSession, parts: int) -> list[int]:
-    """Numbers that `repartition` sends to a partition each."""
+    """Returns numbers that `repartition` sends to a partition each."""
     candidates = spark.range(40 * parts, numPartitions=1)
     slots = candidates.groupBy(F.pmod(F.hash("id"), F.lit(parts))).min("id").collect()
     assert len(slots) == parts

@@ -1,4 +1,4 @@
-"""Solr's JSON update and schema APIs."""
+"""Turns documents into upserts and deletions, and speaks the APIs of OpenSearch and Solr."""
 
 import hashlib
 import json
@@ -25,15 +25,13 @@ from sparkcrawl.store.schema import (
     TIME,
 )
 
-# § The upserts and deletions that go to a search engine, and the interface of an engine.
-
 FieldType = Literal["text", "keyword", "time", "integer", "long", "float", "boolean"]
 Document = dict[str, Any]
 
 _FULL_TEXT: Final = ("title", "text", "main_text", "description", "anchors")
 _NOT_SENT: Final = ("encoding", "latency_ms", *CATALOG["documents"].hidden)
 _RENAMED: Final = {"score": "crawl_score"}  # Solr keeps the name `score` for relevance
-_TYPES: Final[dict[pa.DataType, FieldType]] = {
+_FIELD_TYPES: Final[dict[pa.DataType, FieldType]] = {
     TEXT: "keyword",
     TEXTS: "keyword",
     TIME: "time",
@@ -48,7 +46,9 @@ _SENT: Final = [column for column in DOCUMENTS if column.name not in _NOT_SENT]
 MAPS: Final = tuple(column.name for column in _SENT if column.type == TEXT_MAP)
 LISTS: Final = tuple(column.name for column in _SENT if column.type == TEXTS)
 FIELDS: Final[dict[str, FieldType]] = {
-    _RENAMED.get(each.name, each.name): "text" if each.name in _FULL_TEXT else _TYPES[each.type]
+    _RENAMED.get(each.name, each.name): "text"
+    if each.name in _FULL_TEXT
+    else _FIELD_TYPES[each.type]
     for each in _SENT
     if each.name not in MAPS
 }
@@ -56,9 +56,39 @@ FIELDS: Final[dict[str, FieldType]] = {
 MAX_ID_BYTES = 512  # the limit of OpenSearch and Elasticsearch
 ROWS_AT_ONCE = 100
 
+_OPENSEARCH_TYPES = {
+    "text": {"type": "text"},
+    "keyword": {"type": "keyword", "ignore_above": 8191},  # a longer term would cost the document
+    "time": {"type": "date"},
+    "integer": {"type": "integer"},
+    "long": {"type": "long"},
+    "float": {"type": "float"},
+    "boolean": {"type": "boolean"},
+}
+_OPENSEARCH_FIELDS = {name: _OPENSEARCH_TYPES[kind] for name, kind in FIELDS.items()}
+# With date detection, one value that looks like a date would shut all others out of a user's field.
+_OPENSEARCH_MAPPINGS = {"date_detection": False, "properties": _OPENSEARCH_FIELDS}
+
+_NDJSON = "application/x-ndjson"
+# Errors that come with status 400, as a bad document's does, but are the index's fault.
+_INDEX_FAULT = re.compile(r"index_closed|illegal_argument_exception: no write index is defined")
+
+# Field types of Solr's `_default` configset.
+_SOLR_TYPES = {
+    "text": "text_general",
+    "keyword": "string",
+    "time": "pdate",
+    "integer": "pint",
+    "long": "plong",
+    "float": "pfloat",
+    "boolean": "boolean",
+}
+_SOLR_FIELDS = {name: _SOLR_TYPES[kind] for name, kind in FIELDS.items()}
+_SOLR_DYNAMIC_FIELDS = {f"{name}_*": _SOLR_TYPES["text"] for name in MAPS}
+
 
 class IndexAction(NamedTuple):
-    """An upsert or a deletion, in the engine's own format."""
+    """An action is an upsert or a deletion, in the engine's own format."""
 
     url: str
     command: bytes
@@ -72,14 +102,16 @@ class Refusal(NamedTuple):
 
 
 class Engine(Protocol):
+    """This is what indexing asks of a search engine."""
+
     def prepare(self) -> None:
         """Creates what is missing of the index and its fields."""
 
     def count_missing(self, identifiers: Sequence[str]) -> int:
-        """How many of these documents the index does not hold."""
+        """Returns how many of these documents the index does not hold."""
 
     def command(self, identifier: str, document: Document | None) -> bytes:
-        """An upsert or, with no document, a deletion."""
+        """Returns an upsert or, with no document, a deletion."""
 
     def write(self, changes: Sequence[IndexAction]) -> list[Refusal]:
         """Sends one request. Raises `BatchRefusedError` if the reply blames no single change."""
@@ -121,31 +153,13 @@ def _document(row: dict[str, Any]) -> Document:
 
 
 def _utc(time: datetime) -> str:
-    """Spark labels times with the session's zone."""
+    """Returns a time as text in UTC. Spark labels times with the session's zone."""
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-# § The bulk API, which OpenSearch and Elasticsearch share.
-
-_OPENSEARCH_TYPES = {
-    "text": {"type": "text"},
-    "keyword": {"type": "keyword", "ignore_above": 8191},  # a longer term would cost the document
-    "time": {"type": "date"},
-    "integer": {"type": "integer"},
-    "long": {"type": "long"},
-    "float": {"type": "float"},
-    "boolean": {"type": "boolean"},
-}
-_PROPERTIES = {name: _OPENSEARCH_TYPES[kind] for name, kind in FIELDS.items()}
-# Or one value that looks like a date would shut every other value out of a user's field.
-_MAPPINGS = {"date_detection": False, "properties": _PROPERTIES}
-
-_LINES = "application/x-ndjson"
-# Errors that come with status 400, as a bad document's does, but are the index's fault.
-_INDEX_FAULT = re.compile(r"index_closed|illegal_argument_exception: no write index is defined")
-
-
 class OpenSearch:
+    """Speaks the bulk API, which OpenSearch and Elasticsearch share."""
+
     def __init__(self, server: EngineClient) -> None:
         self._server = server
 
@@ -153,7 +167,7 @@ class OpenSearch:
         """Creates a missing index. A user who may only write cannot look, and takes it as it is."""
         reply = self._server.request("GET", "/_count")
         if reply.status == 404:
-            reply = self._server.request("PUT", "", to_json({"mappings": _MAPPINGS}))
+            reply = self._server.request("PUT", "", to_json({"mappings": _OPENSEARCH_MAPPINGS}))
             if "resource_already_exists" not in reply.problem:
                 self._server.expect(reply, "acknowledged")
         elif reply.status != FORBIDDEN:
@@ -174,7 +188,7 @@ class OpenSearch:
 
     def write(self, changes: Sequence[IndexAction]) -> list[Refusal]:
         body = b"".join(change.command for change in changes)
-        reply = self._server.request("POST", "/_bulk", body, _LINES)
+        reply = self._server.request("POST", "/_bulk", body, _NDJSON)
         if reply.status == 413:
             raise BatchRefusedError(reply.problem)
         items = self._server.expect(reply, "items")
@@ -185,15 +199,15 @@ class OpenSearch:
         return [self._refusal(change, result) for change, result in pairs if "error" in result]
 
     def finish(self) -> None:
-        """Without the right to refresh, the changes show at the index's own next refresh."""
+        """Refreshes the index. Without that right, the changes show at its own next refresh."""
         reply = self._server.request("POST", "/_refresh")
         if reply.status != FORBIDDEN:
             self._server.expect(reply, "_shards")
 
     def _count_missing_by_updates(self, identifiers: Sequence[str]) -> int:
-        """An empty update changes nothing, and tells a user who may only write what is missing."""
+        """Counts by empty updates, which change nothing and need only the right to write."""
         updates = (to_json({"update": {"_id": each}}) + b'\n{"doc":{}}\n' for each in identifiers)
-        reply = self._server.request("POST", "/_bulk", b"".join(updates), _LINES)
+        reply = self._server.request("POST", "/_bulk", b"".join(updates), _NDJSON)
         return sum(item["update"]["status"] == 404 for item in self._server.expect(reply, "items"))
 
     def _add_new_fields(self) -> None:
@@ -206,7 +220,9 @@ class OpenSearch:
             mappings = index.get("mappings", {}) if isinstance(index, dict) else {}
             present = mappings.get("properties", {})
             is_ours = mappings.get("date_detection") is False and "crawl_score" in present
-            missing = {name: kind for name, kind in _PROPERTIES.items() if name not in present}
+            missing = {
+                name: kind for name, kind in _OPENSEARCH_FIELDS.items() if name not in present
+            }
             if is_ours and missing:
                 self._server.request("PUT", "/_mapping", to_json({"properties": missing}))
 
@@ -220,23 +236,9 @@ class OpenSearch:
         raise self._server.error(f"HTTP {status} {reason}")
 
 
-# § Solr's JSON update and schema APIs.
-
-# Field types of Solr's `_default` configset.
-_SOLR_TYPES = {
-    "text": "text_general",
-    "keyword": "string",
-    "time": "pdate",
-    "integer": "pint",
-    "long": "plong",
-    "float": "pfloat",
-    "boolean": "boolean",
-}
-_FIELDS = {name: _SOLR_TYPES[kind] for name, kind in FIELDS.items()}
-_DYNAMIC_FIELDS = {f"{name}_*": _SOLR_TYPES["text"] for name in MAPS}
-
-
 class Solr:
+    """Speaks Solr's JSON update and schema APIs."""
+
     def __init__(self, server: EngineClient) -> None:
         self._server = server
 
@@ -250,7 +252,7 @@ class Solr:
                 raise self._server.error(f"cannot add the fields {names}: {reply.problem}")
 
     def count_missing(self, identifiers: Sequence[str]) -> int:
-        """Nothing counts as missing for a user who may not search."""
+        """Counts the missing documents, or none for a user who may not search."""
         query = {
             "q": r'{!terms f=id separator="\n" v=$wanted}',
             "wanted": "\n".join(identifiers),
@@ -270,7 +272,7 @@ class Solr:
             return b'"delete":' + to_json({"id": identifier})
         fields = {name: value for name, value in document.items() if name not in MAPS}
         for name in MAPS:
-            fields |= {f"{name}_{key}": value for key, value in document.get(name, {}).items()}
+            fields |= {f"{name}_{part}": value for part, value in document.get(name, {}).items()}
         return b'"add":' + to_json({"doc": {"id": identifier, **fields}})
 
     def write(self, changes: Sequence[IndexAction]) -> list[Refusal]:
@@ -289,19 +291,23 @@ class Solr:
         self._server.expect(reply, "responseHeader")
 
     def _missing(self) -> dict[str, list[dict[str, Any]]]:
-        """Commands for the schema API."""
+        """Returns the commands that would add the missing fields to the schema."""
         reply = self._server.request("GET", "/schema")
         if reply.status == 404:
             raise self._server.error("there is no such core or collection; create it first")
         schema = self._server.expect(reply, "schema")
         commands = {
-            "add-field": _definitions(_FIELDS, schema.get("fields", ())),
-            "add-dynamic-field": _definitions(_DYNAMIC_FIELDS, schema.get("dynamicFields", ())),
+            "add-field": _solr_definitions(_SOLR_FIELDS, schema.get("fields", ())),
+            "add-dynamic-field": _solr_definitions(
+                _SOLR_DYNAMIC_FIELDS, schema.get("dynamicFields", ())
+            ),
         }
         return {command: fields for command, fields in commands.items() if fields}
 
 
-def _definitions(wanted: dict[str, str], present: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def _solr_definitions(
+    wanted: dict[str, str], present: Sequence[dict[str, Any]]
+) -> list[dict[str, Any]]:
     names = {field["name"] for field in present}
     return [
         {"name": name, "type": kind, "stored": True, "multiValued": name in LISTS}

@@ -1,4 +1,4 @@
-"""The three steps of indexing: `prepare` on the driver, `send` in each task, then `finish`."""
+"""Indexes in three steps: `prepare` on the driver, `send` in each task, and then `finish`."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,7 +31,7 @@ def prepare(settings: Index) -> None:
 
 
 def count_missing(urls: Sequence[str], settings: Index) -> int:
-    """How many of these URLs have no document in the index, which is created if it is missing."""
+    """Counts the URLs that have no document in the index, which is created if it is missing."""
     with closing(EngineClient(settings)) as server:
         engine = _engine(server, settings)
         engine.prepare()

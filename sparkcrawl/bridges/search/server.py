@@ -36,7 +36,7 @@ class EngineResponse(NamedTuple):
 
 class _Retry(Retry):
     def parse_retry_after(self, retry_after: str) -> float:
-        """The seconds that `Retry-After` asks for. An unreadable header is ignored."""
+        """Returns the seconds that `Retry-After` asks for. An unreadable header is ignored."""
         try:
             return min(super().parse_retry_after(retry_after), MAX_PAUSE)
         except InvalidHeader:
@@ -44,7 +44,7 @@ class _Retry(Retry):
 
 
 class EngineClient:
-    """One kept-alive connection. It follows no redirect, so credentials stay with this server."""
+    """Keeps one connection alive. It follows no redirect, so credentials stay with this server."""
 
     def __init__(self, settings: Index) -> None:
         self._settings = settings
@@ -68,16 +68,19 @@ class EngineClient:
             raise self.error(reply.problem)
         return reply
 
-    def expect(self, reply: EngineResponse, key: str) -> Any:
-        """A part of a successful reply."""
+    def expect(self, reply: EngineResponse, part: str) -> Any:
+        """Returns a part of a successful reply."""
         if reply.status != 200:
             raise self.error(reply.problem)
-        if key not in reply.content:
+        if part not in reply.content:
             raise self.error("the answer is not this engine's; check index.engine and index.url")
-        return reply.content[key]
+        return reply.content[part]
 
     def pauses(self) -> Iterator[float]:
-        """Seconds before each attempt at a batch's refused items, which HTTP knows nothing of."""
+        """Yields the seconds to wait before each attempt at the items that a batch's reply refused.
+
+        urllib3 cannot retry those, since the request as a whole succeeded.
+        """
         yield 0
         pause = self._settings.retry_delay
         for _ in range(self._settings.retries):
@@ -93,9 +96,9 @@ class EngineClient:
 
 
 def describe(error: object) -> str:
-    """One line from the `error` member of any engine's reply."""
+    """Returns one line from the `error` member of any engine's reply."""
     if isinstance(error, dict):
-        error = ": ".join(str(error[key]) for key in ("type", "reason", "msg") if error.get(key))
+        error = ": ".join(str(error[part]) for part in ("type", "reason", "msg") if error.get(part))
     return _one_line(str(error or ""))
 
 
