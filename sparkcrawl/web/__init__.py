@@ -1,1 +1,1 @@
-"""Plain Python for executors: URLs, robots.txt, queues, HTTP and HTML."""
+"""Does the work of executors in plain Python: URLs, robots.txt, politeness, HTTP and parsing."""

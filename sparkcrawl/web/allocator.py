@@ -1,9 +1,9 @@
-"""How a process that handles many pages should treat its memory."""
+"""Tunes the memory management of a process that handles many pages."""
 
 import gc
 from typing import Final
 
-# Or glibc hands each page's memory back to the system, and faults it in again for the next.
+# Without these, glibc gives each page's memory back to the system, and then faults it in again.
 KEEP_FREED_MEMORY: Final = {
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
     "MALLOC_MMAP_THRESHOLD_": str(2**24),
@@ -11,6 +11,6 @@ KEEP_FREED_MEMORY: Final = {
 
 
 def collect_garbage_rarely() -> None:
-    """Pages make many small objects and few cycles, and what is imported by now will stay."""
+    """Makes collections rare, since pages make many small objects and few cycles."""
     gc.freeze()
     gc.set_threshold(50_000)

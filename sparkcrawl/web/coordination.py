@@ -1,4 +1,13 @@
-"""The messages between a fetch task and the driver: one line of JSON each, report and reply."""
+"""Lets fetch tasks and the driver talk while the tasks run, since rows arrive only at the end.
+
+Each task's `Reporter` sends a line of JSON to the driver's `Coordinator` twice a second, and gets
+one back. The task reports its progress and blocks. The reply renews its lease on its fetch list,
+grants permits to add URLs to the round, and may order it to stop. Only a task that knows the
+driver's secret is heard.
+
+Several tasks may ask the same key, as rendered pages do a CDN. They then take turns: `Turns` is a
+task's side of that, and `TurnTable` the driver's.
+"""
 
 import asyncio
 import hmac
@@ -62,7 +71,7 @@ class TaskAttempt(NamedTuple):
 
 @dataclass
 class TaskCounts:
-    """Where one task stands."""
+    """The progress of one task."""
 
     done: int = 0  # URLs
     errors: int = 0
@@ -84,7 +93,7 @@ class Hello:
 
 @dataclass
 class Welcome:
-    """`retried` says that an earlier attempt had the list, and `learnt` what it reported."""
+    """The reply to `Hello`. It says whether an earlier attempt had the list, and what it learnt."""
 
     order: Order | None
     retried: bool
@@ -93,7 +102,7 @@ class Welcome:
 
 @dataclass
 class Report:
-    """All but the counts is what happened since the last report."""
+    """A task's current counts, and whatever else has happened since its last report."""
 
     counts: dict[str, Any]
     permits: int = 0  # asked for; or given back, if negative
@@ -115,7 +124,10 @@ def encode(message: Hello | Welcome | Report | DriverReply) -> bytes:
 
 
 class Reporter:
-    """All methods run on the task's event loop. With no driver, the task has no limits."""
+    """A task's connection to the driver. With no driver, the task has no limits.
+
+    All methods run on the task's event loop.
+    """
 
     def __init__(self, driver: DriverAddress | None, attempt: TaskAttempt) -> None:
         self.retried = False
@@ -177,7 +189,7 @@ class Reporter:
             await self._next_reply()
 
     async def take_permit(self) -> bool:
-        """Asks for room for one more URL in the round. False once the round is full."""
+        """Takes room for one more URL in the round, or returns False if the round is full."""
         while self._streams and not self._permits:
             if self._refused:
                 return False
@@ -195,7 +207,7 @@ class Reporter:
         self._urgent.set()
 
     def linked(self, host: str, domain: str) -> None:
-        """Notes a link to a host that is another key's."""
+        """Notes a link to a host that belongs to another key."""
         if host not in self._linked_hosts and len(self._linked_hosts) < MAX_LINKED_HOSTS_OF_A_TASK:
             self._linked_hosts.add(host)
             self._news.linked_hosts[host] = domain
@@ -256,7 +268,7 @@ def _unless_replaced(order: Order | None) -> Order | None:
 
 @dataclass
 class Lease:
-    """One attempt's hold on a fetch list."""
+    """One attempt's right to work on a fetch list."""
 
     partition: int
     attempt: int
@@ -267,10 +279,13 @@ class Lease:
 
 
 class Coordinator:
-    """Each task's connection calls it from a thread of its own."""
+    """The driver's record of a running fetch: each list's lease, and what the tasks report.
+
+    Each task's connection calls it from a thread of its own.
+    """
 
     def __init__(self, partitions: int, permits: float) -> None:
-        """`permits` is how many more URLs the tasks may add to the round."""
+        """Starts with `permits` for that many more URLs, which the tasks may add to the round."""
         self.order: Order | None = None
         self._partitions = partitions
         self._permits = permits
@@ -314,7 +329,7 @@ class Coordinator:
             return DriverReply(self.order, max(granted, 0), self._reply_on_turns(lease, report))
 
     def counts(self) -> TaskCounts:
-        """The sum of all tasks' counts, and the longest of their queues."""
+        """Returns the sum of all tasks' counts, and the longest of their queues."""
         with self._lock:
             tasks = [lease.counts for lease in self._leases.values()]
         total = TaskCounts(
@@ -327,27 +342,27 @@ class Coordinator:
         return len(self._leases) == self._partitions
 
     def linked_hosts(self) -> dict[str, str]:
-        """The hosts, with their domains, that tasks found links to and could not follow."""
+        """Returns the hosts, with their domains, whose links the tasks could not follow."""
         with self._lock:
             return dict(self._linked_hosts)
 
     def take_news(self) -> bool:
-        """Whether a block or a Crawl-delay was reported since the last call."""
+        """Returns whether a block or a Crawl-delay was reported since the last call."""
         with self._lock:
             has_news, self._has_news = self._has_news, False
             return has_news
 
     def learnt(self) -> dict[str, Pacing]:
-        """The keys with a block or a new Crawl-delay."""
+        """Returns the pacing of the keys that have a block or a new Crawl-delay."""
         merged: dict[str, Pacing] = {}
         with self._lock:
-            for of_list in self._learnt.values():  # a key can be a guest of other lists
+            for of_list in self._learnt.values():  # several lists may have asked one key
                 for key, values in of_list.items():
                     merged.setdefault(key, Pacing()).merge(Pacing(*values))
         return merged
 
     def shared_pacing(self) -> dict[str, Pacing]:
-        """The keys at which tasks took turns."""
+        """Returns the pacing of the keys at which tasks took turns."""
         with self._lock:
             return self._turns.pacing()
 
@@ -375,7 +390,7 @@ class Coordinator:
 def serving(
     coordinator: Coordinator, bind_address: str, host: str, port: int
 ) -> Iterator[DriverAddress]:
-    """Listens until the block ends, and then hangs up, which ends any task that lives on."""
+    """Listens for tasks during the `with` block, and then hangs up, which ends any that live on."""
     try:
         server = _Server(coordinator, bind_address, port)
     except OSError as error:
@@ -437,11 +452,11 @@ class _Connection(StreamRequestHandler):
 
 @dataclass
 class TurnReport:
-    """A task's whole state, so that a cancelled wish needs no message of its own."""
+    """A task's whole state as to turns, so that a cancelled request needs no message of its own."""
 
     seen: int = 0  # shared keys that it has been told of
     busy: list[str] = field(default_factory=list)  # in use since before they were shared
-    wanted: list[str] = field(default_factory=list)  # or held
+    wanted: list[str] = field(default_factory=list)  # or in use
     returned: dict[str, list[Any] | None] = field(default_factory=dict)  # None: never used
 
 
@@ -452,6 +467,8 @@ class TurnReply:
 
 
 class Turns:
+    """A task's side of `TurnTable`. A key that no other task asks never waits for the driver."""
+
     def __init__(self, report_soon: Callable[[], None]) -> None:
         self._report_soon = report_soon
         self._shared: set[str] = set()
@@ -462,7 +479,7 @@ class Turns:
 
     @property
     def is_crowded(self) -> bool:
-        """Every task is told of every shared key, so past a limit redirects share no more."""
+        """Says whether so many keys are shared that redirects should share no more."""
         return len(self._shared) >= MAX_SHARED_KEYS
 
     @asynccontextmanager
@@ -471,14 +488,15 @@ class Turns:
     ) -> AsyncIterator[None]:
         """Makes the caller the key's only user, and brings `pacing` up to date for it.
 
-        A `guest` is one that does not hold the key's queue.
+        The owner is the worker that has the key's queue. It asks the driver only for a shared key.
         """
         async with self._locks.setdefault(key, asyncio.Lock()):
             used = False
             try:
                 if not is_owner or key in self._shared:
                     granted = await self._wait_for_grant(key)
-                    granted.last_request = granted.last_request or now()  # unknown: maybe just now
+                    # If the last request's time is unknown, it may have been just now.
+                    granted.last_request = granted.last_request or now()
                     pacing.merge(granted)
                 else:
                     self._busy.add(key)
@@ -495,7 +513,7 @@ class Turns:
     def receive(self, reply: TurnReply) -> None:
         self._shared.update(reply.shared)
         for key, values in reply.granted.items():
-            # A key that was given back meanwhile was granted to a wish that is no more.
+            # If the key was given back meanwhile, the request for it has been cancelled.
             if key not in self._returned and not (grant := self._wanted[key]).done():
                 grant.set_result(Pacing(*values))
         if reply.shared:
@@ -515,7 +533,7 @@ class Turns:
         is_shared = self._wanted.pop(key, None) is not None or key in self._shared
         if pacing is None:
             self._returned.setdefault(key, None)
-        elif is_shared or pacing.crawl_delay:  # a guest may come after this task has ended
+        elif is_shared or pacing.crawl_delay:  # another task may ask after this task has ended
             self._returned[key] = list(astuple(pacing))
         if is_shared:
             self._report_soon()
@@ -530,7 +548,11 @@ class _SharedKey:
 
 
 class TurnTable:
-    """Not thread-safe: the coordinator calls it under its lock."""
+    """The driver's mutex for each shared key. The coordinator calls it under its lock.
+
+    A key becomes shared when a task first wants a turn at it. Every task is then told, since one
+    may own the key. The first turn is granted once all have confirmed, and none is mid-request.
+    """
 
     def __init__(self) -> None:
         self._names: list[str] = []
@@ -539,7 +561,7 @@ class TurnTable:
         self._reports: dict[TaskAttempt, TurnReport] = {}
 
     def reply_to(self, task: TaskAttempt, report: TurnReport, live: Set[TaskAttempt]) -> TurnReply:
-        """`live` are the tasks that may start a request, this one among them."""
+        """Answers a task's report. `live` are the tasks that may start a request, this one too."""
         self._reports[task] = report
         for key, values in report.returned.items():
             self._take_back(task, key, values)
@@ -558,7 +580,7 @@ class TurnTable:
         self._pacing.setdefault(key, Pacing()).merge(Pacing(*values))
 
     def pacing(self) -> dict[str, Pacing]:
-        """Where each shared key stands, by all tasks' accounts."""
+        """Returns each shared key's pacing, merged from all tasks' reports."""
         return {key: self._pacing[key] for key in self._shared if key in self._pacing}
 
     def _take_back(self, task: TaskAttempt, key: str, values: list[Any] | None) -> None:

@@ -68,7 +68,7 @@ _COLON_IN_OFFSET = re.compile(r"(?:GMT|UTC)?([+-]\d\d):?(\d\d)$")
 
 
 def http_date(text: str, last_short_year: int) -> float | None:
-    """The timestamp of a date in GMT, in any of the three forms of RFC 9110, section 5.6.7.
+    """Returns the timestamp of a date in any of the three forms of RFC 9110, section 5.6.7.
 
     A year of two digits is the latest such year up to `last_short_year`.
     """
@@ -85,7 +85,7 @@ def http_date(text: str, last_short_year: int) -> float | None:
 
 
 def cookie_date(text: str) -> float | None:
-    """The timestamp of a cookie's `Expires` by RFC 6265, section 5.1.1, which ignores any zone."""
+    """Returns the timestamp of a cookie's `Expires`, ignoring any zone (RFC 6265 5.1.1)."""
     found: dict[str, str] = {}
     for token in _COOKIE_DELIMITERS.split(text.lower()):
         for name, pattern in _COOKIE_FIELDS.items():
@@ -107,7 +107,10 @@ def cookie_date(text: str) -> float | None:
 
 
 def parse_date(text: str) -> datetime | None:
-    """The time in UTC, or None. No zone means UTC, and no time of day means midnight."""
+    """Reads ISO 8601, RFC 822 and their common misspellings, as in sitemaps and feeds.
+
+    The time is in UTC. No zone means UTC, and no time of day means midnight.
+    """
     text = text.strip()[:_MAX_FEED_DATE]
     for reader in (_iso_8601, _unix_time, _year_first, _rfc_822):
         try:
@@ -151,18 +154,19 @@ def _rfc_822(text: str) -> datetime:
 
 
 def micros(seconds: float | None) -> int | None:
-    """A time as its column holds it."""
+    """Converts seconds to the microseconds in which a column stores a time."""
     return None if seconds is None else round(seconds * 1e6)
 
 
 def published_date(text: str) -> datetime | None:
-    """The time that a text gives, in UTC. One without a zone is taken to be in UTC."""
+    """Returns the time, in UTC, that a page's metadata or byline gives."""
     text = " ".join(text[:1000].split())
     found = (parse_date(text) if _MACHINE_DATE.match(text) else None) or date_in(text)
     return found if found and found != _EPOCH and found.year in _PUBLISHED_YEARS else None
 
 
 def date_in(text: str) -> datetime | None:
+    """Returns the first date that a text spells out, such as `3 März 2024`."""
     for pattern in _PROSE_DATES:
         for found in pattern.finditer(text):
             with suppress(ValueError):

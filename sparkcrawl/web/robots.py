@@ -1,4 +1,9 @@
-"""What an origin's robots.txt allows, asks for and reserves."""
+"""Reads what an origin's robots.txt and tdmrep.json allow, ask for and reserve.
+
+`RobotsRules` is the answer for one agent. Below it are the reader of robots.txt (RFC 9309), the
+matcher of its paths, and the reader of tdmrep.json (W3C TDMRep), in which a site reserves text and
+data mining.
+"""
 
 import codecs
 import json
@@ -57,14 +62,17 @@ class RobotsRules:
         self._preferences = [_Preference(*line) for line in lines[:MAX_PREFERENCES]]
 
     def allows(self, url: str, logged_as: str | None = None) -> bool:
-        """`logged_as` stands in the log for a URL that may hold a session's id."""
+        """Returns whether the URL may be fetched.
+
+        The log shows `logged_as` in place of a URL that may contain a session id.
+        """
         rule = self._matcher.deciding_rule(url)
         if rule:
             logger.debug("%s: robots.txt says %s", logged_as or url, rule)
         return rule is None or rule.allows
 
     def optouts(self, url: str) -> list[str]:
-        """The AI and text-mining signals that cover a URL."""
+        """Returns the AI and text-mining signals that cover a URL."""
         found = [
             signal for rules, named in self._ai_rules if rules.forbids(url) for signal in named
         ]
@@ -84,14 +92,19 @@ class _Preference:
             self.path, _, value = value.replace("\t", " ").partition(" ")
         self.covers = PathMatcher([PathRule(self.path or "/", allows=False)]).forbids
         items = "".join(value.lower().split())[:MAX_PREFERENCE_LENGTH].split(",")
-        self.refusals = [f"{field}: {item}" for item in items if item.endswith(("=n", "=no"))]
+        self.refusals = refusals(field, items)
 
     def overrides(self, other: "_Preference") -> bool:
         return self.field == other.field and len(self.path) > len(other.path)
 
 
+def refusals(field: str, preferences: Iterable[str]) -> list[str]:
+    """Returns an opt-out for each preference that says no, such as `train-ai=n`."""
+    return [f"{field}: {item}" for item in preferences if item.endswith(("=n", "=no"))]
+
+
 def _ai_rules(file: "RobotsFile") -> list[tuple["PathMatcher", list[str]]]:
-    """Sites mostly give all these agents the same rules, so each URL is matched once."""
+    """Groups the AI agents by their rules, which are mostly alike, to match each URL once."""
     signals = defaultdict(list)
     for name in AI_AGENTS:
         if group := file.groups.get(name.lower()):
@@ -112,7 +125,7 @@ _INDENTS = _SPACES.replace("\ufeff", "")  # a byte-order mark counts only at the
 _AS_SPACES = str.maketrans(dict.fromkeys(_SPACES, " ") | {"：": ":", "\u2010": "-", "\u2011": "-"})
 _LINE_END = re.compile("[\r\n\x85\u2028\u2029]")
 _TOKEN = re.compile(r"\*(?=\s|$)|[a-z0-9_-]+")
-_SPELLINGS = {
+_FIELD_SPELLINGS = {
     "agent": "use[rg][- ]?agent",
     "allow": "allow",
     "disallow": "d[ie]ss?all?ow|diasllow|disallaw",
@@ -121,7 +134,7 @@ _SPELLINGS = {
     "usage": "content-usage",
     "signal": "content-signal",
 }
-_FIELDS = "|".join(f"(?P<{name}>{spelling})" for name, spelling in _SPELLINGS.items())
+_FIELDS = "|".join(f"(?P<{name}>{spelling})" for name, spelling in _FIELD_SPELLINGS.items())
 _FIELD = re.compile(rf"(?:{_FIELDS})(?:\s*:|\s|$)", re.IGNORECASE)
 _AMOUNT = re.compile(
     r"(?P<number>(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]+)?)\s*"
@@ -133,7 +146,7 @@ _UNIT_SECONDS = {"ms": 0.001, "m": 60, "h": 3600}
 
 @dataclass
 class Group:
-    """All the groups that name one agent, merged."""
+    """The merged rules of all the groups that name one agent."""
 
     rules: list["PathRule"] = field(default_factory=list)
     crawl_delay: float | None = None
@@ -148,13 +161,13 @@ class RobotsFile:
 
 
 def read_robots(body: bytes, agents: Collection[str]) -> RobotsFile:
-    """Keeps the groups of `agents`, which are in lower case, and of `*`."""
+    """Reads the groups of `*` and of `agents`, which are in lower case (RFC 9309 2.2.1)."""
     file = RobotsFile()
     members = {"": file.ungrouped}
     # A Crawl-delay does not end a group, yet it is meant only for the agents just above it.
     delayed: dict[str, Group] = {}
     group_ended, delay_ended = True, False
-    for name, value in _lines(body):
+    for name, value in _directives(body):
         if name == "agent":
             members = {} if group_ended else members
             delayed = {} if group_ended or delay_ended else delayed
@@ -170,7 +183,7 @@ def read_robots(body: bytes, agents: Collection[str]) -> RobotsFile:
         elif name == "delay":
             delay_ended = True
             for group in delayed.values():
-                group.crawl_delay = max(group.crawl_delay or 0, _seconds(value)) or None
+                group.crawl_delay = max(group.crawl_delay or 0, _delay_seconds(value)) or None
         elif name == "sitemap":
             file.sitemaps.append(value)
         else:
@@ -180,11 +193,11 @@ def read_robots(body: bytes, agents: Collection[str]) -> RobotsFile:
 
 
 def has_directives(body: bytes) -> bool:
-    """Whether a body is a robots.txt at all."""
-    return any(name in ("agent", "sitemap", "usage", "signal") for name, _ in _lines(body))
+    """Returns whether a body is a robots.txt at all."""
+    return any(name in ("agent", "sitemap", "usage", "signal") for name, _ in _directives(body))
 
 
-def _lines(body: bytes) -> Iterator[tuple[str, str]]:
+def _directives(body: bytes) -> Iterator[tuple[str, str]]:
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         body = body.decode("utf-16", "replace").encode()
     text = body.lstrip(codecs.BOM_UTF8).decode(errors="surrogateescape")
@@ -198,7 +211,7 @@ def _lines(body: bytes) -> Iterator[tuple[str, str]]:
             yield name, quote(value.strip(_SPACES), _PRINTABLE, errors="surrogateescape")
 
 
-def _seconds(value: str) -> float:
+def _delay_seconds(value: str) -> float:
     """Reads `10`, `0,5`, `10s`, `500 ms`, `2 minutes` and `1m30s`. Other words are ignored."""
     text, seconds = value.lower().lstrip("\"'=:+ "), 0.0
     while amount := _AMOUNT.match(text):
@@ -230,22 +243,23 @@ class PathRule(NamedTuple):
 
 
 class PathMatcher:
-    """The longest pattern, as written, decides; of two as long, the one that allows.
+    """Matches URLs against Allow and Disallow rules (RFC 9309 2.2.2 and 2.2.3).
 
-    Many rules are indexed by a few characters of each, so that a URL is tried against few.
+    The longest pattern, as written, decides; of two as long, the one that allows. Many rules are
+    indexed by a few characters of each, so that a URL is tried against few.
     """
 
     def __init__(self, rules: Iterable[PathRule]) -> None:
         usable = [rule for rule in dict.fromkeys(rules) if rule.pattern.startswith(("/", "*"))]
         usable.sort(key=lambda rule: (len(rule.pattern), rule.allows), reverse=True)
         self._patterns = [_Pattern(rule) for rule in usable]
-        self._index = _index(self._patterns) if len(usable) > _UNINDEXED_RULES else {}
+        self._index = _index_by_gram(self._patterns) if len(usable) > _UNINDEXED_RULES else {}
         self._gram_lengths = set(map(len, self._index))
 
     def deciding_rule(self, url: str) -> PathRule | None:
         if not self._patterns:
             return None
-        spellings = _spellings(url)
+        spellings = _path_spellings(url)
         if "/robots.txt" in spellings:
             return None
         for pattern in self._candidates(spellings):
@@ -284,7 +298,7 @@ class _Pattern:
         self.prefix, *self.pieces = map(_decoded, written.split("*"))
 
     def matches_rest(self, path: str) -> bool:
-        """For a path that starts with `prefix`."""
+        """Returns whether a path that starts with `prefix` matches the rest of the pattern."""
         position = len(self.prefix)
         for piece in self.pieces:
             found = path.find(piece, position)
@@ -301,8 +315,8 @@ def path_and_query(url: str) -> str:
     return match[1] if match else ""
 
 
-def _index(patterns: Sequence[_Pattern]) -> dict[str, list[int]]:
-    """Files each pattern's rank under the least used of the n-grams that a match must hold."""
+def _index_by_gram(patterns: Sequence[_Pattern]) -> dict[str, list[int]]:
+    """Files each pattern's rank under the rarest of the n-grams that a match must contain."""
     index: dict[str, list[int]] = {}
     for rank, pattern in enumerate(patterns):
         grams = [
@@ -315,8 +329,8 @@ def _index(patterns: Sequence[_Pattern]) -> dict[str, list[int]]:
     return index
 
 
-def _spellings(url: str) -> set[str]:
-    """A URL's path and query, decoded. In a query, `/` and `?` also count as their escapes."""
+def _path_spellings(url: str) -> set[str]:
+    """Returns a URL's decoded path and query, with and without `/` and `?` escaped in the query."""
     written = _decoded(path_and_query(url))
     written = written if written.startswith("/") else f"/{written}"
     path, mark, query = written.partition("?")
@@ -324,7 +338,7 @@ def _spellings(url: str) -> set[str]:
 
 
 def _decoded(text: str) -> str:
-    """One character for each byte, so that escapes need not be UTF-8."""
+    """Decodes escapes to one character for each byte, so that they need not be UTF-8."""
     if "%" not in text and text.isascii():
         return text
     parts = _ESCAPED_DELIMITER.split(text)
@@ -334,32 +348,34 @@ def _decoded(text: str) -> str:
 
 
 TDMREP_PATH = "/.well-known/tdmrep.json"
-RESERVATION, POLICY = "tdm-reservation", "tdm-policy"
+RESERVATION, POLICY = "tdm-reservation", "tdm-policy"  # also headers and meta tags
 NO_RULES = b"[]"
-UNREAD = b"null"  # stored where the first request failed or was put off, to be asked again
+UNREAD = b"null"  # stored if the first request failed or was put off, so that it is repeated
 
-MAX_RULES = 1000
+MAX_TDM_RULES = 1000
 MAX_SIGNAL_LENGTH = 200
 
 
-class _Rule(NamedTuple):
+class _TdmRule(NamedTuple):
     covers: Callable[[str], bool]
     optouts: list[str]
 
 
 class TdmRules:
-    """The rules of one file. A body that is not such a file has none."""
+    """The rules of one tdmrep.json. A body that is not such a file has none."""
 
     def __init__(self, body: bytes | None) -> None:
-        self._rules = [_rule(entry) for entry in (entries(body or NO_RULES) or [])[:MAX_RULES]]
+        self._rules = [
+            _tdm_rule(entry) for entry in (tdmrep_entries(body or NO_RULES) or [])[:MAX_TDM_RULES]
+        ]
 
     def optouts(self, url: str) -> list[str]:
-        """The first rule that matches decides, and not the longest as in robots.txt."""
+        """Returns the opt-outs of the first rule that matches, not the longest as in robots.txt."""
         return next((rule.optouts for rule in self._rules if rule.covers(url)), [])
 
 
-def entries(body: bytes) -> list[dict[str, Any]] | None:
-    """The rules that name a location. None if the body is no JSON array or object."""
+def tdmrep_entries(body: bytes) -> list[dict[str, Any]] | None:
+    """Returns the rules that name a location, or None if the body is no JSON array or object."""
     try:
         found = json.loads(body)
     except (ValueError, RecursionError):
@@ -370,7 +386,7 @@ def entries(body: bytes) -> list[dict[str, Any]] | None:
     return [it for it in listed if isinstance(it, dict) and isinstance(it.get("location"), str)]
 
 
-def _rule(entry: dict[str, Any]) -> _Rule:
+def _tdm_rule(entry: dict[str, Any]) -> _TdmRule:
     location = path_and_query(entry["location"].strip())
     pattern = quote(location, bytes(range(0x21, 0x7F)), errors="replace")
     rooted = pattern if pattern.startswith(("/", "*")) else f"/{pattern}"
@@ -379,4 +395,4 @@ def _rule(entry: dict[str, Any]) -> _Rule:
         optouts.append(RESERVATION)
         if isinstance(policy := entry.get(POLICY), str) and policy and policy.isprintable():
             optouts.append(f"{POLICY}: {policy.strip()}"[:MAX_SIGNAL_LENGTH])
-    return _Rule(PathMatcher([PathRule(rooted, allows=False)]).forbids, optouts)
+    return _TdmRule(PathMatcher([PathRule(rooted, allows=False)]).forbids, optouts)

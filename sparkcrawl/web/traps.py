@@ -1,10 +1,11 @@
-"""What one host's pages have yielded, and so which of its links lead into a trap.
+"""Detects crawler traps: the parts of a site that make up URLs without end.
 
-A page is barren if it says next to nothing that its host has not said before. A URL that only
-barren pages link to is fetched on the account of their pattern, `via`. Each barren page that it
-turns out to be is charged to that account, and each other one earns some back. A pattern whose
-allowance is spent is a trap. Update keeps this record, and a task that follows links runs ahead
-of it on a copy.
+The parser gives each page a URL pattern and the hashes of its longest passages. A page is barren if
+it says next to nothing that its host has not said before. A URL that only barren pages link to is
+fetched on the account of their pattern, which is its `via`. If it is barren too, that account is
+charged; if not, it gets a refund. A pattern that has spent its allowance is a trap.
+
+Update keeps these accounts, and a task that follows links runs ahead of it on a copy.
 """
 
 import hashlib
@@ -60,7 +61,7 @@ _MAX_PATTERNS: Final = 200
 
 
 def pattern_of(url: str, links: Sequence[Outlink]) -> str:
-    """The part of its site in which a page lies, such as `/events/* (dates)`."""
+    """Returns the part of its site in which a page lies, such as `/events/* (dates)`."""
     if not (parts := _URL.match(url)):
         return "/*"
     origin, path, has_query = parts.groups()
@@ -82,7 +83,7 @@ def pattern_of(url: str, links: Sequence[Outlink]) -> str:
 
 
 def passages(text: str, url: str, links: Sequence[Outlink], pattern: str) -> list[int]:
-    """For each of the longest passages, its hash and its length in one number.
+    """Returns one number for each of the longest passages, made of its hash and its length.
 
     Numbers and the words of the page's own URL are left out, and on a calendar or a faceted search
     those of its short links too: such pages differ in little else.
@@ -93,23 +94,23 @@ def passages(text: str, url: str, links: Sequence[Outlink], pattern: str) -> lis
         echoed, pieces = " ".join((echoed, *anchors)), _PASSAGE_END.split(text)
     ignored, found = set(_tokens(echoed)), {}
     for piece in sorted(pieces, key=len, reverse=True)[:MAX_PASSAGES]:
-        if words := _words(piece, ignored):
+        if words := _passage_words(piece, ignored):
             found[zlib.crc32(words)] = len(words)
     return [code << _LENGTH_BITS | length for code, length in found.items()]
 
 
 def gist(found: Sequence[int]) -> str:
-    """A hash of a page's passages, which a token, a time or an echo of its URL leaves alone."""
+    """Returns a hash of a page's passages, which ignores tokens, times and echoes of its URL."""
     return hashlib.md5(repr(sorted(found)).encode(), usedforsecurity=False).hexdigest()
 
 
-def split(passage: int) -> tuple[int, int]:
-    """A passage's hash, and its length in characters."""
+def _hash_and_length(passage: int) -> tuple[int, int]:
+    """Returns a passage's hash, and its length in characters."""
     return divmod(passage, 1 << _LENGTH_BITS)
 
 
 def _has_filters(segments: Sequence[str], has_query: bool, below: Sequence[str]) -> bool:
-    """Whether a page that is filtered already links to itself with more filters."""
+    """Returns whether a page that is filtered already links to itself with more filters."""
     name = segments[-1]
     if has_query:
         return any(rest.startswith(f"{name}?") and _SEVERAL_VALUES.search(rest) for rest in below)
@@ -119,11 +120,11 @@ def _has_filters(segments: Sequence[str], has_query: bool, below: Sequence[str])
 
 
 def _tokens(text: str) -> list[bytes]:
-    """As bytes, which split several times faster than text does by a pattern."""
+    """Splits a text into words as bytes, which is several times faster than by a pattern."""
     return text.lower().encode(errors="replace").translate(_SPACED).split()
 
 
-def _words(piece: str, ignored: set[bytes]) -> bytes:
+def _passage_words(piece: str, ignored: set[bytes]) -> bytes:
     if len(piece) > _MAX_CHARACTERS:  # passages may begin alike, or end alike
         piece = f"{piece[: _MAX_CHARACTERS // 2]} {piece[-_MAX_CHARACTERS // 2 :]}"
     tokens = list(filterfalse(ignored.__contains__, _tokens(piece)))
@@ -138,13 +139,15 @@ def _words(piece: str, ignored: set[bytes]) -> bytes:
 
 
 def via_of(pattern: str) -> int:
-    """A pattern as a number above `FRUITFUL`, which Spark can aggregate without sorting."""
+    """Returns a pattern's number, which Spark can aggregate without sorting. It is never 0."""
     return zlib.crc32(pattern.encode(errors="replace")) + 1
 
 
 class HostYield:
+    """One host's recent passages, and the accounts of its patterns."""
+
     def __init__(self, seen: bytes | None = None, accounts: str | None = None) -> None:
-        """From the columns of the table `yields`."""
+        """Restores the record from its columns in the table `yields`."""
         self._seen = dict.fromkeys(array("I", seen or b""))  # the most recent is last
         self._spent: dict[str, int] = json.loads(accounts or "{}")
         self._patterns = {via_of(pattern): pattern for pattern in self._spent}
@@ -152,22 +155,22 @@ class HostYield:
     def judge(self, passages: Sequence[int], pattern: str, link_context: Mapping[str, Any]) -> int:
         """Takes in a parsed page, and returns the `via` of its links."""
         account = self._patterns.get(link_context.get("via") or FRUITFUL)
-        if self._is_new(passages, least=_NEW_ON_A_SUSPECT if _kind(pattern) else 0):
+        if self._is_new(passages, least=_NEW_ON_A_SUSPECT if _trap_kind(pattern) else 0):
             if account:
                 self._refund(_family(account))
             return FRUITFUL
         if account:
             self._spent[account] += 1
-        if not _kind(pattern) and (link_context.get("depth") or 0) >= _CHAIN_DEPTH:
+        if not _trap_kind(pattern) and (link_context.get("depth") or 0) >= _CHAIN_DEPTH:
             pattern = f"{pattern} {CHAIN}"
         if pattern not in self._spent and len(self._spent) >= _MAX_PATTERNS:
-            pattern = f"/* {_kind(pattern)}".strip()
+            pattern = f"/* {_trap_kind(pattern)}".strip()
         self._spent.setdefault(pattern, 0)
         self._patterns[via := via_of(pattern)] = pattern
         return via
 
     def room(self) -> dict[int, int]:
-        """By `via`, the barren pages that a pattern may still lead to, if that is not plenty."""
+        """Returns, by `via`, how many more barren pages are allowed, where that is not plenty."""
         return {via_of(it): n for it, n in self._left().items() if n < _USUAL_ALLOWANCE // 2}
 
     def traps(self) -> list[str]:
@@ -183,17 +186,17 @@ class HostYield:
                 self._spent[pattern] = max(spent - _REFUND, 0)
 
     def _left(self) -> dict[str, int]:
-        """Each pattern's own room, or its share of what its host has left for its kind."""
+        """Returns each pattern's room: its own, or its share of the host's for its kind if less."""
         left = {pattern: _allowance(pattern) - spent for pattern, spent in self._spent.items()}
         for kind, allowance in _HOST_ALLOWANCES.items():
-            alike = {it: spent for it, spent in self._spent.items() if _kind(it) == kind}
+            alike = {it: spent for it, spent in self._spent.items() if _trap_kind(it) == kind}
             share = -((sum(alike.values()) - allowance) // max(len(alike), 1))
             left |= {it: min(left[it], max(share, _REFUND - spent)) for it, spent in alike.items()}
         return {pattern: max(room, 0) for pattern, room in left.items()}
 
     def _is_new(self, passages: Sequence[int], least: int) -> bool:
         new = total = 0
-        for code, length in map(split, passages):
+        for code, length in map(_hash_and_length, passages):
             new += self._seen.pop(code, length) or 0
             total += length
             self._seen[code] = None
@@ -202,14 +205,14 @@ class HostYield:
         return new >= _NEW_CHARACTERS or new > max(_NEW_SHARE * total, least)
 
 
-def _kind(pattern: str) -> str:
+def _trap_kind(pattern: str) -> str:
     return next((kind for kind in _ALLOWANCES if pattern.endswith(kind)), "")
 
 
 def _family(pattern: str) -> tuple[str, str]:
-    """What the levels of one archive share. A post earns pages back for them all."""
-    return pattern.partition("*")[0], _kind(pattern)
+    """Returns what the levels of one archive have in common, so that a post refunds them all."""
+    return pattern.partition("*")[0], _trap_kind(pattern)
 
 
 def _allowance(pattern: str) -> int:
-    return _ALLOWANCES.get(_kind(pattern), _USUAL_ALLOWANCE)
+    return _ALLOWANCES.get(_trap_kind(pattern), _USUAL_ALLOWANCE)

@@ -1,1 +1,1 @@
-"""From a response to its text, links and signals."""
+"""Extracts a response's text, links and signals."""

@@ -1,4 +1,4 @@
-"""Takes a page's author and date from the most reliable source that has them."""
+"""Finds a page's author and date of publication, in the most reliable source that has them."""
 
 import html
 import json
@@ -29,10 +29,10 @@ _DATE_NAMES = (
 
 
 def byline(extraction: Extraction) -> tuple[str | None, datetime | None]:
-    """The author and the time of publication: from JSON-LD, else meta tags, else the markup."""
+    """Returns the author and date from JSON-LD, or else from meta tags, or else from the markup."""
     declared = JsonLd(extraction.json_ld)
-    names = chain(declared.authors(), _contents(extraction.meta, _AUTHOR_NAMES))
-    dates = chain(declared.dates(), *_contents(extraction.meta, _DATE_NAMES))
+    names = chain(declared.authors(), _meta_contents(extraction.meta, _AUTHOR_NAMES))
+    dates = chain(declared.dates(), *_meta_contents(extraction.meta, _DATE_NAMES))
     if extraction.tree is not None:
         markup = Markup(extraction.tree, extraction.markup or b"")
         names, dates = chain(names, markup.authors()), chain(dates, markup.dates())
@@ -40,7 +40,7 @@ def byline(extraction: Extraction) -> tuple[str | None, datetime | None]:
     return author, next(filter(None, map(published_date, dates)), None)
 
 
-def _contents(meta: Sequence[tuple[str, str]], names: Sequence[str]) -> Iterator[list[str]]:
+def _meta_contents(meta: Sequence[tuple[str, str]], names: Sequence[str]) -> Iterator[list[str]]:
     present = {name for name, _ in meta}
     for wanted in filter(present.__contains__, names):
         yield [content for name, content in meta if name == wanted]
@@ -53,6 +53,8 @@ _PAGE = re.compile("Page|CreativeWork")
 
 
 class JsonLd:
+    """Finds what a page's JSON-LD says of the page itself, and not of its reviews or pictures."""
+
     def __init__(self, scripts: Sequence[str]) -> None:
         things = [thing for script in scripts for thing in _things(script)]
         self._names = {
@@ -68,15 +70,15 @@ class JsonLd:
         ]
 
     def authors(self) -> Iterator[list[str]]:
-        """The names of each work's authors, starting with the likeliest to be the page."""
+        """Yields the names of each work's authors, starting with the likeliest to be the page."""
         for work in self._works:
             names = [self._name(author) for author in _listed(work.get("author"))]
             yield [name for name in names if isinstance(name, str)]
 
     def dates(self) -> Iterator[str]:
-        for key in ("datePublished", "dateCreated"):
+        for field in ("datePublished", "dateCreated"):
             for work in self._works:
-                yield from (date for date in _listed(work.get(key)) if isinstance(date, str))
+                yield from (date for date in _listed(work.get(field)) if isinstance(date, str))
 
     def _name(self, author: object) -> object:
         if isinstance(author, dict):
@@ -93,8 +95,8 @@ def _things(script: str) -> list[Thing]:
         start = re.search(r"[\[{]\s*[{\"]", text)  # after any comment or CDATA mark
         value, _ = json.JSONDecoder(strict=False).raw_decode(text, start.start() if start else 0)
         things = _objects(value)
-        for key in ("@graph", "mainEntity"):
-            things += [inner for thing in things for inner in _objects(thing.get(key))]
+        for field in ("@graph", "mainEntity"):
+            things += [inner for thing in things for inner in _objects(thing.get(field))]
     return things
 
 
@@ -137,20 +139,22 @@ _NAME = "[itemprop=name], [rel~=author], .fn, [class*=name]"
 
 
 class Markup:
+    """Finds authors and dates in a page's visible markup: microdata, `<time>` and bylines."""
+
     def __init__(self, tree: LexborHTMLParser, source: bytes) -> None:
         self._tree = tree
         self._source = source
 
     @cached_property
     def _candidates(self) -> list[tuple[LexborNode, str, str]]:
-        """Elements that may say either thing, with their microdata property and their classes."""
+        """Lists the elements that may give an author or date, with their `itemprop` and classes."""
         selectors = [selector for sign, selector in _SELECTORS.items() if sign.search(self._source)]
         nodes = self._tree.css(", ".join(selectors)) if selectors else []
         return [(node, _attribute(node, "itemprop"), _attribute(node, "class")) for node in nodes]
 
     @cached_property
     def _lines_under_title(self) -> list[str]:
-        """The short lines after the `<h1>`, where a byline needs no class to be one."""
+        """Returns the short lines after the `<h1>`, where a byline needs no class to be one."""
         lines = []
         node = self._tree.css_first("h1")
         for _ in range(_LINES_UNDER_TITLE):
@@ -190,7 +194,7 @@ class Markup:
 
 
 def _is_about_the_page(node: LexborNode) -> bool:
-    """Whether it is outside comments, reviews, sidebars and the teasers of other pages."""
+    """Returns whether a node is outside comments, reviews, sidebars and other pages' teasers."""
     ancestor: LexborNode | None = node
     for level in range(_MAX_ANCESTORS):
         if ancestor is None or ancestor.tag in ("html", "body", "main"):
@@ -231,12 +235,12 @@ _NO_NAME = re.compile(
 
 
 def authors(texts: Iterable[str]) -> str | None:
-    """The distinct names in these texts, with commas between them."""
-    names = dict.fromkeys(filter(None, map(_name, texts)))
+    """Returns the distinct names in these texts, with commas between them."""
+    names = dict.fromkeys(filter(None, map(_author_name, texts)))
     return ", ".join(list(names)[:MAX_AUTHORS]) or None
 
 
-def _name(text: str) -> str | None:
+def _author_name(text: str) -> str | None:
     # JSON can spell half a surrogate pair, which no table can store.
     text = " ".join(html.unescape(text[:1000]).encode(errors="ignore").decode().split())
     if lead_in := _LEAD_IN.search(text):

@@ -1,4 +1,7 @@
-"""Reads an HTML page's text, links and metadata."""
+"""Reads an HTML page's text, links and metadata.
+
+The patterns that run over whole pages are PCRE2's, which compiles them to machine code.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -41,7 +44,7 @@ _GAP = pcre2.compile(rb"(?=[ \n]{2})(?: *+(\n)[ \n]*+|( ) ++)")
 _SHADOW_ROOT = (
     "template[shadowrootmode=open i], template[shadowrootmode=closed i], template[shadowroot]"
 )
-_ATTRIBUTE = pcre2.compile(b"shadowroot", pcre2.IGNORECASE | pcre2.ASCII)
+_SHADOW_ATTRIBUTE = pcre2.compile(b"shadowroot", pcre2.IGNORECASE | pcre2.ASCII)
 
 MAX_ANCHOR = 100
 
@@ -62,27 +65,27 @@ Tagged = tuple[LexborNode, str]  # an element, and its tag
 
 
 def read_html(response: Response) -> Extraction:
-    return _read(*markup_as_utf8(response.body, response.content_type))
+    return _read_markup(*markup_as_utf8(response.body, response.content_type))
 
 
 def read_xhtml(response: Response) -> Extraction:
-    """Opens and closes empty tags: to an HTML parser, `<script/>` swallows the page."""
+    """Reads XHTML. It expands empty tags first, or `<script/>` would swallow the page."""
     markup, encoding = markup_as_utf8(response.body, response.content_type)
-    return _read(_SELF_CLOSED.sub(rb"<\1\2></\1>", markup), encoding)
+    return _read_markup(_SELF_CLOSED.sub(rb"<\1\2></\1>", markup), encoding)
 
 
 def read_rendered(markup: str, sent: Extraction) -> Extraction:
-    """Reads a browser's DOM. The encoding and the directives of the page as `sent` still hold."""
-    extraction = _read(markup.encode(errors="ignore"), sent.encoding or "utf-8")
+    """Reads a browser's DOM. The encoding and directives of the page as `sent` still apply."""
+    extraction = _read_markup(markup.encode(errors="ignore"), sent.encoding or "utf-8")
     extraction.sent_meta = sent.meta
-    if shunned := {link[0] for link in sent.nofollow_links} - {link[0] for link in sent.links}:
-        extraction.nofollow_links += [link for link in extraction.links if link[0] in shunned]
-        extraction.links = [link for link in extraction.links if link[0] not in shunned]
+    if nofollow := {link[0] for link in sent.nofollow_links} - {link[0] for link in sent.links}:
+        extraction.nofollow_links += [link for link in extraction.links if link[0] in nofollow]
+        extraction.links = [link for link in extraction.links if link[0] not in nofollow]
     return extraction
 
 
-def _read(markup: bytes, encoding: str) -> Extraction:
-    tree, wanted = _parse(mark_blocks(markup))
+def _read_markup(markup: bytes, encoding: str) -> Extraction:
+    tree, wanted = _build_tree(mark_blocks(markup))
     extraction = Extraction("", encoding=encoding, markup=markup, tree=tree)
     root = tree.root.attributes if tree.root else {}
     extraction.language = root.get("lang") or root.get("xml:lang")
@@ -99,8 +102,8 @@ def _read(markup: bytes, encoding: str) -> Extraction:
     return extraction
 
 
-def _parse(markup: bytes) -> tuple[LexborHTMLParser, list[Tagged]]:
-    """The tree, and its wanted elements. Most pages need one walk of the tree, and no events."""
+def _build_tree(markup: bytes) -> tuple[LexborHTMLParser, list[Tagged]]:
+    """Returns the tree and its wanted elements. Most pages need one walk, and no DOM events."""
     tree = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
     nodes = tree.css(_WANTED)
     tags = [node.tag or "" for node in nodes]
@@ -125,7 +128,7 @@ def _read_description(node: LexborNode, extraction: Extraction) -> None:
 
 
 def _read_links(elements: Iterable[Tagged], extraction: Extraction) -> None:
-    """Most links repeat an earlier one but for the fragment, and are skipped at once."""
+    """Collects the links. Most repeat an earlier one but for the fragment, and are skipped."""
     anchored = set()
     for node, tag in elements:
         if tag not in _LINK_ATTRIBUTES:
@@ -176,9 +179,9 @@ def _anchor(node: LexborNode) -> str | None:
 
 
 def mark_blocks(markup: bytes) -> bytes:
-    """The markup with a `BREAK` before each block tag. Editing the tree would be much slower.
+    """Puts a `BREAK` before each block tag, which is much faster than editing the tree.
 
-    Raises `UnreadableError` if blocks nest too deep: building the tree takes quadratic time.
+    Raises `UnreadableError` if blocks nest too deep, since building the tree takes quadratic time.
     """
     marked, count = _BLOCK_TAG.subn(f"{BREAK}<".encode(), markup)
     if count > MAX_NESTING and _CONTAINER_START.subn(b"", markup)[1] > MAX_NESTING:
@@ -187,7 +190,7 @@ def mark_blocks(markup: bytes) -> bytes:
 
 
 def lines(marked_text: str) -> str:
-    """A line for each block, with single spaces inside it."""
+    """Returns a line for each block, with single spaces inside it."""
     for space in _WIDE_SPACES:
         if space in marked_text:
             marked_text = marked_text.replace(space, " ")
@@ -204,8 +207,8 @@ def _check_nesting(markup: bytes) -> None:
 
 
 def has_shadow_roots(markup: bytes) -> bool:
-    """Whether it may have any. Most templates are only for scripts."""
-    return _ATTRIBUTE.search(markup) is not None
+    """Returns whether a page may have declarative shadow DOM, which needs no script to show."""
+    return _SHADOW_ATTRIBUTE.search(markup) is not None
 
 
 def flatten_shadow_roots(tree: LexborHTMLParser) -> None:
@@ -222,7 +225,7 @@ def flatten_shadow_roots(tree: LexborHTMLParser) -> None:
 
 
 def _fill_slots(content: LexborNode, template: LexborNode) -> None:
-    """A child that has no slot stays where it is, like any other hidden element."""
+    """Moves the host's children into their slots. A child with no slot stays where it is."""
     slots = {slot.attributes.get("name") or "": slot for slot in reversed(content.css("slot"))}
     if not slots or template.parent is None:
         return

@@ -1,4 +1,8 @@
-"""Media types: the one that a header names, and sniffing where it names none of use."""
+"""Works out what a body is: its media type, and its character encoding.
+
+The type comes from the header, or from the bytes where the header is of no use. The encoding is
+picked as browsers pick it: by byte-order mark, header, markup, and then detection.
+"""
 
 import codecs
 import re
@@ -46,10 +50,10 @@ _UTF8_QUERIES = ("utf-8", "utf-16le", "utf-16be", "replacement")
 
 
 def media_type(content_type: str, body: bytes) -> str:
-    """The type that the header names or, where it names none of use, that the body shows."""
+    """Returns the type that the header names or, if that is of no use, that the body shows."""
     found = _MEDIA_TYPE.match(content_type.rpartition("\n")[2].lower())
     if not found or found[1] in _UNKNOWN:
-        return _sniff(body, may_be_text=not found)
+        return _sniff_type(body, may_be_text=not found)
     if found[1] in (XML, "text/xml") and is_html(body):
         return XHTML
     if found[1] in (HTML, XHTML, PLAIN) and (binary := _by_signature(body)):
@@ -62,12 +66,12 @@ def is_html(body: bytes) -> bool:
 
 
 def opening(body: bytes, size: int = SNIFF_BYTES) -> str:
-    """The first characters, decoded well enough to tell the format."""
+    """Returns the first characters, decoded well enough to tell the format."""
     return decode(body[:size], "charset=utf-8")[0]
 
 
 def root_element(markup: str) -> tuple[str | None, int]:
-    """The first element's name, without prefix and in lower case, and where it starts."""
+    """Returns the first element's name, without prefix and in lower case, and where it starts."""
     found = _ROOT.match(markup)
     return (found[2].lower(), found.start(1)) if found else (None, 0)
 
@@ -76,7 +80,7 @@ def _by_signature(body: bytes) -> str | None:
     return next((name for magic, name in _SIGNATURES.items() if body.startswith(magic)), None)
 
 
-def _sniff(body: bytes, may_be_text: bool) -> str:
+def _sniff_type(body: bytes, may_be_text: bool) -> str:
     if body.startswith(b"%PDF-"):
         return PDF
     if body.startswith(GZIP_MAGIC):
@@ -93,26 +97,26 @@ def _sniff(body: bytes, may_be_text: bool) -> str:
 
 
 def decode(body: bytes, content_type: str = "", *, markup: bool = False) -> tuple[str, str]:
-    """The body's text, and its encoding's name in the WHATWG Encoding Standard."""
-    content, name = _identify(body, content_type, markup)
+    """Returns the body's text, and its encoding's name in the WHATWG Encoding Standard."""
+    content, name = _identify_encoding(body, content_type, markup)
     return to_unicode(content, name), name
 
 
 def markup_as_utf8(body: bytes, content_type: str) -> tuple[bytes, str]:
-    """Like `decode`, for a parser of bytes. A body in UTF-8 keeps any stray bytes that it has."""
-    content, name = _identify(body, content_type, markup=True)
+    """Returns markup as UTF-8, and its original encoding. A UTF-8 body keeps any stray bytes."""
+    content, name = _identify_encoding(body, content_type, markup=True)
     return content if name == "utf-8" else to_unicode(content, name).encode(errors="ignore"), name
 
 
-def _identify(body: bytes, content_type: str, markup: bool) -> tuple[bytes, str]:
-    """The body less its byte-order mark, and its encoding's name."""
+def _identify_encoding(body: bytes, content_type: str, markup: bool) -> tuple[bytes, str]:
+    """Returns the body less its byte-order mark, and its encoding's name."""
     marked, mark = read_bom(body)
-    declared = marked or _named_in(content_type) or (markup and html_body_declared_encoding(body))
-    return body[len(mark or b"") :], str(resolve_label(declared or _detect(body))).lower()
+    declared = marked or _charset_in(content_type) or (markup and html_body_declared_encoding(body))
+    return body[len(mark or b"") :], str(resolve_label(declared or _detect_encoding(body))).lower()
 
 
 def encode_query(href: str, encoding: str) -> str:
-    """The link with its query escaped in the page's encoding, as a browser sends it."""
+    """Returns the link with its query escaped in the page's encoding, as a browser sends it."""
     if href.isascii() or encoding in _UTF8_QUERIES:
         return href
     codec = resolve_encoding(encoding) or "utf-8"
@@ -125,12 +129,12 @@ def _escape(text: str, codec: str) -> str:
     return quote(text, safe="@", encoding=codec, errors="xmlcharrefreplace")
 
 
-def _named_in(content_type: str) -> str | None:
+def _charset_in(content_type: str) -> str | None:
     found = _CHARSET.search(content_type)
     return resolve_label(found[1]) if found else None
 
 
-def _detect(body: bytes) -> str:
+def _detect_encoding(body: bytes) -> str:
     if body.isascii():
         return "iso-2022-jp" if b"\x1b$B" in body else "utf-8"
     if _is_utf8(body):
@@ -141,7 +145,7 @@ def _detect(body: bytes) -> str:
 
 
 def _is_utf8(body: bytes) -> bool:
-    """Whether the body is UTF-8 but for a few stray bytes, for which the detector rules it out."""
+    """Returns whether the body is UTF-8 but for a few stray bytes, which fool the detector."""
     text, _ = codecs.utf_8_decode(body, "replace", False)  # a cut last character is left out
     beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
     return text.count("\ufffd") * 5 < beyond_ascii

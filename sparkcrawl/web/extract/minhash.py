@@ -1,4 +1,4 @@
-"""MinHash signatures of texts, and the LSH band keys and similarity estimates that they give.
+"""Computes MinHash signatures of texts, with their LSH bands and similarity estimates.
 
 Signatures are stored and compared across releases, so every constant here is part of the format.
 The sketch is the "fast similarity sketch" of Dahlgaard, Knudsen and Thorup, cut to one byte a slot.
@@ -44,7 +44,7 @@ _UNSPACED = pcre2.compile(
 
 
 def minhash(text: str) -> bytes | None:
-    """The signature of a text's five-word shingles, or None if it has too few words.
+    """Returns the signature of a text's five-word shingles, or None if it has too few words.
 
     Case, punctuation and the targets of Markdown links make no difference.
     """
@@ -55,18 +55,18 @@ def minhash(text: str) -> bytes | None:
 
 
 def stack(signatures: Iterable[bytes]) -> Signatures:
-    """Signatures as a matrix with a row for each."""
+    """Stacks signatures into a matrix with a row for each."""
     return np.frombuffer(b"".join(signatures), np.uint8).reshape(-1, SIZE)
 
 
 def band_hashes(signatures: Signatures) -> NDArray[np.int64]:
-    """`BANDS` keys for each row. Rows that share any key are candidates for `similarity`."""
+    """Returns `BANDS` hashes for each row. Rows that share one are candidates for `similarity`."""
     bands = np.ascontiguousarray(signatures).view("<u8")[:, :BANDS]
     return _mix(bands + np.arange(BANDS, dtype=np.uint64) * _GOLDEN_RATIO).view(np.int64)
 
 
 def similarity(left: Signatures, right: Signatures) -> NDArray[np.float64]:
-    """The estimated Jaccard similarity of each pair of rows. The arguments broadcast."""
+    """Returns the estimated Jaccard similarity of each pair of rows. The arguments broadcast."""
     agreement = np.count_nonzero(left == right, axis=-1) / SIZE
     chance = 1 / 256  # that two unrelated bytes are equal
     return np.asarray(np.maximum((agreement - chance) / (1 - chance), 0))
@@ -80,7 +80,7 @@ def _words(text: str) -> list[bytes]:
 
 
 def _shingles(words: list[bytes]) -> Hashes:
-    """The distinct hashes of all runs of `SHINGLE_WORDS` words."""
+    """Returns the distinct hashes of all runs of `SHINGLE_WORDS` words."""
     hashes = np.fromiter(map(crc32, words), np.uint64, len(words))
     count = len(words) - SHINGLE_WORDS + 1
     shingles = np.zeros(count, np.uint64)
@@ -92,7 +92,7 @@ def _shingles(words: list[bytes]) -> Hashes:
 
 
 def _sketch(shingles: Hashes) -> Hashes:
-    """Each pass throws every shingle at one slot, which keeps the least hash of its first pass."""
+    """Fills the slots. Each keeps the least hash of the first pass in which a shingle hits it."""
     slots = np.full(SIZE, _EMPTY)
     passes = np.arange(_THROWS // len(shingles) + 1, dtype=np.uint64)[:, None]
     seeds = _mix(shingles)
@@ -105,7 +105,7 @@ def _sketch(shingles: Hashes) -> Hashes:
 
 
 def _mix(values: Hashes) -> Hashes:
-    """SplitMix64's finalizer."""
+    """Applies SplitMix64's finalizer."""
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return values ^ (values >> np.uint64(31))

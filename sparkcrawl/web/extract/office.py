@@ -38,7 +38,7 @@ _ZIP_ERRORS = (BadZipFile, EOFError, OSError, RuntimeError, ValueError, zlib.err
 
 
 def sniff(body: bytes) -> str | None:
-    """The media type of an office file, by the parts in its archive."""
+    """Returns the media type of an office file, by the parts in its archive."""
     if not body.startswith(ZIP_MAGIC):
         return None
     try:
@@ -84,7 +84,7 @@ def read_office(response: Response) -> Extraction:
 
 
 def _properties(body: bytes) -> dict[str, str | None]:
-    """The title, author and the like. Refuses a zip bomb before anything is unzipped."""
+    """Returns the title, author and the like. Refuses a zip bomb before anything is unzipped."""
     archive = ZipFile(BytesIO(body))
     if sum(part.file_size for part in archive.infolist()) > MAX_UNZIPPED_BYTES:
         raise UnreadableError("too_large")
@@ -103,7 +103,7 @@ def _part(archive: ZipFile, name: str, max_bytes: int) -> bytes:
 
 
 def _lines(blocks: Iterable["Block"], links: list[Link]) -> Iterator[str]:
-    """A line for each paragraph and each table row. Adds the links that it meets to `links`."""
+    """Yields a line for each paragraph and table row, and adds the links in them to `links`."""
     for block in blocks:
         yield block.text or _inline_text(block.content or (), links)
         yield from _lines(block.blocks or (), links)

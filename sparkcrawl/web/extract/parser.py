@@ -1,4 +1,4 @@
-"""Parses one response into a row of `pages`."""
+"""Parses one response into a row of `pages`. To read another format, add it to `FORMATS`."""
 
 import json
 import re
@@ -48,7 +48,7 @@ _HEADER_LINK = re.compile(r"""<([^<>]*)>[^<]*?;\s*rel\s*=\s*"?([\w ]*)""", re.IG
 
 
 class Parser:
-    """The `[parse]` settings at work. `agent` is the name that robots directives may address."""
+    """Applies the `[parse]` settings. `agent` is the name that robots directives may address."""
 
     def __init__(self, settings: Parse, policy: UrlPolicy, agent: str) -> None:
         self._settings = settings
@@ -64,7 +64,7 @@ class Parser:
             self._main_text = MainTextFields(as_markdown=settings.main_text == "markdown")
 
     def parse(self, response: Response) -> ParsedPage:
-        """The response's row. Never raises: whatever goes wrong becomes the row's reason."""
+        """Returns the response's row. It never raises: a failure becomes the row's reason."""
         media_type = None
         try:
             media_type = media_type_of(response)
@@ -136,7 +136,7 @@ class Parser:
             page.noindex |= page.unavailable_after.timestamp() <= response.fetched_at
 
     def _refresh(self, response: Response, extraction: Extraction, base: str) -> Refresh | None:
-        """The page's refresh, if it leads to another URL."""
+        """Returns the page's refresh, if it leads to another URL."""
         refresh = read_refresh(response, extraction, base)
         target = refresh and self._policy.check(refresh.url)
         own = target and self._policy.check(response.url)  # an imported URL may be spelt otherwise
@@ -145,7 +145,7 @@ class Parser:
     def _recognise(
         self, page: ParsedPage, response: Response, extraction: Extraction, refresh: Refresh | None
     ) -> None:
-        """Marks a page that only stands in for content. One that may have more is not judged."""
+        """Marks a page that only stands in for content, unless we have just part of the page."""
         is_document = extraction.tree is None and page.content_type != media.PLAIN
         if is_document or response.truncated:
             return
@@ -197,18 +197,18 @@ class Parser:
     def _add_outlinks(
         self, page: ParsedPage, extraction: Extraction, refresh: Refresh | None, base: str, url: str
     ) -> None:
-        links, shunned = extraction.links, extraction.nofollow_links
+        links, nofollow = extraction.links, extraction.nofollow_links
         if refresh and not refresh.is_immediate:
             links = [*links, (refresh.url, None, None)]
         if "nofollow" in page.robots or "none" in page.robots:
-            links, shunned = [], links + shunned
+            links, nofollow = [], links + nofollow
         if refresh and refresh.is_immediate:  # a redirect, which `nofollow` does not stop
             links = [(refresh.url, None, "refresh"), *links]
         resolve = self._policy.resolver(base)
         bounds = self._settings.max_links, records.MAX_LINK_BYTES
         page.outlinks, page.reason = distinct_outlinks(links, resolve, url, *bounds)
-        if shunned and not page.reason:
-            page.outlinks = with_nofollow(page.outlinks, shunned, resolve, url, *bounds)
+        if nofollow and not page.reason:
+            page.outlinks = with_nofollow(page.outlinks, nofollow, resolve, url, *bounds)
 
 
 def _add_header_links(response: Response, extraction: Extraction) -> None:
@@ -260,7 +260,7 @@ _BY_MEDIA_TYPE = {name: format for format in FORMATS for name in format.media_ty
 
 
 def media_type_of(response: Response) -> str:
-    """The type that the body's bytes prove, or else the one that the header names."""
+    """Returns the type that the body's bytes prove, or else the one that the header names."""
     for format in FORMATS:
         if format.sniff and (proven := format.sniff(response.body)):
             return proven
@@ -271,7 +271,7 @@ def media_type_of(response: Response) -> str:
 
 
 def read_body(response: Response, media_type: str) -> Extraction:
-    """Raises `UnsupportedError` or `UnreadableError`, with the row's reason."""
+    """Reads a body, or raises `UnsupportedError` or `UnreadableError` with the row's reason."""
     if response.rendered_html is not None:
         read_sent = html.read_xhtml if media_type == media.XHTML else html.read_html
         return html.read_rendered(response.rendered_html, read_sent(response))
@@ -283,7 +283,7 @@ def read_body(response: Response, media_type: str) -> Extraction:
 def distinct_outlinks(
     links: Iterable[Link], resolve: Resolver, page_url: str, max_links: int, max_bytes: int
 ) -> tuple[list[Outlink], str | None]:
-    """The targets in document order, and the reason if a limit left some out."""
+    """Returns the targets in document order, and the reason if a limit left some out."""
     found: dict[str, Outlink] = {}
     size = 0
     for href, anchor, kind in links:
@@ -294,7 +294,7 @@ def distinct_outlinks(
         if target == page_url:
             continue
         if earlier := found.get(target):
-            kind = _stronger(earlier[4], kind)
+            kind = _stronger_kind(earlier[4], kind)
             if earlier[3]:
                 found[target] = (target, host, domain, earlier[3], kind, rejected)
                 continue
@@ -327,8 +327,8 @@ def with_nofollow(
     return outlinks + [(*outlink[:4], None, NOFOLLOW) for outlink in found]
 
 
-def _stronger(kind: str | None, other: str | None) -> str | None:
-    """The kind of a target that is linked twice."""
+def _stronger_kind(kind: str | None, other: str | None) -> str | None:
+    """Returns the kind of a target that is linked twice."""
     if "refresh" in (kind, other):
         return "refresh"
     return other if kind == "canonical" else kind
@@ -337,11 +337,14 @@ def _stronger(kind: str | None, other: str | None) -> str | None:
 def apply_function(
     function: ParseFunction, page: ParsedPage, response: Response, extraction: Extraction
 ) -> None:
-    """Sets the page's fields, main text and `noindex`. A failure only sets its reason."""
-    view = _view(page, response, extraction)
+    """Runs the user's `parse.function`, which may set the fields, main text and `noindex`.
+
+    If the function fails, only the page's reason and traceback are set.
+    """
+    view = _plugin_page(page, response, extraction)
     try:
         returned = (function(view) or {}).items()
-        fields = {str(name): _as_text(value) for name, value in returned if value is not None}
+        fields = {str(name): _field_text(value) for name, value in returned if value is not None}
         size = sum(len(name.encode()) + len(value.encode()) for name, value in fields.items())
         noindex = bool(view.noindex)
     except (MemoryError, KeyboardInterrupt):
@@ -360,7 +363,7 @@ def apply_function(
         page.main_text = view.main_text and records.storable(view.main_text)
 
 
-def _view(page: ParsedPage, response: Response, extraction: Extraction) -> Page:
+def _plugin_page(page: ParsedPage, response: Response, extraction: Extraction) -> Page:
     return Page(
         url=response.url,
         headers=response.headers,
@@ -381,14 +384,14 @@ def _view(page: ParsedPage, response: Response, extraction: Extraction) -> Page:
     )
 
 
-def _as_text(value: object) -> str:
+def _field_text(value: object) -> str:
     if isinstance(value, bool | list | tuple | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)
 
 
 def _traceback(error: BaseException) -> str:
-    """Files, lines and error types. Messages and source lines are left out: they quote secrets."""
+    """Lists files, lines and error types, but no messages or source, which may quote secrets."""
     chain = reversed(list(islice(_with_causes(error), MAX_CHAINED_ERRORS)))
     text = "\n\nThat led to:\n\n".join("\n".join(_traceback_lines(link)) for link in chain)
     return records.storable(text[-MAX_TRACEBACK:])

@@ -25,7 +25,7 @@ _HYPHEN_MARK = re.compile("[\x02\ufffe]")
 
 
 def sniff(body: bytes) -> str | None:
-    """The PDF media type if the body is a PDF, and not just a page that quotes one."""
+    """Returns the PDF media type if the body is a PDF, and not just a page that quotes one."""
     header = _HEADER.search(body, 0, HEADER_BYTES)
     if not header or not _OBJECT.search(body, header.end(), 4 * HEADER_BYTES):
         return None
@@ -49,8 +49,8 @@ def read_pdf(response: Response) -> Extraction:
 
 
 def _read(document: Any, api: Any) -> Extraction:
-    def about(key: bytes) -> str:
-        return _string(partial(api.FPDF_GetMetaText, document, key), "utf-16-le")
+    def about(name: bytes) -> str:
+        return _string(partial(api.FPDF_GetMetaText, document, name), "utf-16-le")
 
     meta = {"description": about(b"Subject"), "author": about(b"Author")}
     extraction = Extraction(

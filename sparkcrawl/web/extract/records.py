@@ -1,4 +1,7 @@
-"""The hash by which a change to a page's words is told from one to its markup."""
+"""Defines what goes into the parser and what comes out, with the limits of a row of `pages`.
+
+The limits keep any one page from exhausting a later stage's memory.
+"""
 
 import hashlib
 from collections.abc import Mapping
@@ -63,7 +66,7 @@ class Response(NamedTuple):
 
 @dataclass(slots=True)
 class ParsedPage:
-    """Each attribute is the column of that name in `schema.PAGES`."""
+    """The parser's result. Each attribute is the column of that name in `schema.PAGES`."""
 
     outcome: str = "parsed"
     reason: str | None = None
@@ -109,7 +112,7 @@ class Extraction:
     links: list[Link] = field(default_factory=list)
     nofollow_links: list[Link] = field(default_factory=list)
     markdown: str | None = None  # of a format that has structure but no HTML tree
-    # The rest is HTML's. The tree has no scripts or styles, and `blocks.BREAK` before block tags.
+    # The rest is HTML's. The tree has no scripts or styles, and `html.BREAK` before block tags.
     markup: bytes | None = None  # in UTF-8
     tree: "LexborHTMLParser | None" = None
     json_ld: list[str] = field(default_factory=list)
@@ -133,12 +136,12 @@ def cut_to_limits(page: ParsedPage) -> None:
 
 
 def one_line(text: str | None) -> str | None:
-    """The text with single spaces, cut to `MAX_LINE`. None if it is blank."""
+    """Returns the text with single spaces, cut to `MAX_LINE`. None if it is blank."""
     return " ".join((text or "").split())[:MAX_LINE] or None
 
 
 def storable(text: str) -> str:
-    """The text with `?` for each lone surrogate, which UTF-8 cannot hold."""
+    """Replaces each lone surrogate, which UTF-8 cannot encode, with `?`."""
     return text.encode("utf-8", "replace").decode()
 
 
@@ -149,7 +152,7 @@ def _cut(text: str, max_bytes: int) -> str:
 
 
 def text_hash(title: str | None, text: str) -> str:
-    """A hash that is stored. White space makes no difference to it, since markup moves that."""
+    """Hashes a page's words, ignoring white space, which markup moves. The hash is stored."""
     words = text.encode(errors="replace").translate(None, b" \t\r\n\f")
     heading = (title or "").encode(errors="replace")
     return hashlib.md5(heading + b"\n" + words, usedforsecurity=False).hexdigest()

@@ -1,4 +1,4 @@
-"""Reads a page's refresh, from its `Refresh` header and the meta tags of that name."""
+"""Reads what a page's headers and meta tags say: robots directives, opt-outs and refreshes."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,9 +10,12 @@ from selectolax.lexbor import LexborHTMLParser
 from sparkcrawl.web.dates import parse_date
 from sparkcrawl.web.extract.media import encode_query
 from sparkcrawl.web.extract.records import Extraction, Refresh, Response
+from sparkcrawl.web.robots import MAX_SIGNAL_LENGTH, POLICY, RESERVATION, refusals
 from sparkcrawl.web.urls.normalize import absolute
 
-MAX_SIGNAL_LENGTH = 200
+_ROBOTS_TAG = "x-robots-tag"
+_PREFERENCES = ("content-usage", "content-signal")
+SIGNAL_HEADERS = (_ROBOTS_TAG, RESERVATION, POLICY, *_PREFERENCES)
 
 Meta = Sequence[tuple[str, str]]
 
@@ -26,7 +29,7 @@ _DIRECTIVES_WITH_VALUES = {
 }
 _PREFIX = re.compile(r"\s*([\w.-]+)\s*:(.*)")
 _WORDS = re.compile(r"[\s;]+")
-# A date may hold commas, so it ends at the first word that cannot be part of one.
+# A date may contain commas, so it ends at the first word that cannot be part of one.
 _EXPIRY = re.compile(
     r"""unavailable_after[ \t]*+:[ \t]*+(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*+)?
     ((?:[ \t,]*+(?:[\d+-][\w:.+/-]*+|(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*+
@@ -42,37 +45,38 @@ _NOSCRIPT = pcre2.compile(rb"(?i)<(/?)noscript(?=[\s/>])")
 
 
 def robots_directives(headers: Mapping[str, str], meta: Meta, agent: str) -> list[str]:
-    """Those of X-Robots-Tag and meta tags that address every robot, or `agent`."""
+    """Returns the directives of X-Robots-Tag and meta tags for every robot, or for `agent`."""
     agent = agent.lower()
-    items = list(_addressed_to(agent, _one_item_a_date(headers.get("x-robots-tag", ""))))
+    items = list(_addressed_to(agent, _isolate_dates(headers.get(_ROBOTS_TAG, ""))))
     for name, content in meta:
-        if name in ("robots", "x-robots-tag", agent):
-            items += _one_item_a_date(content).split(",")
+        if name in ("robots", _ROBOTS_TAG, agent):
+            items += _isolate_dates(content).split(",")
     return _distinct([directive for item in items for directive in _directives(item)])
 
 
 def unavailable_after(directives: Sequence[str]) -> datetime | None:
-    """The earliest time after which the page asks not to be shown."""
+    """Returns the earliest time after which the page asks not to be shown."""
     named = (directive.partition(":") for directive in directives)
     times = (parse_date(value) for name, _, value in named if name == "unavailable_after")
     return min(filter(None, times), default=None)
 
 
 def optouts(headers: Mapping[str, str], meta: Meta, directives: Sequence[str]) -> list[str]:
+    """Returns the page's opt-outs from AI and text mining."""
     found = [directive for directive in directives if directive in _AI_DIRECTIVES]
     for name, value in (*headers.items(), *meta):
-        if name == "tdm-reservation" and "1" in value.split():
+        if name == RESERVATION and "1" in value.split():
             found.append(name)
-        elif name == "tdm-policy":
+        elif name == POLICY:
             found.append(f"{name}: {value.strip()}")
-        elif name in ("content-usage", "content-signal"):
+        elif name in _PREFERENCES:
             preferences = ("".join(item.split()) for item in re.split("[,\n]", value.lower()))
-            found += [f"{name}: {item}" for item in preferences if item.endswith(("=n", "=no"))]
+            found += refusals(name, preferences)
     return _distinct(found)
 
 
-def _one_item_a_date(directives: str) -> str:
-    """The list in lower case, with commas around each `unavailable_after` and none inside it."""
+def _isolate_dates(directives: str) -> str:
+    """Puts commas around each `unavailable_after` and none inside it, all in lower case."""
     return _EXPIRY.sub(
         lambda found: f",unavailable_after:{' '.join(found[1].replace(',', ' ').split())},",
         directives.lower(),
@@ -80,7 +84,7 @@ def _one_item_a_date(directives: str) -> str:
 
 
 def _addressed_to(agent: str, header: str) -> Iterator[str]:
-    """An agent's name holds until the next name, or the end of that header line."""
+    """Yields the items for `agent`. A name applies until the next name, or the line's end."""
     for line in header.splitlines():
         applies = True
         for item in line.split(","):
@@ -103,17 +107,21 @@ def _distinct(signals: list[str]) -> list[str]:
 
 
 def read_refresh(response: Response, extraction: Extraction, base: str) -> Refresh | None:
-    """The refresh that comes first in time, of those that name a URL."""
-    found = [_read(response.headers.get("refresh", ""), response.url)]  # `<base>` is not for it
-    if any(name == "refresh" and _read(content, base) for name, content in extraction.meta):
+    """Returns the refresh that comes first in time, of those that name a URL."""
+    found = [
+        _parse_refresh(response.headers.get("refresh", ""), response.url)
+    ]  # `<base>` is not for it
+    if any(
+        name == "refresh" and _parse_refresh(content, base) for name, content in extraction.meta
+    ):
         encoding = extraction.encoding or "utf-8"
-        found += [_read(content, base, encoding) for content in _tags(extraction)]
+        found += [_parse_refresh(content, base, encoding) for content in _refresh_tags(extraction)]
     return min(filter(None, found), key=lambda refresh: refresh.delay, default=None)
 
 
-def _tags(extraction: Extraction) -> Iterator[str]:
-    """The contents of the refresh tags that a browser with scripts would see."""
-    # To such a browser `noscript` holds plain text, as `noembed` does to our parser. The page's
+def _refresh_tags(extraction: Extraction) -> Iterator[str]:
+    """Yields the contents of the refresh tags that a browser with scripts would see."""
+    # To such a browser `noscript` is plain text, as `noembed` is to our parser. The page's
     # own tree cannot tell, since a `noscript` in its head ends at the first `img` or `p`.
     markup, count = _NOSCRIPT.subn(b"<$1noembed", extraction.markup or b"")
     tree = extraction.tree if extraction.tree and not count else LexborHTMLParser(bytes(markup))
@@ -122,7 +130,7 @@ def _tags(extraction: Extraction) -> Iterator[str]:
             yield tag.attributes["content"] or ""
 
 
-def _read(content: str, base: str, encoding: str = "utf-8") -> Refresh | None:
+def _parse_refresh(content: str, base: str, encoding: str = "utf-8") -> Refresh | None:
     found = _REFRESH.match(content)
     href = found and (found[2] or found[3] or found[4])
     if not (found and href):

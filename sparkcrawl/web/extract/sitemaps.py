@@ -74,7 +74,7 @@ def is_sitemap(response: Response, media_type: str) -> bool:
 
 
 def read_sitemap(response: Response, max_links: int) -> Sitemap:
-    """Reads all that it can: the URLs before a cut, and those around a flaw, are still good."""
+    """Reads all that it can, since the URLs before a cut or around a flaw are still good."""
     body, flaw = response.body, None
     if body.startswith(media.GZIP_MAGIC):
         body, flaw = _gunzip(body, MAX_SITEMAP_BYTES + 1)
@@ -92,19 +92,19 @@ def read_sitemap(response: Response, max_links: int) -> Sitemap:
 
 
 def _find_root(text: str) -> tuple[str, int] | None:
-    """The name and position of a sitemap's or feed's root element, whatever stands before it."""
+    """Returns the name and position of a sitemap's or feed's root, whatever precedes it."""
     name, start = media.root_element(text)
     if name in ENTRY_NAMES:
         return name, start
     found = _ROOT_TAG.search(text, 0, MAX_PREAMBLE)
-    # Pages hold RDF too, for their licence.
+    # Pages contain RDF too, for their licence.
     if not found or (found[1].lower() == "rdf" and "purl.org/rss/" not in text[:MAX_PREAMBLE]):
         return None
     return found[1].lower(), found.start()
 
 
 def _follows_warnings(body: bytes) -> bool:
-    """Whether the body is a sitemap or feed after some stray output, and not a page about one."""
+    """Returns whether the body is a sitemap after stray output, and not a page about one."""
     text = media.opening(body, MAX_PREAMBLE)
     root = _find_root(text)
     if not root or _PAGE_TAG.search(text, 0, root[1]):
@@ -184,7 +184,7 @@ class EntryReader:
         return (found.start() for found in re.finditer(tag, self._xml, re.IGNORECASE) if found[1])
 
     def _read_head(self, head: str) -> str | None:
-        """The base URL that `xml:base` gives the entries."""
+        """Returns the base URL that `xml:base` gives the entries."""
         root, flaw = recover(head)
         if flaw == "too_deep":
             self.flaw = flaw
@@ -196,7 +196,7 @@ class EntryReader:
         return base
 
     def _parse_batch(self, starts: list[int]) -> list[Element]:
-        """The entries between those positions."""
+        """Returns the entries between those positions."""
         # Under the root's own tag, whose namespaces save libxml2 an error for each prefix.
         if starts[-1] < len(self._xml) and (tag := _START_TAG.match(self._xml)):
             batch, flaw = recover(f"{tag[0]}>{self._xml[starts[0] : starts[-1]]}</{tag[1]}>")
@@ -207,7 +207,7 @@ class EntryReader:
         return [entry for entry in entries if entry is not None]
 
     def _parse_entry(self, xml: str) -> Element | None:
-        """`xml` runs from an entry's start tag to the `<` of the next entry's."""
+        """Parses one entry. `xml` runs from its start tag to the `<` of the next entry's."""
         tag = _START_TAG.match(xml)
         if not tag:
             return None
@@ -220,7 +220,7 @@ class EntryReader:
 
 
 def _whole_fields(xml: str, prefix: str) -> Iterator[str]:
-    """The addresses and dates of a flawed entry, without the rest. One that is cut is left out."""
+    """Yields those addresses and dates of a flawed entry that are not cut short."""
     names = rf"(?:{re.escape(prefix)})?(?:loc|link|guid)|(?:\w+:)?(?:{'|'.join(_DATE_NAMES)})"
     field = rf"<({names})(\s[^<>]*?)?(?:/>|>((?:[^<]++|<{_CDATA})*+)(?=<(?!!)))"
     for name, attributes, text in re.findall(field, xml, re.IGNORECASE):
@@ -242,7 +242,7 @@ def _read_entry(entry: Element, base: str) -> Iterator[SitemapEntry]:
 
 
 def _addresses(entry: Element, children: dict[str, list[Element]]) -> list[tuple[Element, str]]:
-    """Where the entry says that its page is, each with the element that says so."""
+    """Returns the URLs that an entry gives for its page, each with its element."""
     if local_name(entry) in ("url", "sitemap"):
         stated = [(loc, _text(loc)) for loc in children.get("loc", ())]
         others = [_text(entry)]  # some sites leave `loc` out

@@ -1,4 +1,10 @@
-"""Recognises a stub: a page that is there only for its refresh to send the visitor on."""
+"""Recognises short pages that only stand in for content.
+
+There are five kinds: a soft 404, a login form, a maintenance notice, a shell that is empty until
+its scripts run, and a stub that only refreshes to another URL. Each is judged by what the page says
+outside its site's header, menus and footer. The main text would not do for that: it can be turned
+off, and it always finds something to keep.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -28,7 +34,7 @@ _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[\u0e00-\u0e7f]{1,5}|\w[^\s\u3040-\u9f
 
 @dataclass
 class Content:
-    """`controls` has the words of links, buttons and labels, and `text` the rest, in lower case."""
+    """A page's own words in lower case. Those of links, buttons and labels are `controls`."""
 
     text: str = ""
     controls: str = ""
@@ -47,7 +53,7 @@ def count_words(text: str) -> int:
 
 
 def short_content(extraction: Extraction) -> Content | None:
-    """The page's own content, or None if that has more than `MAX_WORDS`."""
+    """Returns the page's own content, or None if that has more than `MAX_WORDS`."""
     if len(extraction.text) > MAX_PAGE_LENGTH:
         return None
     if extraction.tree is None:
@@ -55,10 +61,10 @@ def short_content(extraction: Extraction) -> Content | None:
         return content if content.words <= MAX_WORDS else None
     body = extraction.tree.body
     main = body and body.css_first("main, [role=main]")
-    return _read(main or body, in_main=main is not None) if body else None
+    return _read_content(main or body, in_main=main is not None) if body else None
 
 
-def _read(root: LexborNode, in_main: bool) -> Content | None:
+def _read_content(root: LexborNode, in_main: bool) -> Content | None:
     parts, controls, elements, words = [], [], [], 0
     waiting = [(root.first_child, in_main, False)]
     while waiting:
@@ -182,22 +188,23 @@ EMPTY_LISTING = re.compile(
 )
 
 _BARE_NOT_FOUND_WORDS = 25  # with more, a page must also speak to a lost visitor
-_MAX_WORDS = 100
+_MAX_NOT_FOUND_WORDS = 100
 _MAX_NOTICE = 300  # characters
 _UNSPACED_NOTICE_WORDS = 14
 
 _CLAUSE_END = re.compile(r"[|·•»:!?—–。！，、()\[\]]|\s-+\s|[.,](?:\s|$)|\sor\s")
 _ADDRESS = re.compile(r"(?<!\S)[^\s/]*+/\S++")
 _NOT_FOUND_WORD = re.compile(r"\w+")
-_KNOWN = SUBJECTS | ERRORS | FILLERS
+_NOTICE_WORDS = SUBJECTS | ERRORS | FILLERS
 
 
 def is_not_found(extraction: Extraction) -> bool:
+    """Returns whether a page is a soft 404: short, and headed by a notice that it was not found."""
     title = (extraction.title or "")[:_MAX_NOTICE].lower()
     if len(extraction.text) > MAX_PAGE_LENGTH or not _has_clue(f"{title}\n{extraction.text}"):
         return False
     content = short_content(extraction)
-    if content is None or content.words > _MAX_WORDS or _is_other_matter(title, content):
+    if content is None or content.words > _MAX_NOT_FOUND_WORDS or _is_other_matter(title, content):
         return False
     notices = [clause for line in (title, *_headlines(content)) for clause in _notices(line)]
     if any(map(_names_a_page, notices)):
@@ -229,12 +236,12 @@ def _clauses(line: str) -> list[str]:
 
 
 def _headlines(content: Content) -> list[str]:
-    """The first line, and what follows it under an exclamation or the site's name."""
+    """Returns the first line, and what follows it under an exclamation or the site's name."""
     lines = content.text.split("\n", 2)[:2]
     headings = content.find("h1", "h2", "h3")
     if len(headings) > 2:  # they are the sections of something
         return lines[:1]
-    if _advises(content) or _KNOWN.issuperset(_NOT_FOUND_WORD.findall(lines[0])):
+    if _advises(content) or _NOTICE_WORDS.issuperset(_NOT_FOUND_WORD.findall(lines[0])):
         return lines
     return [lines[0], *(" ".join(each.text_lexbor().lower().split()) for each in headings)]
 
@@ -246,7 +253,7 @@ def _advises(content: Content) -> bool:
 def _other_words(content: Content) -> set[str]:
     clauses = (clause for line in content.text.split("\n") for clause in _clauses(line))
     others = " ".join(clause for clause in clauses if not _says_only_that(clause))
-    return set(_NOT_FOUND_WORD.findall(others)) - _KNOWN
+    return set(_NOT_FOUND_WORD.findall(others)) - _NOTICE_WORDS
 
 
 def _notices(line: str) -> list[str]:
@@ -259,18 +266,20 @@ def _names_a_page(notice: str) -> bool:
 
 
 def _says_only_that(clause: str) -> bool:
-    """Whether a clause says that the page is missing, and nothing else."""
+    """Returns whether a clause says that the page is missing, and nothing else."""
     if clause.endswith(("error page", "not found page")):  # the name of a topic
         return False
     missing = MISSING.search(clause)
     if missing is None:
         said = set(_NOT_FOUND_WORD.findall(clause))
-        return "404" in said and bool(said & ERRORS) and said <= _KNOWN
+        return "404" in said and bool(said & ERRORS) and said <= _NOTICE_WORDS
     if UNSPACED_PAGE.search(clause):
         return count_words(clause) <= _UNSPACED_NOTICE_WORDS
     rest = set(_NOT_FOUND_WORD.findall(clause.replace(missing[0], " ")))
-    return rest <= _KNOWN and (bool(rest & SUBJECTS) or missing[0] == "not found")
+    return rest <= _NOTICE_WORDS and (bool(rest & SUBJECTS) or missing[0] == "not found")
 
+
+# Login forms.
 
 _MAX_LOGIN_WORDS = 100  # of a page that asks its visitor to log in
 _BARE_LOGIN_WORDS = 20  # of one that only has the form
@@ -291,6 +300,7 @@ _PROVIDER = re.compile(r"(?:continue|(?:log|sign) ?in) (?:with|using|via) |\bsso
 
 
 def is_login(extraction: Extraction) -> bool:
+    """Returns whether a page is little but a login form."""
     if extraction.tree is None or len(extraction.text) > MAX_PAGE_LENGTH:
         return False
     title = extraction.title or ""
@@ -309,7 +319,7 @@ def is_login(extraction: Extraction) -> bool:
 
 
 def _heading(content: Content) -> str:
-    """The page's own heading, and not that of a box beside it."""
+    """Returns the page's own heading, and not that of a box beside it."""
     headings = content.find("h1")
     return headings[0].text_lexbor() if headings else content.text.partition("\n")[0]
 
@@ -331,15 +341,17 @@ def _is_credential(field: LexborNode) -> bool:
 
 
 def _is_first_step(content: Content, inputs: list[LexborNode]) -> bool:
-    """Whether the page asks only who the visitor is, or who can vouch for them."""
+    """Returns whether the page asks only who the visitor is, or who can vouch for them."""
     names = ("type", "name", "id", "autocomplete")
     described = (" ".join(each.attributes.get(name) or "" for name in names) for each in inputs)
     asks_account = any(_ACCOUNT_FIELD.search(it) and "hidden" not in it for it in described)
     return asks_account or bool(_PROVIDER.search(content.controls))
 
 
+# Maintenance notices.
+
 _MAX_MAINTENANCE_WORDS = 60
-_NOTICE = re.compile(
+_MAINTENANCE_NOTICE = re.compile(
     r"(down|offline|unavailable) for (scheduled |routine |planned )?maintenance"
     r"|under(going)? (scheduled )?maintenance|maintenance mode|be (right )?back (soon|shortly)"
     r"|we.ll be right back"
@@ -351,19 +363,24 @@ _OWN_TOPIC = re.compile("maint|status|wartung", re.IGNORECASE)
 
 
 def is_maintenance(extraction: Extraction, url: str) -> bool:
-    """Only the title and the first line count, since a shop may say the same of one product."""
+    """Returns whether a short page only says that its site is down for now.
+
+    Only the title and the first line count, since a shop may say the same of one product.
+    """
     if len(extraction.text) > MAX_PAGE_LENGTH or _OWN_TOPIC.search(url):
         return False
     title = (extraction.title or "").lower()
-    if not _NOTICE.search(f"{title}\n{extraction.text.lower()}"):
+    if not _MAINTENANCE_NOTICE.search(f"{title}\n{extraction.text.lower()}"):
         return False
     content = short_content(extraction)
     if content is None or content.words > _MAX_MAINTENANCE_WORDS or content.find("time"):
         return False
-    return any(map(_NOTICE.search, (title, content.text.partition("\n")[0])))
+    return any(map(_MAINTENANCE_NOTICE.search, (title, content.text.partition("\n")[0])))
 
 
-_MAX_LENGTH = 1_500  # characters of text, menus included
+# Shells.
+
+_MAX_SHELL_LENGTH = 1_500  # characters of text, menus included
 _SHELL_NOTICE_WORDS = 30
 
 _SCRIPT = pcre2.compile(rb"(?i)<script(?![^<>]{0,200}json)")
@@ -377,7 +394,12 @@ _MEDIA = ("iframe", "video", "audio", "object", "embed", "canvas", "input", "tex
 
 
 def is_shell(extraction: Extraction) -> bool:
-    if len(extraction.text) > _MAX_LENGTH or not _SCRIPT.search(extraction.markup or b""):
+    """Returns whether a page is empty until its scripts run.
+
+    This is far stricter than the guess by which `fetch.render = "auto"` tries a page, since the
+    user is warned of these pages.
+    """
+    if len(extraction.text) > _MAX_SHELL_LENGTH or not _SCRIPT.search(extraction.markup or b""):
         return False
     if extraction.links and not _MOUNT_CLUE.search(extraction.markup or b""):
         return False  # spares most short pages the walk
@@ -399,11 +421,13 @@ def _is_placeholder(line: str) -> bool:
 
 
 def _is_mount(element: LexborNode) -> bool:
-    """Whether it is the place where a known framework draws an application."""
+    """Returns whether it is the place where a known framework draws an application."""
     return element.id in _MOUNTS or element.tag == "app-root"
 
 
-_MAX_DELAY = 10  # seconds
+# Stubs.
+
+_MAX_STUB_DELAY = 10  # seconds
 _STUB_NOTICE_WORDS = 50
 
 _MOVED = re.compile(
@@ -414,8 +438,12 @@ _MOVED = re.compile(
 
 
 def is_stub(extraction: Extraction, refresh: Refresh) -> bool:
-    """A page that waits a few seconds may be a slide, so it must be empty or say that it moved."""
-    content = short_content(extraction) if refresh.delay <= _MAX_DELAY else None
+    """Returns whether a page is there only for its refresh to send the visitor on.
+
+    One that waits a few seconds may be part of a slide show, so it must be empty or say that it has
+    moved.
+    """
+    content = short_content(extraction) if refresh.delay <= _MAX_STUB_DELAY else None
     if content is None:
         return False
     if refresh.is_immediate:

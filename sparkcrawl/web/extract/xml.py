@@ -1,4 +1,4 @@
-"""XML as sites write it, read by libxml2's recovery mode with no DTD, entities or network."""
+"""Reads XML as sites write it, in libxml2's recovery mode, with no DTD, entities or network."""
 
 import re
 from functools import cache, lru_cache
@@ -13,7 +13,7 @@ _FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def recover(xml: str) -> tuple[Element | None, str | None]:
-    """The root element as far as it can be read, and the flaw if there is one.
+    """Returns the root element as far as it can be read, and the flaw if there is one.
 
     Text after a flaw may be wrong: from there on, libxml2 drops `&amp;` and its kin.
     """
@@ -34,7 +34,7 @@ def recover(xml: str) -> tuple[Element | None, str | None]:
 
 
 def local_name(element: Element) -> str:
-    """The element's name in lower case, with no namespace or prefix, which sites get wrong."""
+    """Returns an element's name in lower case, without the prefix, which sites get wrong."""
     return _local_part(element.tag)
 
 

@@ -1,1 +1,1 @@
-"""The fetch task, which runs on executors: a fetch list in, responses and pages out."""
+"""Runs a fetch task on an executor, from its fetch list to responses and parsed pages."""

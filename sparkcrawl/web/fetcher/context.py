@@ -1,4 +1,4 @@
-"""What all the keys of one task share."""
+"""Provides what all the keys of one task share: its clock, network, parser and output."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from sparkcrawl.web.http.network import Network
 from sparkcrawl.web.http.slots import RequestSlots
 from sparkcrawl.web.politeness import TIME_LIMIT
 
-# For all the frontiers of a task together. A key that finds no room leaves its links to update.
+# All the frontiers of a task share this. A key that finds no room leaves its links to update.
 FRONTIER_BYTES = 256 * 2**20
 
 BATCH_BYTES = 4 * 1024 * 1024
@@ -26,6 +26,8 @@ TableBatch = tuple[str, pa.RecordBatch]  # a table's name, and some of its rows
 
 
 class FetchContext:
+    """The shared state of one fetch task. It is also the `SliceClock` of its rate limiters."""
+
     def __init__(
         self, job: FetchJob, urls: FetchList, output: "BatchWriter", attempt: TaskAttempt
     ) -> None:
@@ -47,7 +49,7 @@ class FetchContext:
         self.ended = asyncio.Event()
 
     def now(self) -> float:
-        """The crawl's time. Setting the machine's clock during a task cuts no delay short."""
+        """Returns the crawl's time. It is monotonic, so no change of clock cuts a delay short."""
         return self._clock_origin + time.monotonic()
 
     def end(self, reason: str, *, final: bool) -> None:
@@ -62,7 +64,7 @@ class FetchContext:
                 await self.ended.wait()
 
     async def has_room(self) -> None:
-        """Back-pressure: waits while Spark or the parser is behind."""
+        """Waits while Spark or the parser is behind."""
         await self.output.has_room.wait()
         if self.parser:
             await self.parser.has_room.wait()
@@ -78,7 +80,10 @@ class FetchContext:
 
 
 class BatchWriter:
-    """`has_room` is clear while the reader is behind. All methods run on the event loop."""
+    """Gathers the task's rows into Arrow batches of a bounded size.
+
+    `has_room` is clear while the reader is behind. All methods run on the event loop.
+    """
 
     def __init__(self, segment: int, send: Callable[[TableBatch], None]) -> None:
         self.has_room = asyncio.Event()
@@ -90,7 +95,7 @@ class BatchWriter:
         self._waiting = 0
 
     def add(self, table: str, row: Row, size: int = 0) -> None:
-        """`size` is the bytes of the row's long columns."""
+        """Adds a row, whose long columns take `size` bytes."""
         self._rows[table].append(row)
         self._bytes[table] += _ROW_BYTES + size
         if self._bytes[table] >= BATCH_BYTES:

@@ -39,6 +39,8 @@ _UNSENDABLE = re.compile(r"[^!-~]+")
 
 
 class Downloader:
+    """Turns each of a key's URLs into its row of `fetches`."""
+
     def __init__(
         self,
         context: FetchContext,
@@ -55,7 +57,7 @@ class Downloader:
         self._redirects = RedirectFollower(context.job)
 
     async def download(self, item: FetchItem) -> Row:
-        """The URL's row of `fetches`. Raises `KeyClosedError` if the key may not be asked.
+        """Returns the URL's row of `fetches`. Raises `KeyClosedError` if the key may not be asked.
 
         Nothing is awaited after `on_content`, so a cancelled task has both rows or neither.
         """
@@ -80,7 +82,7 @@ class Downloader:
         optouts = await self._optouts_if_allowed(robots, target.url)
         if optouts is None:
             return outcomes.bare_row(item, "denied", "robots")
-        # Were a whole turn spent on robots.txt, rounds a day apart would never reach a page.
+        # If robots.txt used up a long Crawl-delay's one request, no round would reach a page.
         same_turn = known is None and client.limiter.knew_long_delay()
         return await self._fetch(item, target, optouts, same_turn)
 
@@ -88,7 +90,10 @@ class Downloader:
         self._client.limiter.count_dead_origins(self._robots.failures, is_last=True)
 
     async def _optouts_if_allowed(self, robots: RobotsRules, url: str) -> list[str] | None:
-        """A site whose rules are slow to match waits in proportion, so that no other key pays."""
+        """Returns the URL's opt-outs, or None if robots.txt forbids it.
+
+        A site whose rules are slow to match waits in proportion, so that no other key pays for it.
+        """
         started = time.thread_time()
         optouts = robots.optouts(url) if robots.allows(url) else None
         if (seconds := time.thread_time() - started) > _SLOW_MATCH_SECONDS:
@@ -100,11 +105,11 @@ class Downloader:
     ) -> Row:
         # A page whose opt-outs have changed is fetched whole, so that its document follows them.
         in_full = item._replace(etag=None, last_modified=None)
-        if outcomes.differ(item.signals, {}, optouts):
+        if outcomes.signals_differ(item.signals, {}, optouts):
             item = in_full
         result = await self._request(item, target, same_turn)
         is_unchanged = result.status == 304 and outcomes.conditions(item)
-        if is_unchanged and outcomes.differ(item.signals, result.headers, optouts):
+        if is_unchanged and outcomes.signals_differ(item.signals, result.headers, optouts):
             item, result = in_full, await self._request(in_full, target, same_turn=True)
         self._client.limiter.count_page(result)
         row = outcomes.fetches_row(item, result, self._context.job.policy)
@@ -113,9 +118,9 @@ class Downloader:
         content = outcomes.content_row(item, result, optouts)
         if self._renderer and (redirect := await self._renderer.apply(item, result, row, content)):
             return row | redirect
-        row = outcomes.with_doubt(item, row, content, result)
+        row = outcomes.mark_doubtful(item, row, content, result)
         if row["outcome"] == "fetched":
-            row["signals"] = outcomes.encode(result.headers, optouts)
+            row["signals"] = outcomes.stored_signals(result.headers, optouts)
             self._on_content(item, content)
         return row
 
@@ -144,7 +149,7 @@ class Downloader:
             result = await client.request(target, limit, conditions)
         except KeyClosedError as closed:
             if closed.reason == CRAWL_DELAY:
-                return None  # deferring would spend every round's one request on this redirect
+                return None  # or each round would spend its one request on this redirect
             raise
         if not is_page and client.limiter.blocked_until is not None:
             raise KeyClosedError(BLOCKED)
@@ -165,7 +170,7 @@ class Downloader:
         return outcomes.bare_row(item, outcome, "robots_unavailable", detail)
 
     def _target(self, url: str) -> UrlParts | None:
-        """An imported URL keeps its spelling, except for what a request line cannot carry."""
+        """Splits a URL for the request. An imported URL keeps its spelling, if it can be sent."""
         split = _SPLIT.match(url)
         site = split and self._context.job.policy.site(split[1])
         if not split or not site:
@@ -175,7 +180,11 @@ class Downloader:
 
 
 class RedirectFollower:
-    """For one key. It remembers the targets that led nowhere, such as a login form."""
+    """Follows the redirects that lead back to their own page, with a cookie or a session id.
+
+    Other redirects are left to CrawlDb. These cannot be: cookies end with the task, and a session
+    id is normalised away. It remembers the targets that led nowhere, such as a login form.
+    """
 
     def __init__(self, job: FetchJob) -> None:
         self._job = job
@@ -184,7 +193,7 @@ class RedirectFollower:
     async def follow(
         self, item: FetchItem, page: UrlParts, first: FetchResult, request: RequestHop
     ) -> FetchResult:
-        """The last response at the page's own URL, with or without a session id."""
+        """Returns the last response at the page's own URL, with or without a session id."""
         target = _location(first, page)
         if target is None:
             return first
@@ -200,7 +209,7 @@ class RedirectFollower:
     def _may_lead_back(
         self, item: FetchItem, page: UrlParts, target: UrlParts, first: FetchResult
     ) -> bool:
-        """Following costs the target a request that no row keeps, so it takes some sign."""
+        """Returns whether a redirect seems to be a cookie check, and so worth a request."""
         if first.is_permanent_redirect or not self._job.settings.cookies:
             return False
         if (target.origin, target.path) in self._dead_ends:
@@ -252,7 +261,7 @@ class _Chain:
         return self._own_result
 
     def _is_on_site(self, target: UrlParts) -> bool:
-        """No other site can set a cookie for the page."""
+        """Returns whether a URL is on the page's site, since no other can set its cookies."""
         normal = self._policy.check(target.url)
         return normal is not None and not normal.rejected and normal.domain == self._domain
 
@@ -267,7 +276,7 @@ def _with_absolute_location(result: FetchResult, place: UrlParts) -> FetchResult
 
 
 def _looks_like_cookie_check(target: UrlParts, page: UrlParts) -> bool:
-    """Whether a URL speaks of cookies, or carries the way back in its query."""
+    """Returns whether a URL speaks of cookies, or carries the way back in its query."""
     if any(word in target.path.lower() for word in _TELLING_WORDS):
         return True
     path = unquote(page.url.removeprefix(page.origin))

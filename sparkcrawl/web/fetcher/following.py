@@ -1,7 +1,7 @@
-"""The new URLs that one key has found in this round, in the order in which to follow them.
+"""Follows a key's links within the round in which they are found.
 
-They go by generations. Each is what one more round would have fetched, so a followed URL gets the
-depth that rounds would give it.
+Links are followed by generations. Each is what one more round would have fetched, so a followed URL
+gets the depth that rounds would give it.
 """
 
 from collections import Counter
@@ -33,9 +33,11 @@ class _Entry(NamedTuple):
 
 
 class Frontier:
+    """The new URLs that one key has found in this round, in the order in which to follow them."""
+
     def __init__(self, context: FetchContext, queue: FetchQueue) -> None:
         assert context.job.follow
-        self.left_links = False  # to the next round, such as for want of memory or under a cap
+        self.left_links = False  # whether a cap or a lack of memory left any to the next round
         self._context, self._rules = context, context.job.follow
         self._bytes = 0
         self._full = False
@@ -44,7 +46,7 @@ class Frontier:
         self._current: list[tuple[str, _Entry]] = []  # the best is last
         self._generation = 0
         self._changed: dict[str, list[str]] = {}  # new links, by their page's `gist`
-        self._room: dict[str, dict[int, int]] = {}  # each host's, for this generation
+        self._room: dict[str, dict[int, int]] = {}  # each host's `HostYield.room`
         rows = context.urls.hosts(queue)
         self._reserve(
             sum(len(row.known) + _SEEN_FACTOR * len(row.seen or b"") + _ENTRY_BYTES for row in rows)
@@ -57,7 +59,7 @@ class Frontier:
         return len(self._current) + sum(map(len, self._found.values()))
 
     def add_links(self, source: FetchItem, page: ParsedPage, gist: str) -> None:
-        via, link_context = self._judge(source, page), source.link_context or {}
+        via, link_context = self._via_of_links(source, page), source.link_context or {}
         has_changed = link_context.get("copy_hash") not in (None, gist)
         if has_changed and self._may_be_wall(page, gist):
             return
@@ -77,7 +79,7 @@ class Frontier:
             self._changed[gist] = [link[0] for link in kept if link[0] in found]
 
     def add_redirect(self, source: FetchItem, row: Row) -> None:
-        """A redirect that may be a refusal is left to update, which may put it on hold."""
+        """Adds a redirect's target, unless it may be a refusal, which only update can tell."""
         if row.get("location") in (None, source.url) or row["location_rejected"]:
             return
         link_context = source.link_context or {}
@@ -92,7 +94,10 @@ class Frontier:
                 self._add(source, link["target"], link["host"], link["domain"], inlink)
 
     def next_generation(self) -> bool:
-        """Moves on, once every page so far is parsed. False if nothing is left."""
+        """Moves on to the next generation, or returns False if there is none.
+
+        Every page so far must have been parsed.
+        """
         if not self._found:
             return False
         self._generation = min(self._found)
@@ -103,13 +108,13 @@ class Frontier:
         return True
 
     def peek(self) -> FetchItem | None:
-        """The best URL of this generation that the caps allow. It stays until `pop`."""
+        """Returns this generation's best URL that the caps allow. It stays until `pop`."""
         while self._current:
             url, entry = self._current[-1]
             is_trap = self._room_of(entry.host.host).get(entry.inlink.via) == 0
             if entry.inlink.score >= self._rules.min_score and not is_trap:
                 if self._hosts.has_room(entry.host):
-                    return _item(url, entry, self._generation)
+                    return _fetch_item(url, entry, self._generation)
                 self.left_links = True
             self._current.pop()
         return None
@@ -122,28 +127,32 @@ class Frontier:
                 room[entry.inlink.via] -= 1
 
     def remaining(self) -> Iterator[FetchItem]:
-        """For the next slice. It could not tell a trap, so barren pages' links wait for update."""
+        """Yields the URLs to carry over to the next slice.
+
+        That slice could not tell a trap, so the links of barren pages are left to update.
+        """
         self._room, found = {}, ((it, entries.items()) for it, entries in self._found.items())
         for generation, entries in ((self._generation, self._current), *found):
             for url, entry in entries:
                 if entry.inlink.via not in self._room_of(entry.host.host):
-                    yield _item(url, entry, generation)
+                    yield _fetch_item(url, entry, generation)
 
     def close(self) -> None:
         self._context.frontier_bytes_left += self._bytes
 
     def _may_be_wall(self, page: ParsedPage, gist: str) -> bool:
-        """Whether update may not believe a changed page: a known wall, or the same as another.
+        """Returns whether a changed page may be a login or maintenance wall, and not the real page.
 
-        The other's links are then left to update too.
+        It may be if it looks like one, or if another page has changed to the same text. The other
+        page's links are then withdrawn too, and update decides.
         """
         for url in self._changed.get(gist, ()):
             for entries in self._found.values():
                 entries.pop(url, None)
         return page.looks_like in WALLS or gist in self._changed
 
-    def _judge(self, source: FetchItem, page: ParsedPage) -> int:
-        """The `via` of a page's links."""
+    def _via_of_links(self, source: FetchItem, page: ParsedPage) -> int:
+        """Returns the `via` of a page's links."""
         if page.passages is None or source.host in self._rules.scope.allow_traps:
             return FRUITFUL
         record = self._hosts.yield_of(source.host)
@@ -182,7 +191,10 @@ class Frontier:
             entries[item.url] = _Entry(row, item.domain, inlink)
 
     def _reserve(self, size: int) -> bool:
-        """Once a link is dropped no more are taken, or a longer path could lead to the same URL."""
+        """Reserves memory for a link, or returns False if there is none left.
+
+        After one refusal all links are refused, or a dropped URL could be found again too deep.
+        """
         self._full |= size > self._context.frontier_bytes_left
         if self._full:
             self.left_links = True
@@ -197,7 +209,7 @@ def _nearest_first(found: tuple[str, _Entry]) -> tuple[bool, int, float, str]:
     return inlink.depth is None, inlink.depth or 0, -inlink.score, url
 
 
-def _item(url: str, entry: _Entry, generation: int) -> FetchItem:
+def _fetch_item(url: str, entry: _Entry, generation: int) -> FetchItem:
     host, domain, inlink = entry
     return FetchItem(
         url,
@@ -215,7 +227,7 @@ def _item(url: str, entry: _Entry, generation: int) -> FetchItem:
 
 
 class KeyHosts:
-    """Says which hosts' links the key may follow, and counts them against their caps."""
+    """The hosts of one key, with their scope and what is left of their caps."""
 
     def __init__(self, job: FetchJob, key: str, rows: list[HostRow]) -> None:
         assert job.follow
@@ -228,14 +240,14 @@ class KeyHosts:
         self._key_room = float("inf") if cap is None else cap - sum(row.listed for row in rows)
 
     def find(self, host: str, domain: str) -> HostRow | None:
-        """None for a host of another key, and for a new one that generate must judge first."""
+        """Returns a host's row, or None if it is another key's or must wait for generate."""
         cap = self._rules.new_host_cap
         if host not in self._rows and cap and self._job.mode == "domain" and domain == self._key:
             return HostRow(host, self._job.settings.delay, None, None, None, cap, 0, b"")
         return self._rows.get(host)
 
     def admits(self, row: HostRow, url: str, depth: int | None) -> bool:
-        """Whether a new URL is in scope. Only update widens the scope for a seed's redirect."""
+        """Returns whether a new URL is in scope. Only update widens that for a seed's redirect."""
         if depth == 0 or self._rules.scope.mode == "web":
             return True
         is_whole = self._scope_name(row.host) in self._in_scope
@@ -261,7 +273,10 @@ class KeyHosts:
 
 @dataclass(slots=True)
 class Inlink:
-    """One inlink to a URL, or several merged."""
+    """What a link, a redirect or a named sitemap passes on to its target, or several merged.
+
+    `stages/links.py` has the same rules in SQL, and a property test keeps the two alike.
+    """
 
     share: float  # of the score of a page, which divides it among its links
     carried: float  # the whole score, which a redirect or a sitemap index hands on
@@ -299,7 +314,7 @@ class Inlink:
 
     @classmethod
     def of_stored(cls, own: LinkContext) -> Self:
-        """The inverse of `link_context`."""
+        """Rebuilds an inlink from the result of `link_context`."""
         place = own["depth"], own["hops"], own["sitemap"]
         return cls(own["score"], 0, *place, *_inherited(own), own.get("via") or FRUITFUL)
 
@@ -325,7 +340,7 @@ class Inlink:
         self.via = min(self.via, other.via)
 
     def link_context(self) -> dict[str, Any]:
-        """What the target passes on in its turn."""
+        """Returns the link context of the target, which it passes on in its turn."""
         return {
             "score": self.score,
             "depth": self.depth,

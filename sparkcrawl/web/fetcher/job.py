@@ -1,4 +1,7 @@
-"""What every fetch task of one slice is told."""
+"""Defines what a fetch task is given: the slice's `FetchJob`, and its own `FetchList`.
+
+The list is spooled to local disk, so that neither its length nor one giant key costs memory.
+"""
 
 import os
 import pickle
@@ -23,8 +26,8 @@ from sparkcrawl.web.politeness import Pacing
 from sparkcrawl.web.robots import UNREAD
 from sparkcrawl.web.urls.policy import UrlPolicy
 
-# Sorted by key. A key has rows for its cached robots.txt files, for its hosts if links are
-# followed, and for its URLs, in fetch order.
+# A task's input, sorted by key. A key has rows for its cached robots.txt files, for its hosts if
+# links are followed, and for its URLs, in fetch order.
 INPUT: Final = schema.columns(
     key=TEXT,
     url=TEXT,  # null in the other kinds of row
@@ -64,20 +67,20 @@ INPUT: Final = schema.columns(
     accounts=TEXT,
 )
 
-# What it gives. One action writes them all, since a second would repeat the requests.
+# The tables that a task fills. One Spark action writes them all, or requests would be repeated.
 TABLES: Final = {name: spec.schema for name, spec in CATALOG.items() if spec.from_fetch}
 
 Row = dict[str, Any]
 
 _ROWS_CONVERTED_AT_ONCE = 512
-_ITEMS_IN_A_CHUNK = 16  # every active key holds one chunk
+_ITEMS_IN_A_CHUNK = 16  # every active key keeps one chunk in memory
 _PACING = ("blocked_until", "backoff_level", "crawl_delay", "last_request")
 _CACHED = ("origin", "robots_at", "robots_status", "robots_body", "robots_tdmrep", "robots_expired")
 
 
 @dataclass(frozen=True)
 class FollowRules:
-    """Which links a task may follow. What differs by host comes with its list."""
+    """The rules for following links. Those that differ by host come in each `HostRow`."""
 
     scope: Scope
     min_score: float = 0
@@ -94,6 +97,8 @@ class RenderJob:
 
 @dataclass(frozen=True)
 class FetchJob:
+    """The settings and limits that all the fetch tasks of one slice share."""
+
     settings: Fetch
     policy: UrlPolicy
     segment: int
@@ -128,8 +133,8 @@ class FetchItem(NamedTuple):
     host_blocked_until: float | None
     generation: int | None = None  # above 0 for a followed URL
     redirected: bool | None = None  # its last fetch gave a temporary redirect
-    least_size: int | None = None  # that a doubtful answer needs to replace our copy
-    signals: str | None = None  # that came with our copy
+    least_size: int | None = None  # the size at which a doubtful answer replaces the stored copy
+    signals: str | None = None  # the opt-outs that came with the stored copy
 
 
 _ITEM_COLUMNS = ["lineage" if name == "link_context" else name for name in FetchItem._fields]
@@ -147,18 +152,18 @@ class HostRow(NamedTuple):
     room: int  # for more URLs in this round
     listed: int  # its URLs in this round so far
     known: bytes  # the sorted CRC-32s of its URLs
-    paths: str | None = None  # those in scope, with spaces between, where the whole host is not
-    seed_origins: str | None = None  # likewise
+    paths: str | None = None  # the paths in scope, if not the whole host, with spaces between
+    seed_origins: str | None = None  # the origins that seeds name, with spaces between
     seen: bytes | None = None  # with `accounts`, its row of `yields`
     accounts: str | None = None
 
     def is_seeded(self, url: str) -> bool | None:
-        """Whether a seed names the URL's origin."""
+        """Returns whether a seed names the URL's origin."""
         origins = (self.seed_origins or "").split()
         return self.seed and (not origins or any(url.startswith(f"{it}/") for it in origins))
 
     def knows(self, url: str) -> bool:
-        """A false positive only leaves the link to the next round."""
+        """Returns whether CrawlDb has the URL. A false positive only delays it by a round."""
         hashes, wanted = memoryview(self.known).cast("I"), zlib.crc32(url.encode())
         place = bisect_left(hashes, wanted)
         return place < len(hashes) and hashes[place] == wanted
@@ -166,12 +171,12 @@ class HostRow(NamedTuple):
 
 @dataclass
 class FetchQueue:
-    """Where in the spool one key's work lies."""
+    """One key's pacing, and the positions of its work in the spools."""
 
     key: str
     pacing: Pacing = field(default_factory=Pacing)
     robots: dict[str, int] = field(default_factory=dict)  # each origin's robots.txt and tdmrep.json
-    old_tdmreps: dict[str, int] = field(default_factory=dict)  # where those have expired
+    old_tdmreps: dict[str, int] = field(default_factory=dict)  # of origins whose row has expired
     # The time and status of each cached robots.txt whose tdmrep.json is still to be read.
     unread: dict[str, tuple[float, int]] = field(default_factory=dict)
     start: int = 0
@@ -182,7 +187,7 @@ class FetchQueue:
 
 
 class Spool:
-    """Records in a temporary file that only this task can see, each known by its position."""
+    """A private temporary file of records, each known by its position."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -210,12 +215,14 @@ class Spool:
 
 
 class FetchList:
+    """A task's input on disk, grouped into one queue for each key."""
+
     def __init__(self, queues: Spool, items: Spool, bodies: Spool) -> None:
         self._queues, self._items, self.bodies = queues, items, bodies
         self.keys = self.size = 0
 
     def load(self, batches: Iterable[pa.RecordBatch]) -> None:
-        for key, rows in groupby(_rows(batches), itemgetter(0)):
+        for key, rows in groupby(_input_rows(batches), itemgetter(0)):
             queue = self._load_queue(key, rows)
             if queue.size or queue.carried:
                 self._queues.append(queue)
@@ -263,7 +270,7 @@ class FetchList:
         return queue
 
     def _load_robots(self, queue: FetchQueue, cached: tuple[Any, ...]) -> None:
-        """An origin's newest row comes first."""
+        """Keeps an origin's first cached row, which is its newest."""
         origin, at, status, body, tdmrep, expired = cached
         if origin in queue.robots or origin in queue.old_tdmreps:
             return
@@ -276,7 +283,7 @@ class FetchList:
                 queue.unread[origin] = at, status
 
 
-def _rows(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
+def _input_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
     for batch in batches:
         for start in range(0, batch.num_rows, _ROWS_CONVERTED_AT_ONCE):
             part = batch.slice(start, _ROWS_CONVERTED_AT_ONCE)

@@ -1,10 +1,11 @@
-"""From a request's result to its rows of `fetches`, `content` and `fetchlist`."""
+"""Turns a request's result into its rows of `fetches`, `content` and `fetchlist`."""
 
 import json
 from collections.abc import Mapping, Sequence
 from typing import Final
 
 from sparkcrawl.web.dates import micros
+from sparkcrawl.web.extract.signals import SIGNAL_HEADERS
 from sparkcrawl.web.fetcher.job import FetchItem, Row
 from sparkcrawl.web.http.result import (
     CUT_BODY,
@@ -16,12 +17,8 @@ from sparkcrawl.web.http.result import (
 from sparkcrawl.web.robots import POLICY, RESERVATION
 from sparkcrawl.web.urls.policy import UrlPolicy
 
-_HEADERS: Final = (
-    *("x-robots-tag", "tdm-reservation", "tdm-policy"),
-    *("content-usage", "content-signal"),
-)
-_SITE: Final = "site"  # those of robots.txt and tdmrep.json
-_MAX_LENGTH: Final = 1000
+_SITE: Final = "site"  # the name under which the opt-outs of robots.txt and tdmrep.json are stored
+_MAX_SIGNAL_HEADER: Final = 1000
 
 MAX_VALIDATOR_LENGTH = 1024
 
@@ -29,7 +26,7 @@ _GONE = (400, 401, 404, 410)
 
 
 def conditions(item: FetchItem) -> dict[str, str]:
-    """The headers that let a server say that the page is unchanged."""
+    """Returns the headers that let a server say that the page is unchanged."""
     headers = {}
     if etag := _validator(item.etag):
         headers["If-None-Match"] = etag
@@ -39,7 +36,7 @@ def conditions(item: FetchItem) -> dict[str, str]:
 
 
 def bare_row(item: FetchItem, outcome: str, reason: str | None, detail: str | None = None) -> Row:
-    """All that is said of a URL for which no request was made."""
+    """Returns the row of `fetches` for a URL for which no request was made."""
     return {
         "url": item.url,
         "host": item.host,
@@ -70,7 +67,7 @@ def fetches_row(item: FetchItem, result: FetchResult, policy: UrlPolicy) -> Row:
         row["reason"] = f"http_{result.status}"
         if result.is_redirect:
             row |= location(item, result.location, policy)
-            # Only once for a URL, or two that set cookies would keep each other due.
+            # This is noted only once, or two URLs that set cookies would keep each other due.
             row["detail"] = SETS_COOKIE if result.set_cookie and not item.redirected else None
     return row
 
@@ -93,10 +90,10 @@ def content_row(item: FetchItem, result: FetchResult, optouts: list[str]) -> Row
     }
 
 
-def with_doubt(item: FetchItem, row: Row, content: Row, result: FetchResult) -> Row:
-    """The row of a fetched page, amended if its body was cut short or its rendering failed.
+def mark_doubtful(item: FetchItem, row: Row, content: Row, result: FetchResult) -> Row:
+    """Amends the row of a fetched page whose body was cut short, or whose rendering failed.
 
-    Such an answer stores no validator, and it fails where we hold a better copy.
+    Such an answer stores no validator, and it counts as a failure if the stored copy is better.
     """
     if result.broken:
         reason, size = CUT_BODY, len(result.body)
@@ -111,7 +108,7 @@ def with_doubt(item: FetchItem, row: Row, content: Row, result: FetchResult) -> 
 
 
 def fetchlist_row(item: FetchItem, key: str, mode: str, partition: int) -> Row:
-    """A followed URL, as generate would have listed it."""
+    """Returns the row of a followed URL, as generate would have listed it."""
     assert item.link_context
     return item._asdict() | {
         "lineage": item.link_context,
@@ -139,7 +136,7 @@ def _outcome(item: FetchItem, result: FetchResult) -> str:
 
 
 def location(item: FetchItem, address: str | None, policy: UrlPolicy) -> Row:
-    """The columns that say where a redirect leads."""
+    """Returns the columns that say where a redirect leads."""
     target = policy.check(address, item.url) if address else None
     if target is None:
         return {"reason": "bad_location"}
@@ -154,25 +151,33 @@ def location(item: FetchItem, address: str | None, policy: UrlPolicy) -> Row:
 
 
 def _validator(value: str | None) -> str | None:
-    """Only what can be sent back as it came."""
+    """Returns an ETag or Last-Modified value only if it can be sent back as it came."""
     if value and len(value) <= MAX_VALIDATOR_LENGTH and value.isascii() and value.isprintable():
         return value
     return None
 
 
-def encode(headers: Mapping[str, str], site_optouts: Sequence[str]) -> str | None:
-    """The signals as CrawlDb stores them. None where there are none, as for most pages."""
-    found = _named(headers, site_optouts)
+def stored_signals(headers: Mapping[str, str], site_optouts: Sequence[str]) -> str | None:
+    """Returns, as CrawlDb stores them, the opt-outs from outside a page's body, or None.
+
+    They are stored because they can change while the page answers 304.
+    """
+    found = _signals_by_name(headers, site_optouts)
     return json.dumps(found) if found else None
 
 
-def differ(stored: str | None, headers: Mapping[str, str], site_optouts: Sequence[str]) -> bool:
-    """Whether they have changed. A header that a 304 leaves out has not (RFC 9111 3.2)."""
+def signals_differ(
+    stored: str | None, headers: Mapping[str, str], site_optouts: Sequence[str]
+) -> bool:
+    """Returns whether a page's opt-outs differ from those stored.
+
+    A header that a 304 leaves out has not changed (RFC 9111 3.2).
+    """
     before = json.loads(stored) if stored else {}
-    now = {_SITE: None} | _named(headers, site_optouts)
+    now = {_SITE: None} | _signals_by_name(headers, site_optouts)
     return any(before.get(name) != value for name, value in now.items())
 
 
-def _named(headers: Mapping[str, str], site_optouts: Sequence[str]) -> dict[str, str]:
-    found = {name: headers[name][:_MAX_LENGTH] for name in _HEADERS if name in headers}
+def _signals_by_name(headers: Mapping[str, str], site_optouts: Sequence[str]) -> dict[str, str]:
+    found = {name: headers[name][:_MAX_SIGNAL_HEADER] for name in SIGNAL_HEADERS if name in headers}
     return found | {_SITE: ",".join(sorted(site_optouts))} if site_optouts else found

@@ -1,4 +1,4 @@
-"""A parse task: batches of `content` in, batches of `pages` out."""
+"""Turns rows of `content` into rows of `pages`, in a parse task or as a fetch task goes."""
 
 import asyncio
 import hashlib
@@ -44,9 +44,9 @@ def check_parse_settings(settings: Parse) -> None:
 def parse_pages(
     batches: Iterable[pa.RecordBatch], settings: Parse, policy: UrlPolicy, agent: str
 ) -> Iterator[pa.RecordBatch]:
-    """One row of `schema.PAGES` for each row of `schema.CONTENT`, in the same order."""
+    """Yields a row of `schema.PAGES` for each row of `schema.CONTENT`, in the same order."""
     with closing(Sandbox(settings, policy, agent)) as sandbox:
-        for batch in _bounded(batches):
+        for batch in _small_batches(batches):
             content = batch.to_pylist()
             results = sandbox.parse([response_of(row) for row in content])
             pages: list[Row] = []
@@ -60,17 +60,20 @@ def parse_pages(
                     pages, size = [], 0
 
 
-def _bounded(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _small_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         if batch.num_rows > BATCH_ROWS or (batch.num_rows > 1 and batch.nbytes > BATCH_BYTES):
             half = batch.num_rows // 2
-            yield from _bounded([batch[:half], batch[half:]])
+            yield from _small_batches([batch[:half], batch[half:]])
         else:
             yield batch
 
 
 class ParseQueue:
-    """`has_room` is clear while the backlog is full. A thread does the waiting on the sandbox."""
+    """Parses a fetch task's responses as they arrive, without stalling its event loop.
+
+    A thread does the waiting on the sandbox. `has_room` is clear while the backlog is full.
+    """
 
     def __init__(self, settings: Parse, policy: UrlPolicy, agent: str) -> None:
         self.has_room = asyncio.Event()
@@ -82,13 +85,13 @@ class ParseQueue:
         self._backlog = 0
 
     async def start(self) -> None:
-        """Raises `CrawlError` if the parser cannot start, so that no request is wasted."""
+        """Starts the parser, so that a `CrawlError` comes before any request is wasted."""
         await asyncio.wrap_future(self._thread.submit(self._sandbox.start))
 
     def submit(self, response: Response, on_parsed: OnParsed) -> None:
         self._waiting.append((response, on_parsed))
         self._has_work.set()
-        self._grow(_size(response))
+        self._grow(_backlog_size(response))
 
     async def run(self, output_has_room: asyncio.Event) -> None:
         """Calls each response's `on_parsed` in turn, until it is cancelled."""
@@ -102,7 +105,7 @@ class ParseQueue:
                 for result in parsed:
                     response, on_parsed = batch.pop(0)
                     on_parsed(result)
-                    self._grow(-_size(response))
+                    self._grow(-_backlog_size(response))
 
     def close(self) -> None:
         self._sandbox.abort()
@@ -118,7 +121,7 @@ class ParseQueue:
 
 
 def _next_group(results: Iterator[ParseResult]) -> list[ParseResult]:
-    """The next few, since handing each to the loop alone would cost a switch of threads."""
+    """Returns the next few results, since handing each over alone costs a switch of threads."""
     group, size, until = [], 0, time.monotonic() + _GROUP_SECONDS
     for result in results:
         group.append(result)
@@ -128,7 +131,7 @@ def _next_group(results: Iterator[ParseResult]) -> list[ParseResult]:
     return group
 
 
-def _size(response: Response) -> int:
+def _backlog_size(response: Response) -> int:
     return len(response.body) + _RESPONSE_BYTES
 
 
@@ -141,18 +144,18 @@ def response_of(content: Row) -> Response:
         bool(content["sitemap"]),
         seed=(content["lineage"] or {}).get("depth") == 0,
         rendered_html=content.get("rendered_html"),
-        fetched_at=_seconds(content.get("fetched_at")),
+        fetched_at=_epoch_seconds(content.get("fetched_at")),
         render_failed=content.get("render_reason") is not None,
     )
 
 
-def _seconds(time: datetime | int | None) -> float | None:
-    """A fetch task has a time as microseconds, and a parse task reads it back as a `datetime`."""
+def _epoch_seconds(time: datetime | int | None) -> float | None:
+    """Converts a fetch task's microseconds, or a parse task's `datetime`, to seconds."""
     return time.timestamp() if isinstance(time, datetime) else time and time / 1e6
 
 
 def content_bytes(content: Row) -> int:
-    """The size of a row's long columns."""
+    """Returns the size of a row's long columns."""
     headers = sum(len(value) for _, value in content["headers"])
     return headers + len(content["body"]) + len(content.get("rendered_html") or "")
 
@@ -178,14 +181,17 @@ def _signature(content: Row, page: ParsedPage, of_text: bool) -> str:
     text = page.text.encode() if of_text and page.text else None
     signed: bytes = text or _substance(content, page) or content["url"].encode()
     if content.get("render_reason"):
-        signed += content["url"].encode()  # it is not known to be the same as its site's others
-    if page.noindex:  # as the keeper, it would shut its indexable duplicates out of the index
+        signed += content["url"].encode()  # so that failed renderings are not duplicates
+    if page.noindex:  # or it could be kept in place of an indexable duplicate
         signed += b"\0noindex"
     return hashlib.md5(signed, usedforsecurity=False).hexdigest()
 
 
 def _substance(content: Row, page: ParsedPage) -> bytes | None:
-    """The body; but a site's shells all have the same one, and rendered markup has random ids."""
+    """Returns what a page's signature hashes: its body, or its text if it was rendered.
+
+    A site's shells all have the same body, and rendered markup has random ids.
+    """
     if page.rendered:
         return f"{page.title or ''}\n{page.text}".encode() if page.text else None
     body: bytes | None = content["body"]

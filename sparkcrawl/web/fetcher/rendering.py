@@ -1,4 +1,7 @@
-"""Renders a key's pages as they are fetched. Only a task with `fetch.render` on imports this."""
+"""Renders a key's pages as they are fetched, and makes the requests that their scripts need.
+
+It is imported only when `fetch.render` is on.
+"""
 
 import asyncio
 import copy
@@ -55,7 +58,7 @@ _CACHED_STATUSES = (200, 301, 302, 307, 308, 404, 410)
 
 
 def check_browser(settings: Fetch) -> None:
-    """Starts the browser once.
+    """Starts the browser once, to find out before any request whether this machine can render.
 
     Raises `InputError` if Playwright or the browser is missing, or the browser does not start.
     """
@@ -78,7 +81,7 @@ class TaskRenderer:
     """The browser and the script cache that all the keys of a task share."""
 
     def __init__(self, context: FetchContext, scratch: str | None) -> None:
-        """`scratch` is the executor's folder, which outlives the task."""
+        """Keeps the cache in `scratch`, the executor's folder, which outlives the task."""
         self._context = context
         self._files = ExitStack()
         folder = scratch or self._files.enter_context(TemporaryDirectory())
@@ -103,6 +106,8 @@ class TaskRenderer:
 
 
 class KeyRenderer:
+    """Decides which of one key's pages to render, and renders them."""
+
     def __init__(
         self, context: FetchContext, shared: TaskRenderer, client: KeyClient, robots: RobotsCache
     ) -> None:
@@ -138,7 +143,7 @@ class KeyRenderer:
         useful = bool(rendering.redirect or adds_content(sent, rendering.html or ""))
         if rendering.reason is None:  # an outage says nothing of what the scripts would add
             history.record(result.body, useful)
-        # Or the page's signature would change once its host was known to need no rendering.
+        # Useless HTML is dropped, or the signature would change once the host is not rendered.
         return rendering if useful else rendering._replace(html=None)
 
     async def _render(self, item: FetchItem, result: FetchResult) -> Rendering:
@@ -157,7 +162,7 @@ class KeyRenderer:
         return rendering
 
     def _redirect(self, item: FetchItem, address: str) -> Row | None:
-        """None where the address is the page's own by the crawl's URL rules."""
+        """Returns the columns of a script's redirect, or None if it leads to the page itself."""
         location = outcomes.location(item, address, self._context.job.policy)
         if location.get("location") in (None, item.url):
             return None
@@ -170,7 +175,7 @@ def _is_html(result: FetchResult) -> bool:
 
 
 class Subrequests:
-    """The page's own host is asked through its key's client, and any other as a client."""
+    """Makes one page's requests, under robots.txt and the pacing of each target's key."""
 
     def __init__(
         self,
@@ -190,7 +195,10 @@ class Subrequests:
         self._silent: set[str] = set()  # other sites' origins that have timed out
 
     async def fetch(self, request: Subrequest) -> FetchResult | None:
-        """None if a rule forbids the request. Raises `KeyClosedError` when time runs out."""
+        """Sends a request, or returns None if a rule forbids it.
+
+        Raises `KeyClosedError` when time runs out.
+        """
         target = request.target
         # `urls.include` and `urls.allow_domains` do not apply, or they would shut out every CDN.
         if self._context.network.is_denied(target.host):
@@ -233,14 +241,14 @@ class Subrequests:
         return result
 
     async def _own_rules(self, target: UrlParts) -> RobotsRules | FetchResult:
-        """The rules, or else the failure of every request to that origin."""
+        """Returns the origin's rules, or else the failure that every request to it gets."""
         rules = self._robots.known(target.origin) or await self._robots.fetch(target, self._page)
         return rules if isinstance(rules, RobotsRules) else _without_robots(rules.reason)
 
     async def _rules_of_other(
         self, client: KeyClient, target: UrlParts
     ) -> RobotsRules | FetchResult:
-        """These stay out of the `robots` table, whose sitemaps would join the crawl."""
+        """Returns another host's rules. They are not stored, or its sitemaps would be crawled."""
         if target.origin not in self._other_rules:
             name = f"robots {self._cache_name(target._replace(path='/', query=''))}"
             found = await self._cache.get(
@@ -258,7 +266,7 @@ class Subrequests:
         return self._other_clients[host]
 
     async def _new_client(self, host: str) -> KeyClient | None:
-        """None for a host that is blocked under any mode."""
+        """Returns a client for another host, or None if it is or may be blocked."""
         context = self._context
         if context.job.restricted is None:
             return None
@@ -266,14 +274,14 @@ class Subrequests:
         return await self._client.for_other_host(host, network)
 
     def _headers(self, request: Subrequest) -> dict[str, str]:
-        """A page cannot replace what `fetch.headers` sets."""
+        """Returns the page's headers, less any that `fetch.headers` sets and forbidden cookies."""
         withheld = set(self._context.network.site_headers.get(request.target.origin, ()))
         if not (self._context.job.settings.cookies and self._is_same_site(request.target.host)):
             withheld.add("Cookie")
         return {name: value for name, value in request.headers.items() if name not in withheld}
 
     def _cache_name(self, target: UrlParts) -> str:
-        """What came with a site's login, or from a seed's private address, is not for others."""
+        """Names a response so that other sites cannot get what a login or a private seed gave."""
         own, same_site = target.host == self._page.host, self._is_same_site(target.host)
         return (
             f"{self._job.cache_id} {'host' if own else 'site' if same_site else 'any'} {target.url}"
@@ -297,7 +305,7 @@ def _without_robots(cause: str | None) -> FetchResult:
 
 
 def _anonymous(network: Network) -> Network:
-    """Without cookies and `fetch.headers`, so that no page can act as us on another site."""
+    """Returns the network without cookies and `fetch.headers`, so that no page can act as us."""
     bare = copy.copy(network)
     bare.settings = replace(network.settings, cookies=False)
     bare.cookies, bare.site_headers = CookieJar(), {}
@@ -305,7 +313,10 @@ def _anonymous(network: Network) -> Network:
 
 
 class ScriptCache:
-    """A file for each response: a line of JSON, then the body. The oldest are evicted first."""
+    """Caches scripts on an executor's disk, so that its tasks and rounds share a site's bundle.
+
+    Each response is a file: a line of JSON, then the body. The oldest are evicted first.
+    """
 
     def __init__(self, folder: Path, max_bytes: int = MAX_CACHE_BYTES) -> None:
         self._folder = folder
@@ -316,7 +327,7 @@ class ScriptCache:
     async def get(
         self, name: str, fetch: Callable[[], Awaitable[FetchResult | None]]
     ) -> FetchResult | None:
-        """The response stored under `name`, or else that of `fetch`, which runs once at a time."""
+        """Returns the response cached under `name`, or else calls `fetch`, one caller at a time."""
         path = self._folder / hashlib.sha256(name.encode()).hexdigest()
         async with self._locks.setdefault(name, asyncio.Lock()):
             if stored := _read_cached(path):

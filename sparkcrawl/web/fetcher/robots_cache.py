@@ -1,4 +1,4 @@
-"""The robots.txt and tdmrep.json of each of a key's origins: from the cache, or fetched once."""
+"""Fetches and caches the robots.txt and tdmrep.json of each of a key's origins."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,8 +23,8 @@ from sparkcrawl.web.robots import (
     TDMREP_PATH,
     UNREAD,
     RobotsRules,
-    entries,
     has_directives,
+    tdmrep_entries,
 )
 from sparkcrawl.web.urls.domains import domain_of
 from sparkcrawl.web.urls.normalize import UrlParts, parse
@@ -50,6 +50,8 @@ class RobotsUnavailable(NamedTuple):
 
 
 class RobotsCache:
+    """The rules of one key's origins, from the `robots` table or fetched once in this task."""
+
     def __init__(
         self,
         context: FetchContext,
@@ -66,14 +68,14 @@ class RobotsCache:
         self._unread = dict(queue.unread)
         self._of_other_hosts: dict[str, int] = {}
         bodies, agent = context.urls.bodies, context.job.settings.agent
-        self._parsed = lru_cache(_PARSED_ORIGINS)(lambda at: _rules(agent, *bodies.read(at)))
+        self._parsed = lru_cache(_PARSED_ORIGINS)(lambda at: _parse_rules(agent, *bodies.read(at)))
 
     def known(self, origin: str) -> RobotsRules | RobotsUnavailable | None:
         entry = None if origin in self._unread else self._known.get(origin)
         return self._parsed(entry) if isinstance(entry, int) else entry
 
     async def fetch(self, page: UrlParts, item: FetchItem) -> RobotsRules | RobotsUnavailable:
-        """The rules are those of the page's origin alone, wherever redirects lead."""
+        """Fetches the rules of the page's origin, and of no other, wherever redirects lead."""
         if page.origin in self._unread:
             return await self._complete(page, item)
         result, redirects = await request_robots(self._context, self._client, page)
@@ -136,7 +138,10 @@ class RobotsCache:
         return self._parsed(position)
 
     async def for_redirect(self, target: UrlParts, item: FetchItem) -> RobotsRules | None:
-        """Another host's rules stay out of the `robots` table, whose sitemaps join the crawl."""
+        """Returns the rules for a redirect's target, or None if they are unavailable.
+
+        Another host's rules stay out of the `robots` table, whose sitemaps join the crawl.
+        """
         origin = target.origin
         if origin in self._known or target.host == item.host:
             rules = self.known(origin) or await self.fetch(target, item)
@@ -161,16 +166,16 @@ class RobotsCache:
         ]
 
 
-def _rules(agent: str, body: bytes, tdmrep: bytes | None) -> RobotsRules:
+def _parse_rules(agent: str, body: bytes, tdmrep: bytes | None) -> RobotsRules:
     return RobotsRules(body, agent, tdmrep)
 
 
 async def request_robots(
     context: FetchContext, client: KeyClient, page: UrlParts, own_host: str | None = None
 ) -> tuple[FetchResult, int]:
-    """The response for the page's robots.txt, and the number of redirects that led to it.
+    """Returns the response for the page's robots.txt, and the number of redirects to it.
 
-    `client` paces `own_host`, which by default is the page's. Other hosts are asked as a guest.
+    `client` paces `own_host`, which by default is the page's. Other hosts go by their own keys.
     """
     file = _SiteFile(context, client, page._replace(path="/robots.txt", query=""), own_host)
     result = await file.request(lambda _: True)
@@ -184,7 +189,7 @@ async def request_robots(
 async def request_tdmrep(
     context: FetchContext, client: KeyClient, page: UrlParts, robots: RobotsRules
 ) -> FetchResult | None:
-    """The response for the page's tdmrep.json. None if robots.txt forbids the file."""
+    """Returns the response for the page's tdmrep.json. None if robots.txt forbids the file."""
     first = page._replace(path=TDMREP_PATH, query="")
     if not robots.allows(first.url):
         return None
@@ -195,11 +200,11 @@ async def request_tdmrep(
 
 
 def tdmrep_body(result: FetchResult | None, known: bytes | None) -> bytes | None:
-    """What to keep as an origin's tdmrep.json, given what was `known` before this response.
+    """Returns the tdmrep.json to store for an origin, given what was `known` before.
 
-    Only another such file, a 404 or a 410 ends a known one, since all else may pass.
+    Only another such file, a 404 or a 410 replaces a known one, since other failures may pass.
     """
-    if result and result.is_success and entries(result.body) is not None:
+    if result and result.is_success and tdmrep_entries(result.body) is not None:
         return result.body
     if known == UNREAD or (result and result.status in (404, 410) and not result.failure):
         return NO_RULES if known else None
@@ -208,7 +213,7 @@ def tdmrep_body(result: FetchResult | None, known: bytes | None) -> bytes | None
 
 
 def rules_body(result: FetchResult) -> bytes | None:
-    """The rules in a response for robots.txt. None if nothing may be fetched for now."""
+    """Returns the rules in a response for robots.txt. None if nothing may be fetched for now."""
     if why_unusable(result):
         return None
     body = result.body
@@ -218,7 +223,10 @@ def rules_body(result: FetchResult) -> bytes | None:
 
 
 def why_unusable(result: FetchResult) -> str | None:
-    """Other 4xx responses, and redirects that lead nowhere, mean that there are no rules."""
+    """Returns why a response gives no answer about the rules, or None if it gives one.
+
+    Most 4xx responses, and redirects that lead nowhere, are an answer: there are no rules.
+    """
     if result.status is None or result.failure:
         return result.failure
     if 200 <= result.status < 500 and result.status not in _NOT_ABOUT_THE_FILE:

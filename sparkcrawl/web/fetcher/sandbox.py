@@ -34,7 +34,7 @@ class ParseResult(NamedTuple):
 
 
 class Sandbox:
-    """Starts its child on first use, and again after a page has cost it one."""
+    """The parser's child process. It starts on first use, and again after a page has killed it."""
 
     def __init__(self, settings: Parse, policy: UrlPolicy, agent: str) -> None:
         self._setup = (settings, policy, agent)
@@ -52,7 +52,7 @@ class Sandbox:
             child[0].kill()
 
     def parse(self, responses: Sequence[Response]) -> Iterator[ParseResult]:
-        """One result for each response, in order."""
+        """Yields one result for each response, in order."""
         for position in range(len(responses)):
             if self._child is None or position == 0:
                 connection = self._connect()
@@ -99,7 +99,7 @@ class Sandbox:
 
 
 def _is_readable(connection: Connection, timeout: float) -> bool:
-    """`Connection.poll` builds a selector on each call, which shows when it is once a page."""
+    """Waits for a reply. `Connection.poll` is slower, as it builds a selector on each call."""
     waiting = select.poll()
     waiting.register(connection, select.POLLIN)
     return bool(waiting.poll(timeout * 1000))
@@ -118,7 +118,7 @@ def _spawn(descriptor: int) -> subprocess.Popen[bytes]:
 
 
 def serve(descriptor: int) -> None:
-    """The child's whole life."""
+    """Runs in the child, and parses responses until the parent hangs up."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     with Connection(descriptor) as connection, suppress(EOFError, OSError):
         settings, policy, agent = connection.recv()

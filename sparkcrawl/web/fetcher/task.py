@@ -1,4 +1,7 @@
-"""One fetch task: Arrow batches of URLs in, Arrow batches of results out."""
+"""Runs one fetch task, which takes Arrow batches of URLs and gives Arrow batches of results.
+
+All keys share one event loop, and each has a `QueueWorker`.
+"""
 
 import asyncio
 import logging
@@ -58,16 +61,18 @@ _KEYS_STARTED_AT_ONCE = 16
 def fetch_list(
     batches: Iterable[pa.RecordBatch], job: FetchJob, attempt: TaskAttempt | None = None
 ) -> Iterator[TableBatch]:
-    """From `rows.INPUT` to `rows.TABLES`."""
+    """Fetches rows of `job.INPUT`, and yields batches of `job.TABLES`."""
     with ExitStack() as files:
-        spools = [Spool(files.enter_context(TemporaryFile(dir=_scratch()))) for _ in range(3)]
+        spools = [
+            Spool(files.enter_context(TemporaryFile(dir=_scratch_folder()))) for _ in range(3)
+        ]
         urls = FetchList(*spools)
         urls.load(batches)
         yield from _results(urls, job, attempt or TaskAttempt())
 
 
 def _results(urls: FetchList, job: FetchJob, attempt: TaskAttempt) -> Iterator[TableBatch]:
-    """The loop has its own thread, so that a slow reader adds to no latency and no timeout."""
+    """Runs the task in a thread, so that a slow reader adds to no latency and no timeout."""
     results: SimpleQueue[TableBatch | None] = SimpleQueue()
     output = BatchWriter(job.segment, results.put)
     with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1, "fetch") as thread:
@@ -107,7 +112,7 @@ class _FetchTask:
                     if parsing:
                         parsing.cancel()
             except* CrawlError as errors:
-                raise _first(errors) from None
+                raise _first_error(errors) from None
         context.output.close()
 
     async def _connect(self) -> None:
@@ -140,10 +145,8 @@ class _FetchTask:
 
     def _skip(self, queue: FetchQueue) -> None:
         """Leaves a key to the next slice, with the links that it brought."""
-        context = self._context
-        for item in context.urls.carried(queue):
-            row = outcomes.fetchlist_row(item, queue.key, context.job.mode, context.partition)
-            context.output.add("frontier", row, len(item.url))
+        for item in self._context.urls.carried(queue):
+            _write_listed(self._context, "frontier", queue.key, item)
         self._places.release()
 
     def _on_finished(self, task: asyncio.Task[None]) -> None:
@@ -184,9 +187,9 @@ class _FetchTask:
             task.cancel()
 
 
-def _first(error: BaseException) -> BaseException:
-    """A worker's error lies two groups deep."""
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _first_error(error: BaseException) -> BaseException:
+    """Unwraps the first error of nested exception groups."""
+    return _first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _renderer(context: FetchContext) -> AbstractAsyncContextManager["TaskRenderer | None"]:
@@ -194,7 +197,7 @@ def _renderer(context: FetchContext) -> AbstractAsyncContextManager["TaskRendere
         return nullcontext()
     from sparkcrawl.web.fetcher.rendering import TaskRenderer
 
-    return aclosing(TaskRenderer(context, _scratch()))
+    return aclosing(TaskRenderer(context, _scratch_folder()))
 
 
 @contextmanager
@@ -212,20 +215,23 @@ def _log_forwarded(context: FetchContext) -> Iterator[None]:
 
 
 def _active_keys(connections: int) -> int:
-    """Each may hold a socket or two open."""
+    """Returns how many keys may work at once, given that each keeps a socket or two open."""
     wanted = connections * KEYS_PER_CONNECTION
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return wanted if open_files == resource.RLIM_INFINITY else min(wanted, open_files // 3)
 
 
-def _scratch() -> str | None:
-    """Spark's own disk for temporary data, as `/tmp` is small on many clusters."""
+def _scratch_folder() -> str | None:
+    """Returns Spark's folder for temporary data, since `/tmp` is small on many clusters."""
     folder = os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0]
     return folder if os.access(folder, os.W_OK) else None
 
 
 class QueueWorker:
-    """Gives each URL its rows. It may be cancelled at any point, and then keeps what it has."""
+    """Works through one key's queue, and then through the links that it follows.
+
+    It may be cancelled at any point, and then keeps the rows that it has written.
+    """
 
     def __init__(
         self,
@@ -234,7 +240,7 @@ class QueueWorker:
         may_overrun: bool,
         renderer: "TaskRenderer | None",
     ) -> None:
-        """With `may_overrun`, one URL is processed even past the deadline, to ensure progress."""
+        """Sets up the key. With `may_overrun`, it fetches one URL even past the deadline."""
         self.client = KeyClient(context, queue.key, queue.pacing, context.network, is_owner=True)
         self.client.limiter.may_overrun = may_overrun
         self.frontier = Frontier(context, queue) if context.job.follow else None
@@ -247,7 +253,7 @@ class QueueWorker:
         self._all_parsed = asyncio.Event()
 
     def __len__(self) -> int:
-        """The URLs that wait."""
+        """Counts the URLs that are waiting."""
         return self._listed_left + self.links_waiting
 
     @property
@@ -290,7 +296,7 @@ class QueueWorker:
                     return
                 row = await self._row_for(item)
                 if tried := row["outcome"] != "deferred":
-                    self._add_listed("fetchlist", item)
+                    _write_listed(self._context, "fetchlist", self._queue.key, item)
                     self._settle(item, row)
                 else:
                     reporter.return_permit()
@@ -325,15 +331,10 @@ class QueueWorker:
         if self.frontier is not None:
             self.frontier.add_redirect(item, row)
 
-    def _add_listed(self, table: str, item: FetchItem) -> None:
-        context = self._context
-        row = outcomes.fetchlist_row(item, self._queue.key, context.job.mode, context.partition)
-        context.output.add(table, row, len(item.url))
-
     def _leave(self, frontier: Frontier, *, keep: bool) -> None:
-        """With `keep`, the next slice goes on with the frontier. If not, the next round does."""
+        """Closes the frontier. With `keep` the next slice continues it, and else the next round."""
         for item in frontier.remaining() if keep else ():
-            self._add_listed("frontier", item)
+            _write_listed(self._context, "frontier", self._queue.key, item)
         frontier.close()
 
     def _on_sitemaps(self, item: FetchItem, sitemaps: list[Row]) -> None:
@@ -364,3 +365,9 @@ class QueueWorker:
         if self._unparsed:
             self._all_parsed.clear()
             await self._all_parsed.wait()
+
+
+def _write_listed(context: FetchContext, table: str, key: str, item: FetchItem) -> None:
+    """Writes a followed URL to `fetchlist` or `frontier`, which have the same columns."""
+    row = outcomes.fetchlist_row(item, key, context.job.mode, context.partition)
+    context.output.add(table, row, len(item.url))

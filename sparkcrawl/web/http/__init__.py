@@ -1,1 +1,1 @@
-"""The HTTP client, with its limits and its guard against private addresses."""
+"""Implements the HTTP client, with its limits and its guard against private addresses."""

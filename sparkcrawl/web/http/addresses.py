@@ -1,4 +1,4 @@
-"""The guard against private addresses: they are reached only on the user's word."""
+"""Resolves host names, and refuses private addresses unless the user has allowed them."""
 
 import socket
 from collections.abc import Callable, Sequence
@@ -21,13 +21,13 @@ Lookup = Callable[[str], Sequence[str]]
 
 
 def private_hosts(settings: Fetch) -> frozenset[str]:
-    """The entries of `fetch.allow_private`, each a `host` or `host:port` as URLs spell it."""
+    """Returns the entries of `fetch.allow_private` as URLs spell a `host` or `host:port`."""
     listed = () if isinstance(settings.allow_private, bool) else settings.allow_private
     return frozenset(map(_private_host, listed))
 
 
 class AddressGuard:
-    """The guard of one key's client."""
+    """Decides which addresses one key's client may connect to."""
 
     def __init__(self, settings: Fetch, allowed: frozenset[str]) -> None:
         self._allows_all, self._allowed = settings.allow_private is True, allowed
@@ -35,7 +35,7 @@ class AddressGuard:
         self._passed_origin: str | None = None
 
     def trust_seed(self, seed: UrlParts) -> None:
-        """Opens a seed's origin if it is private as written. A name may resolve to anything."""
+        """Allows a seed's origin if it is private as written, and not merely by its DNS record."""
         if seed.origin != self._passed_origin and is_private_literal(seed.host):
             self._seed_origins.add(seed.origin)
 
@@ -54,7 +54,7 @@ class AddressGuard:
             self._passed_origin = target.origin
 
     def usable(self, target: UrlParts, addresses: list[str]) -> list[str]:
-        """Those of the host's addresses that may be connected to: at least one."""
+        """Returns the addresses that may be connected to, or raises `PrivateAddressError`."""
         usable = addresses if self.allows_private(target) else list(filter(is_public, addresses))
         if not usable:
             raise PrivateAddressError(target.host)
@@ -71,7 +71,7 @@ def _private_host(entry: str) -> str:
 
 
 def is_public(address: str) -> bool:
-    """False for private, loopback, link-local, shared, reserved and multicast addresses."""
+    """Returns False for private, loopback, link-local, shared, reserved and multicast addresses."""
     parsed = ip_address(address.partition("%")[0])
     if isinstance(parsed, IPv6Address):
         parsed = _carried_ipv4(parsed) or parsed
@@ -81,7 +81,7 @@ def is_public(address: str) -> bool:
 
 
 def is_private_literal(host: str) -> bool:
-    """What can be told of a URL's host without resolving it."""
+    """Returns whether a host is private as it is written, without resolving it."""
     try:
         return not is_public(host.strip("[]"))
     except ValueError:
@@ -96,7 +96,7 @@ def is_loopback_literal(host: str) -> bool:
 
 
 def is_internal_name(host: str) -> bool:
-    """Whether only a private network's DNS can know a name, such as `wiki` or `db.internal`."""
+    """Returns whether only a private DNS can know a name, such as `wiki` or `db.internal`."""
     name = host.rstrip(".")
     is_bare = "." not in name and not name.startswith("[")
     return is_bare or name.endswith(_INTERNAL_SUFFIXES) or not has_known_suffix(name)
@@ -120,7 +120,7 @@ def _carried_ipv4(address: IPv6Address) -> IPv4Address | None:
 
 
 def resolve_hosts(hosts: Sequence[str], settings: Fetch) -> list[str | None]:
-    """One address for each host, the same in whatever order DNS lists them; None on failure."""
+    """Returns each host's lowest address, so that DNS's order does not matter, or else None."""
     with ThreadPoolExecutor(settings.connections) as pool:
         return list(pool.map(partial(_lowest_address, lookup_of(settings)), hosts))
 
@@ -132,7 +132,7 @@ def lookup_of(settings: Fetch) -> Lookup:
 
 
 def addresses_of(lookup: Lookup, host: str) -> list[str]:
-    """At least one address. Every kind of failure is an `OSError`."""
+    """Returns at least one address, or raises `OSError` for any kind of failure."""
     try:
         found = [host.strip("[]")] if is_address(host) else lookup(host)
         addresses = [str(ip_address(address)) for address in found or ()]

@@ -62,7 +62,7 @@ _INVISIBLE = r"(?s)<script.*?</script>|<style.*?</style>|<[^<>]*>"
 
 
 def challenge_vendor(status: int, headers: Mapping[str, str], body: bytes) -> str | None:
-    """Whose challenge a response is, or None for an ordinary response."""
+    """Returns the vendor whose challenge a response is, or None for an ordinary response."""
     if status not in _STATUSES:
         return None
     for name, (values, vendor) in _HEADERS.items():
@@ -92,14 +92,14 @@ def _text_length(body: bytes) -> int:
 
 @cache
 def _any_sign() -> Any:
-    """One pass that clears nearly every page."""
+    """Returns one pattern for all the signs, which rules out nearly every page in one pass."""
     groups = [*_MARKUP.values(), *_REFUSAL_MARKUP.values()]
     return _compiled(*(pattern for patterns in groups for pattern in patterns))
 
 
 @cache
 def _compiled(*patterns: str) -> Any:
-    """RE2 takes linear time, which the event loop needs."""
+    """Compiles with RE2, whose linear time keeps the event loop moving."""
     options = re2.Options()
     options.encoding, options.case_sensitive = re2.Options.Encoding.LATIN1, False
     return re2.compile("|".join(patterns).encode(), options)

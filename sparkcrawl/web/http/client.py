@@ -1,4 +1,4 @@
-"""The HTTP client of one key. A request is bounded in time and size, and never repeated here."""
+"""Sends one key's HTTP requests. Each is bounded in time and size, and never repeated here."""
 
 import asyncio
 import logging
@@ -52,7 +52,7 @@ _DNS_CACHE_HOSTS = 256
 
 
 class HttpClient:
-    """Each key has a pool of its own, so its connections close when its queue ends."""
+    """One key's client. It has a pool of its own, so its connections close when its queue ends."""
 
     def __init__(self, network: Network, clock: Callable[[], float]) -> None:
         self._network = network
@@ -62,7 +62,7 @@ class HttpClient:
         self._pool = ConnectionPool()
 
     def hides_internal_name(self, target: UrlParts) -> bool:
-        """Whether a proxy would take the request to an internal name, past the guard."""
+        """Returns whether a proxy would take the request to an internal name, past the guard."""
         is_unchecked = self._network.proxies.of(target) and not self.guard.allows_private(target)
         return bool(is_unchecked) and is_internal_name(target.host)
 
@@ -145,7 +145,7 @@ class HttpClient:
         limit: int,
         slot: Slot,
     ) -> bool:
-        """Reads into `slot.body`. False if the body broke off, or stopped and never went on."""
+        """Reads into `slot.body`, and returns False if the body broke off or stalled."""
         wire = connection.wire
         wire.before_receive = slot.before_receive
         try:
@@ -189,7 +189,7 @@ class HttpClient:
         return bool(issuers)
 
     async def _issuer(self, url: str) -> bytes:
-        """The file at which a certificate says that its issuer's is. Empty on any failure."""
+        """Downloads an issuer's certificate, or returns no bytes on any failure."""
         files, target = self._network.issuer_files, parse(url)
         if url in files:
             return files[url]
@@ -206,7 +206,7 @@ class HttpClient:
         return b""
 
     async def _download(self, target: UrlParts, limit: int) -> tuple[ResponseHead, bytes]:
-        """An anonymous request that is part of another, whose slot and timeout it shares."""
+        """Makes an anonymous request within another, whose slot and timeout it shares."""
         self.guard.check_name(target)
         if self.hides_internal_name(target):
             raise PrivateAddressError(target.host)
@@ -238,7 +238,7 @@ class HttpClient:
         return HttpRequest(authority, url.removeprefix(target.origin), headers, post)
 
     def _forwarding_proxy(self, target: UrlParts) -> Proxy | None:
-        """The proxy that reads the request, rather than tunnelling it."""
+        """Returns the proxy if it reads the request itself, rather than tunnelling it."""
         return self._network.proxies.of(target) if target.origin.startswith("http:") else None
 
     def _take_head(
@@ -258,7 +258,7 @@ class HttpClient:
 
 
 def _room(head: ResponseHead, limit: int) -> int:
-    """The bytes to read for `limit` of content. Compression makes some bodies a little longer."""
+    """Returns the bytes to read for `limit` of content, as compression can lengthen a body."""
     return limit + limit // 100 + 64 if head.encodings.strip() else limit
 
 
@@ -275,7 +275,7 @@ def _decode_page(
 
 
 async def _read_error_page(connection: HttpConnection, head: ResponseHead) -> bytes:
-    """As much as is cheap to read. It frees the connection, and may turn out to be a challenge."""
+    """Reads what is cheap to read, to free the connection and to look for a challenge."""
     raw = bytearray()
     with suppress(RequestError, TimeoutError):
         async with asyncio.timeout(_ERROR_PAGE_SECONDS):
@@ -287,7 +287,7 @@ async def _read_error_page(connection: HttpConnection, head: ResponseHead) -> by
 
 
 def _is_proxy_error(head: ResponseHead) -> bool:
-    """Whether a proxy marks an error as its own. A request to slow down counts from anyone."""
+    """Returns whether a proxy marks an error as its own. `Retry-After` counts from anyone."""
     if head.status < 400 or (head.status in THROTTLING and "retry-after" in head.headers):
         return False
     headers = head.headers
@@ -312,6 +312,8 @@ def _summary(result: FetchResult) -> str:
 
 
 class Connector:
+    """Opens one key's connections, behind the guard against private addresses."""
+
     def __init__(self, network: Network, guard: AddressGuard) -> None:
         self.http1_origins: set[str] = set()  # where HTTP/2 has failed
         self.issuers: dict[str, bytes] = {}  # the verified chain of each origin that sends none
@@ -328,7 +330,7 @@ class Connector:
         return Http2Connection(wire)
 
     async def certificate_of(self, target: UrlParts) -> bytes:
-        """The site's certificate in DER, unverified. Nothing is sent over that connection."""
+        """Returns the site's unverified certificate in DER, without sending a request."""
         wire = await self._open(target, tls.unverified_context())
         wire.close()
         return wire.certificate
@@ -386,7 +388,7 @@ class Connector:
 
 
 class ConnectionPool:
-    """At most one connection for each route: an origin, or the proxy."""
+    """One key's idle connections: at most one for each route, which is an origin or the proxy."""
 
     def __init__(self) -> None:
         self._idle: dict[str, tuple[HttpConnection, asyncio.TimerHandle]] = {}

@@ -1,4 +1,7 @@
-"""Reads a `cookies.txt` in the Netscape format. No message here quotes the file."""
+"""Keeps a fetch task's cookies by browsers' rules (RFC 6265bis), and reads `cookies.txt`.
+
+No message here quotes a cookie or the file.
+"""
 
 import logging
 import math
@@ -39,7 +42,7 @@ class Cookie:
     from_file: bool = False  # a login, which no limit may push out
 
     @property
-    def key(self) -> tuple[str, str, bool, str]:
+    def identity(self) -> tuple[str, str, bool, str]:
         return self.name, self.domain, self.host_only, self.path
 
     @property
@@ -55,17 +58,17 @@ _Site = dict[tuple[str, str, bool, str], Cookie]  # the oldest first
 
 
 class CookieJar:
-    """Cookies are filed by registrable domain, so none can reach another site."""
+    """One task's cookies. They are filed by registrable domain, so none can reach another site."""
 
     def __init__(self, from_file: Iterable[Cookie] = ()) -> None:
         self._initial: dict[str, _Site] = {}
         self._changed: dict[str, _Site] = {}  # the least recently used first
         self._bytes = 0
         for cookie in from_file:
-            self._initial.setdefault(domain_of(cookie.domain), {})[cookie.key] = cookie
+            self._initial.setdefault(domain_of(cookie.domain), {})[cookie.identity] = cookie
 
     def header(self, target: UrlParts, given: str = "") -> str:
-        """A request's `Cookie` header. The cookies in `given` come first, and win by name."""
+        """Returns a request's `Cookie` header. Cookies in `given` come first, and win by name."""
         if not (site := self._site(target.host)):
             return given
         taken = {pair.partition("=")[0].strip() for pair in given.split(";") if pair}
@@ -82,27 +85,27 @@ class CookieJar:
         return "; ".join(filter(None, [given, *(cookie.pair for cookie in cookies)]))
 
     def has_login(self, target: UrlParts) -> bool:
-        """Whether the file has a cookie for the host. A site may renew it under another name."""
+        """Returns whether the user's file has a cookie for the host, even if since replaced."""
         initial = self._initial and self._initial.get(domain_of(target.host))
         return any(cookie.covers(target.host, cookie.path) for cookie in (initial or {}).values())
 
     def store(self, target: UrlParts, lines: Iterable[str]) -> bool:
-        """Applies a response's `Set-Cookie` lines. True if a cookie came, went or changed."""
+        """Applies a response's `Set-Cookie` lines, and returns whether any cookie changed."""
         now, before = time.time(), self._site(target.host)
-        site = {key: cookie for key, cookie in before.items() if now < cookie.expires}
+        site = {identity: cookie for identity, cookie in before.items() if now < cookie.expires}
         values = _values(site)
         for line in list(lines)[-MAX_SITE_COOKIES:]:
-            cookie = _parse(line, target, now)
+            cookie = _parse_set_cookie(line, target, now)
             if cookie and (_is_secure(target) or not _shadows_secure(cookie, site)):
                 _put(site, cookie, now)
-        evictable = [key for key, cookie in site.items() if not cookie.from_file]
-        for key in evictable[:-MAX_SITE_COOKIES]:
-            del site[key]
+        evictable = [identity for identity, cookie in site.items() if not cookie.from_file]
+        for identity in evictable[:-MAX_SITE_COOKIES]:
+            del site[identity]
         self._replace_site(domain_of(target.host), site)
         return _values(site) != values
 
     def masked(self, host: str, text: str) -> str:
-        """`text` without the values of the site's cookies."""
+        """Returns `text` without the values of the site's cookies."""
         return _masked(text, self._secrets(host))
 
     def without_echoes(self, host: str, headers: dict[str, str]) -> dict[str, str]:
@@ -146,12 +149,12 @@ def is_valid_pair(name: str, value: str) -> bool:
     return 0 < len(text) <= MAX_COOKIE_BYTES and not _CONTROL.search(text)
 
 
-def _parse(line: str, target: UrlParts, now: float) -> Cookie | None:
-    """None for a cookie that a browser would refuse."""
+def _parse_set_cookie(line: str, target: UrlParts, now: float) -> Cookie | None:
+    """Reads a `Set-Cookie` line, or returns None if a browser would refuse it."""
     pair, *rest = line.split(";")
     name, value = _split(pair) if "=" in pair else ("", pair.strip(" \t"))
     attributes = {
-        key.lower(): text for key, text in map(_split, rest) if len(text) < _MAX_ATTRIBUTE
+        label.lower(): text for label, text in map(_split, rest) if len(text) < _MAX_ATTRIBUTE
     }
     written_domain = attributes.get("domain", "").removeprefix(".")
     domain = clean_host(written_domain) if written_domain else target.host
@@ -177,7 +180,7 @@ def _split(text: str) -> tuple[str, str]:
 
 
 def _may_set(host: str, domain: str) -> bool:
-    """A host may name itself or a parent, up to its registrable domain."""
+    """Returns whether `domain` is the host or a parent, up to its registrable domain."""
     return _is_within(host, domain) and _is_within(domain, domain_of(host))
 
 
@@ -205,11 +208,11 @@ def _shadows_secure(cookie: Cookie, site: _Site) -> bool:
 
 
 def _put(site: _Site, cookie: Cookie, now: float) -> None:
-    old = site.get(cookie.key)
+    old = site.get(cookie.identity)
     if cookie.expires <= now:
-        site.pop(cookie.key, None)
+        site.pop(cookie.identity, None)
     else:
-        site[cookie.key] = replace(cookie, from_file=True) if old and old.from_file else cookie
+        site[cookie.identity] = replace(cookie, from_file=True) if old and old.from_file else cookie
 
 
 def _within_header_limit(cookies: list[Cookie]) -> list[Cookie]:
@@ -231,13 +234,13 @@ def _masked(text: str, secrets: set[str]) -> str:
 
 
 def _may_echo(header: str) -> bool:
-    """The standard headers that the crawl reads must stay as they are."""
+    """Returns whether a header may be masked. Those that the crawl reads must stay intact."""
     standard = ("content-", "etag", "last-modified", "link", "refresh", "retry-", "x-robots-")
     return not header.startswith(standard)
 
 
 def _values(site: _Site) -> dict[tuple[str, str, bool, str], str]:
-    return {key: cookie.value for key, cookie in site.items()}
+    return {identity: cookie.value for identity, cookie in site.items()}
 
 
 def _size(site: _Site) -> int:
@@ -278,15 +281,14 @@ _REMEDY = "export the cookies in the Netscape format, as cookies.txt"
 
 
 def read_cookie_file(file: BinaryIO, name: str) -> tuple[Cookie, ...]:
-    """The cookies that have not expired.
+    """Returns the unexpired cookies of a file in the Netscape format.
 
-    Raises:
-        InputError: The file is in another format, has a bad line, or holds no cookie.
+    Raises `InputError` if the file is in another format, has a bad line, or has no cookie.
     """
     place = f"fetch.cookie_file: {name}"
-    lines = enumerate(_text(file, place).split("\n"), 1)
+    lines = enumerate(_file_text(file, place).split("\n"), 1)
     cookies = [
-        _cookie(text, f"{place}, line {number}")
+        _cookie_of_line(text, f"{place}, line {number}")
         for number, line in lines
         if (text := _without_comment(line.strip(_BLANKS)))
     ]
@@ -299,7 +301,7 @@ def read_cookie_file(file: BinaryIO, name: str) -> tuple[Cookie, ...]:
     return current
 
 
-def _text(file: BinaryIO, place: str) -> str:
+def _file_text(file: BinaryIO, place: str) -> str:
     data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{place}: larger than 16 MiB; export the cookies of your sites alone")
@@ -317,7 +319,7 @@ def _without_comment(line: str) -> str:
     return "" if line.startswith("#") else line
 
 
-def _cookie(line: str, place: str) -> Cookie:
+def _cookie_of_line(line: str, place: str) -> Cookie:
     fields = _LINE.fullmatch(line)
     if not fields:
         raise InputError(

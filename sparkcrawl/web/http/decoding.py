@@ -1,4 +1,4 @@
-"""Undoes a body's compression, never making much more of it than a limit."""
+"""Decompresses a body, and never makes much more of it than a limit."""
 
 import codecs
 import re
@@ -33,7 +33,7 @@ _Decoded = tuple[bytes, bool]  # the content, and whether its stream came to its
 
 
 def decode(body: bytes, encodings: str, limit: int) -> tuple[bytes, bool]:
-    """The first `limit` bytes of the content, and whether more is missing."""
+    """Returns the first `limit` bytes of the content, and whether more is missing."""
     # Servers also put charsets and "none" in these headers, which browsers ignore.
     names = encodings.lower().replace(",", " ").split()
     layers = [name for name in names if name in _DECODERS or name in _UNSUPPORTED]
@@ -47,7 +47,7 @@ def decode(body: bytes, encodings: str, limit: int) -> tuple[bytes, bool]:
 
 
 def _decode_layer(data: bytes, name: str, room: int) -> _Decoded:
-    """The bytes count for more than the header, which may name another encoding, or a false one."""
+    """Undoes one encoding. It trusts the bytes over the header, which is often wrong."""
     decoder = _DECODERS[name]
     if data.startswith(_GZIP_MAGIC):
         decoder = _gunzip

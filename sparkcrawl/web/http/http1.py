@@ -1,4 +1,4 @@
-"""HTTP/1.x, read as leniently as curl or a browser reads it.
+"""Speaks HTTP/1.x, and reads it as leniently as curl or a browser does.
 
 The libraries are stricter, mostly for fear of request smuggling. That needs a connection shared
 among users. Here a doubtful response merely ends its connection.
@@ -69,7 +69,7 @@ class Http1Connection:
             await self._read_to_end(body, limit)
 
     def is_reusable(self) -> bool:
-        """Bytes past the end of a response would be taken for the start of the next."""
+        """Returns whether another request may follow. Stray bytes would pass for its response."""
         return self._is_idle and self._keeps_alive and not (self.wire.ended or self.wire.buffer)
 
     def close(self) -> None:
@@ -105,7 +105,7 @@ class Http1Connection:
                 return self._unended_head()
 
     def _unended_head(self) -> bytes:
-        """A redirect or a refusal has said enough without the blank line. A page has not."""
+        """Accepts a redirect or an error without the closing blank line, but not a page."""
         text = bytes(self.wire.take(MAX_HEAD_BYTES))
         if not text:
             raise NoResponseError
@@ -162,7 +162,7 @@ def _status_line(head: bytes) -> re.Match[bytes]:
 
 
 def _fields(head: bytes) -> list[tuple[bytes, bytes]]:
-    """Folded lines are joined, and lines that are no header are skipped."""
+    """Splits a head into fields. It joins folded lines, and skips lines that are no header."""
     lines = head.replace(b"\0", b" ").splitlines()[1:]
     if len(lines) > MAX_HEADERS or max(map(len, lines), default=0) > MAX_HEADER_BYTES:
         raise BadResponseError("the headers are past the limit")

@@ -1,4 +1,4 @@
-"""HTTP/2, one stream at a time, on the h2 library."""
+"""Speaks HTTP/2, one stream at a time, with the h2 library."""
 
 import logging
 from collections import deque
@@ -34,7 +34,7 @@ _SETTINGS = {
 
 
 class _GracefulStateMachine(H2ConnectionStateMachine):
-    """h2 refuses all frames after GOAWAY, but nginx sends a connection's last response then."""
+    """Accepts frames after GOAWAY, which is when nginx sends a connection's last response."""
 
     def process_input(self, input_: ConnectionInputs) -> list[events.Event]:
         return [] if input_ is ConnectionInputs.RECV_GOAWAY else super().process_input(input_)
@@ -101,14 +101,14 @@ class Http2Connection:
         self.wire.close()
 
     def _send_body(self, body: bytes) -> None:
-        """Bodies are small. One that exceeds the server's window is an error, not a wait."""
+        """Sends a small body. One that exceeds the server's window is an error, not a wait."""
         size = self._h2.max_outbound_frame_size
         for start in range(0, len(body), size):
             end = start + size
             self._h2.send_data(self._stream, body[start:end], end_stream=end >= len(body))
 
     async def _next_event(self) -> events.Event | None:
-        """The next event of the current stream, or None if the server has dropped it."""
+        """Returns the next event of the current stream, or None if the server has dropped it."""
         while True:
             while not self._events:
                 self.wire.write(self._h2.data_to_send())
@@ -160,6 +160,6 @@ def _head(fields: list[tuple[bytes, bytes]]) -> ResponseHead:
 
 
 def _check_error_code(code: int | None) -> None:
-    """A server that is only closing or busy has nothing against HTTP/2."""
+    """Raises `Http2Error`, unless the server is only closing or busy."""
     if code not in (ErrorCodes.NO_ERROR, ErrorCodes.REFUSED_STREAM):
         raise Http2Error(f"the server sent HTTP/2 error {int(code or 0)}")

@@ -1,7 +1,4 @@
-"""Tells the links that log a user out, or act in their name, from pages that only speak of that.
-
-A verb alone is no sign: `/sql/delete` is a page, and `/item/7/delete` is an action.
-"""
+"""Builds the User-Agent and each site's own headers. No message here repeats a secret."""
 
 import os
 import re
@@ -24,7 +21,7 @@ _OUR_HEADERS = {"host", "content-length", "transfer-encoding", "proxy-authorizat
 
 
 def user_agent(settings: Fetch) -> str:
-    """The User-Agent header. robots.txt is matched against `fetch.agent`, whatever this says."""
+    """Returns the User-Agent header. robots.txt goes by `fetch.agent`, whatever this says."""
     if not _PRODUCT_TOKEN.fullmatch(settings.agent):
         raise InputError(
             f"fetch.agent may hold only letters, digits, - and _, not {settings.agent!r}; "
@@ -41,7 +38,7 @@ def user_agent(settings: Fetch) -> str:
 
 
 def site_headers(settings: Fetch) -> dict[str, dict[str, str]]:
-    """The extra headers of each origin. A name without a scheme means both schemes."""
+    """Returns the extra headers of each origin. A name without a scheme means both schemes."""
     by_origin: dict[str, dict[str, str]] = {}
     for site in sorted(settings.headers, key=lambda site: "://" in site):
         for origin in _origins(site):
@@ -50,12 +47,12 @@ def site_headers(settings: Fetch) -> dict[str, dict[str, str]]:
 
 
 def has_login(headers: Mapping[str, str]) -> bool:
-    """Whether one of a site's headers is a credential, to judge by its name."""
+    """Returns whether one of a site's headers is a credential, to judge by its name."""
     return any(map(_CREDENTIAL.search, headers))
 
 
 def sendable(headers: Mapping[str, str]) -> dict[str, str]:
-    """A caller's headers, less those that would change how the request is framed."""
+    """Returns a caller's headers, less those that would change how the request is framed."""
     return {
         name.title(): value
         for name, value in headers.items()
@@ -103,6 +100,7 @@ def _headers(site: str, written: Mapping[str, str]) -> dict[str, str]:
 
 
 def with_secrets(setting: str, text: str) -> str:
+    """Replaces each `${NAME}` in a setting with that environment variable."""
     try:
         return _VARIABLE.sub(lambda match: os.environ[match[1]], text)
     except KeyError as error:

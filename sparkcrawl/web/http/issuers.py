@@ -37,7 +37,7 @@ async def verified_issuers(
     authorities: Sequence[bytes],
     download: Callable[[str], Awaitable[bytes]],
 ) -> bytes | None:
-    """The chain from a host's certificate to one of the authorities, all in DER. None if none."""
+    """Returns, in DER, the chain from a host's certificate to an authority, or None."""
     with suppress(*_UNREADABLE):
         leaf = last = x509.load_der_x509_certificate(certificate)
         issuers: list[x509.Certificate] = []
@@ -64,7 +64,7 @@ def _issuer_url(certificate: x509.Certificate) -> str | None:
 
 
 def _certificates(body: bytes) -> list[x509.Certificate]:
-    """Authorities publish DER, PKCS #7 and PEM."""
+    """Reads certificates in any of the forms that authorities publish: DER, PKCS #7 and PEM."""
     with suppress(ValueError):
         return [x509.load_der_x509_certificate(body)]
     if b"-----BEGIN CERTIFICATE-----" in body:

@@ -1,4 +1,4 @@
-"""Finds bad fetch settings on the driver, before any job starts."""
+"""Builds what the HTTP clients of one task share from the `[fetch]` settings."""
 
 import asyncio
 import ssl
@@ -19,6 +19,8 @@ from sparkcrawl.web.urls.normalize import UrlParts
 
 
 class Network:
+    """A task's proxies, headers, cookies, TLS contexts and name lookups."""
+
     def __init__(
         self,
         settings: Fetch,
@@ -26,7 +28,7 @@ class Network:
         proxy_variables: Mapping[str, str] | None = None,
         is_denied: Callable[[str], bool] = lambda _host: False,
     ) -> None:
-        """`cookies` and `proxy_variables` are the driver's. `is_denied` tells forbidden hosts."""
+        """Takes `cookies` and `proxy_variables` from the driver. `is_denied` marks banned hosts."""
         self.settings = settings
         self.proxies = Proxies(settings, proxy_variables)
         self.private_hosts = private_hosts(settings)
@@ -46,14 +48,14 @@ class Network:
         self._threads = ThreadPoolExecutor(threads, "lookup")
 
     def tls(self, *, http2: bool, checks_name: bool = True) -> ssl.SSLContext:
-        """Made on first use, since loading the authorities takes tens of milliseconds."""
+        """Returns a context that is made on first use, since loading the authorities is slow."""
         if (kind := (http2, checks_name)) not in self._tls:
             bundle = self.settings.ca_bundle
             self._tls[kind] = tls_context(bundle, http2=http2, checks_name=checks_name)
         return self._tls[kind]
 
     def is_action(self, target: UrlParts) -> bool:
-        """Whether a request would carry the user's login to a logout or action link."""
+        """Returns whether a request would carry the user's login to a logout or action link."""
         headers = self.site_headers.get(target.origin, {})
         is_logged_in = identity.has_login(headers) or self.cookies.has_login(target)
         return is_logged_in and is_action(target)
@@ -72,7 +74,7 @@ class Network:
 
 
 def check_fetch_settings(settings: Fetch) -> None:
-    """Builds all that a task will build from the settings, which raises `InputError` on a fault."""
+    """Raises `InputError` on the driver for a setting that would fail every task."""
     identity.user_agent(settings)
     identity.site_headers(settings)
     Proxies(settings)

@@ -1,4 +1,4 @@
-"""Which proxy a request goes through. No message here repeats a proxy's login."""
+"""Chooses the proxy for a request. No message here repeats a proxy's login."""
 
 from base64 import b64encode
 from collections.abc import Mapping
@@ -30,17 +30,17 @@ class Proxy:
 
 
 def proxy_variables() -> dict[str, str]:
-    """`HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY` by their first word. Empty if none is a proxy."""
+    """Returns `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY` by first word, if a proxy is set."""
     found = getproxies_environment()
     names = (*_SCHEMES, "no") if found.keys() & _SCHEMES else ()
     return {name: found[name].strip() for name in names if name in found}
 
 
 class Proxies:
-    """`fetch.proxy` for every request, or else the proxies of the environment."""
+    """Uses `fetch.proxy` for every request, or else the proxies of the environment."""
 
     def __init__(self, settings: Fetch, variables: Mapping[str, str] | None = None) -> None:
-        """`variables` are the driver's. Where it has none, this process's own count."""
+        """Takes the driver's `variables`, or this process's own if the driver has none."""
         self._own: Proxy | None = None
         if settings.proxy:
             self._own = _proxy("fetch.proxy", with_secrets("fetch.proxy", settings.proxy))
@@ -62,7 +62,7 @@ class Proxies:
         return proxy if proxy and not self._is_exempt(target) else self._own
 
     def _is_exempt(self, target: UrlParts) -> bool:
-        """Loopback always is, since a proxy would take it for its own."""
+        """Returns whether a URL bypasses the proxy. Loopback does, as a proxy has its own."""
         host = target.host
         with suppress(ValueError):
             if is_address(host) and any(

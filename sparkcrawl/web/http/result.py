@@ -1,4 +1,4 @@
-"""The ways in which a request fails, and the reason and detail that each is recorded with."""
+"""Defines the result of a request, and the reason and detail under which each failure is stored."""
 
 import os
 import ssl
@@ -107,7 +107,7 @@ class ProxyStatusError(RequestError):
 
 
 def describe(error: RequestError | OSError) -> tuple[str, str | None]:
-    """A failure's reason and detail."""
+    """Returns a failure's reason and detail."""
     match error:
         case RequestError():
             return error.reason, str(error) or None

@@ -21,7 +21,7 @@ class RequestSlots:
     """
 
     def __init__(self, connections: int, has_room: Callable[[], Awaitable[None]]) -> None:
-        """`has_room` waits while the task's output is backed up."""
+        """Takes `has_room`, which waits while the task's output is backed up."""
         self.fast = asyncio.Semaphore(connections)
         self.slow_left = connections * SLOW_PER_CONNECTION
         self.slow_bodies = asyncio.Semaphore(connections)
@@ -30,7 +30,7 @@ class RequestSlots:
 
     @asynccontextmanager
     async def take(self, *, slow: bool) -> AsyncIterator["Slot"]:
-        """With `slow`, for a key whose last request was, it starts in the slow lane if it can."""
+        """Waits for a slot. If the key's last request was `slow`, it tries the slow lane first."""
         in_slow_lane = slow and self.enter_slow_lane()
         if not in_slow_lane:
             await self.fast.acquire()
@@ -61,12 +61,12 @@ class Slot:
         self.body = bytearray()  # as received
         self._slots = slots
         self._in_slow_lane = in_slow_lane
-        self._holds_body_place = False
+        self._has_body_place = False
         self._loop = asyncio.get_running_loop()
 
     @contextmanager
     def timed(self, deadline: asyncio.Timeout) -> Iterator[None]:
-        """Spans the request. Time that it waits for our own side does not count to `deadline`."""
+        """Times the request. Waits for our own side do not count towards `deadline`."""
         self.deadline = deadline
         self._timer = self._loop.call_later(SLOW_SECONDS, self._on_slow)
         try:
@@ -86,14 +86,14 @@ class Slot:
             self.deadline = whole
 
     async def before_receive(self, wire: Wire) -> None:
-        """In the slow lane, a body that grows large first needs a place of its own."""
-        if self._in_slow_lane and self._is_large() and not self._holds_body_place:
+        """Makes a large body in the slow lane wait for a place among the large ones."""
+        if self._in_slow_lane and self._is_large() and not self._has_body_place:
             with wire.paused(), self._deadline_suspended():
                 await self._slots.slow_bodies.acquire()
-                self._holds_body_place = True
+                self._has_body_place = True
 
     async def before_decoding(self) -> None:
-        """Back-pressure for the slow lane, whose many small bodies may each decode to the limit."""
+        """Waits for room in the output, since the slow lane's many bodies may each decode large."""
         self._timer.cancel()
         if self._in_slow_lane:
             with self._deadline_suspended():
@@ -101,7 +101,7 @@ class Slot:
 
     def release(self) -> None:
         self.body.clear()
-        if self._holds_body_place:
+        if self._has_body_place:
             self._slots.slow_bodies.release()
         if self._in_slow_lane:
             self._slots.slow_left += 1

@@ -1,4 +1,4 @@
-"""TLS settings, and the certificate authorities that a fetch trusts."""
+"""Builds TLS contexts, and chooses the certificate authorities that a fetch trusts."""
 
 import os
 import ssl
@@ -26,7 +26,7 @@ _UNABLE_TO_GET_ISSUER_LOCALLY = 20
 def tls_context(
     ca_bundle: str | None, *, http2: bool = False, checks_name: bool = True
 ) -> ssl.SSLContext:
-    """A context that verifies every certificate. Without `checks_name`, call `check_name`."""
+    """Returns a context that verifies certificates. Without `checks_name`, call `check_name`."""
     context = _browser_like_context(http2, checks_name)
     if ca_bundle:
         _load_own_bundle(context, ca_bundle)
@@ -36,14 +36,14 @@ def tls_context(
 
 
 def context_trusting(issuers: bytes, *, http2: bool, checks_name: bool) -> ssl.SSLContext:
-    """A context for one origin, whose `issuers`, in DER, have been verified for it."""
+    """Returns a context for one origin, whose `issuers`, in DER, have been verified for it."""
     context = _browser_like_context(http2, checks_name)
     context.load_verify_locations(cadata=issuers)
     return context
 
 
 def unverified_context() -> ssl.SSLContext:
-    """A context with which to read a certificate, and never to send a request."""
+    """Returns a context with which to read a certificate, and never to send a request."""
     context = _browser_like_context(http2=False, checks_name=False)
     context.verify_mode = ssl.CERT_NONE
     return context
@@ -54,7 +54,7 @@ def lacks_issuer(error: ssl.SSLCertVerificationError) -> bool:
 
 
 def openssl_can_match(host: str) -> bool:
-    """OpenSSL lets no wildcard stand for a label with an underscore, though browsers do."""
+    """Returns False for a host with an underscore, which OpenSSL matches to no wildcard."""
     return "_" not in host
 
 
@@ -75,7 +75,7 @@ def check_authorities(ca_bundle: str | None) -> None:
 
 
 def _browser_like_context(http2: bool, checks_name: bool) -> ssl.SSLContext:
-    """Python's defaults turn away old servers that browsers still accept."""
+    """Returns a context that accepts the old servers that browsers accept and Python does not."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = checks_name
     context.set_alpn_protocols(["h2", "http/1.1"] if http2 else ["http/1.1"])
@@ -94,7 +94,7 @@ def _load_own_bundle(context: ssl.SSLContext, path: str) -> None:
 
 
 def _load_usual_authorities(context: ssl.SSLContext) -> None:
-    """Mozilla's, the system's, and those under `SSL_CERT_FILE` and `SSL_CERT_DIR`."""
+    """Loads Mozilla's, the system's, and those under `SSL_CERT_FILE` and `SSL_CERT_DIR`."""
     defaults = ssl.get_default_verify_paths()
     system = next(filter(_has_certificates, SYSTEM_BUNDLES), None)
     files = filter(None, (certifi.where(), system, defaults.cafile))

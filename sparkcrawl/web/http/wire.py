@@ -1,4 +1,4 @@
-"""Requests and responses, apart from the version of HTTP that carries them."""
+"""Defines what HTTP/1.1 and HTTP/2 share: requests, response heads and the raw connection."""
 
 import asyncio
 import re
@@ -49,7 +49,7 @@ class ResponseHead:
 
     @property
     def length(self) -> int | None:
-        """The body's declared length. Of several, the last header's first, as in curl."""
+        """Returns the body's declared length. Of several, it picks the same as curl."""
         if self.status in (101, 204, 304):
             return 0
         if self.is_chunked:
@@ -63,7 +63,7 @@ class ResponseHead:
 
     @property
     def encodings(self) -> str:
-        """All that was applied to the body, in order."""
+        """Returns the encodings that were applied to the body, in order."""
         get = self.headers.get
         return f"{get('content-encoding', '')} {get('transfer-encoding', '')}"
 
@@ -99,6 +99,8 @@ class HttpConnection(Protocol):
 
 
 class Wire(asyncio.Protocol):
+    """A TCP or TLS connection whose received bytes can be inspected before they are consumed."""
+
     _transport: asyncio.Transport
 
     def __init__(self) -> None:
@@ -137,7 +139,7 @@ class Wire(asyncio.Protocol):
             self._transport.write(data)
 
     async def receive(self) -> bool:
-        """Waits until `buffer` grows. False if the connection has ended instead."""
+        """Waits until `buffer` grows, and returns False if the connection ends instead."""
         size = len(self.buffer)
         if self.before_receive and not self.ended:
             await self.before_receive(self)
@@ -165,7 +167,7 @@ class Wire(asyncio.Protocol):
         return taken
 
     def close(self) -> None:
-        """Does not wait for the peer's end of TLS, which may never come."""
+        """Closes at once, since the peer's end of TLS may never come."""
         if not self.ended:
             self._transport.abort()
         self._end()
@@ -190,7 +192,7 @@ class Wire(asyncio.Protocol):
         self._end()
 
     def pause_writing(self) -> None:
-        """Requests are small, so a full send buffer means a peer that no longer reads."""
+        """Closes the connection, since small requests fill the buffer only if nobody reads."""
         self.was_reset = True
         self.close()
 

@@ -1,7 +1,7 @@
-"""One Chromium process: found, started with no network, held to a memory limit, and stopped.
+"""Finds Chromium, starts it with no network, limits its memory, and stops it.
 
-Playwright's driver ends when its pipe from this process closes, and Chromium when its pipe from
-the driver does. So neither outlives a task that is killed.
+Playwright's driver ends when its pipe from this process closes, and Chromium when its pipe from the
+driver does. So neither outlives a task that is killed.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ _DISABLED_FEATURES = (
     *("WebUIReloadButton", "PreloadTopChromeWebUI", "BackForwardCache"),
 )
 _FLAGS = (
-    # Whatever is not intercepted fails before it has a socket. This holds for addresses too.
+    # Whatever is not intercepted fails before it has a socket. So do IP addresses.
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--no-proxy-server",
     "--disable-background-networking",
@@ -66,7 +66,7 @@ class Chromium:
 
     @classmethod
     async def start(cls, settings: Fetch) -> "Chromium":
-        """Raises `InputError` if no browser starts, or none with the sandbox that is asked for."""
+        """Starts the browser, with the sandbox if that is asked for, or raises `InputError`."""
         program = find_browser(settings.browser)
         async with AsyncExitStack() as cleanup:
             home = cleanup.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
@@ -84,18 +84,18 @@ class Chromium:
         return self._browser.is_connected() and not self.watchdog.done()
 
     async def new_context(self, user_agent: str) -> BrowserContext:
-        """A profile in memory, which shares no cookies or storage with any other."""
+        """Returns a profile in memory, which shares no cookies or storage with any other."""
         return await self._browser.new_context(
             user_agent=user_agent, service_workers="block", accept_downloads=False
         )
 
     async def stop(self) -> None:
-        """The driver closes its browser as it ends, and kills one that does not respond."""
+        """Stops Playwright's driver, which closes the browser or, failing that, kills it."""
         self.watchdog.cancel()
         await self._cleanup.aclose()
 
     async def _end_memory_hogs(self) -> None:
-        """V8's own limit covers neither buffers nor the DOM, so whole processes are measured."""
+        """Kills a page's process if it grows too large. V8's limit omits buffers and the DOM."""
         with suppress(Exception):  # Playwright raises a bare one when its driver has died
             session = await self._browser.new_browser_cdp_session()
             while True:
@@ -106,7 +106,7 @@ class Chromium:
 
 
 def find_browser(setting: str | None) -> str | None:
-    """The path of an installed browser. None stands for Playwright's own."""
+    """Returns the path of an installed browser. None stands for Playwright's own."""
     if setting is None:
         return next(filter(None, map(shutil.which, PROGRAMS)), None)
     if path := shutil.which(os.path.expanduser(setting)):  # noqa: PTH111 (it may be a bare name)

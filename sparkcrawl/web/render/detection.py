@@ -35,18 +35,18 @@ _TROUBLE = re.compile(
 
 
 def looks_like_shell(body: bytes) -> bool:
-    """Whether a page has a script, and little text or an empty place for an application."""
+    """Returns whether a page has a script, and little text or an empty place for an application."""
     markup = body.decode("latin-1")
     return bool((is_thin(markup) or _EMPTY_MOUNT.search(markup)) and _SCRIPT.search(markup))
 
 
 def adds_content(sent: str, rendered: str) -> bool:
-    """Whether rendering brought a word, a link or a directive to robots that the response lacks."""
+    """Returns whether rendering brought a new word, link or directive to robots."""
     return not all(found(rendered) <= found(sent) for found in (_words, _links, _directives))
 
 
 def shows_text(markup: str) -> bool:
-    """Whether a page has words outside its menus, other than a notice that it is loading."""
+    """Returns whether a page has words outside its menus, other than a loading notice."""
     return any(
         len(run) >= THIN_TEXT or (run and "loading" not in run.lower())
         for run in _text_runs(markup)
@@ -54,12 +54,12 @@ def shows_text(markup: str) -> bool:
 
 
 def shows_trouble(markup: str) -> bool:
-    """Whether a page speaks of loading or of an error."""
+    """Returns whether a page speaks of loading or of an error."""
     return any(map(_TROUBLE.search, _text_runs(markup)))
 
 
 def is_thin(markup: str) -> bool:
-    """Whether a page has little text outside its menus."""
+    """Returns whether a page has little text outside its menus."""
     length = 0
     for run in _text_runs(markup):
         length += len(run)

@@ -1,7 +1,8 @@
-"""Answers the requests of one page. Only scripts and their data cost the site a request.
+"""Answers the requests of a page that is being rendered, and judges what it went without.
 
-Replies are parameters of the DevTools commands `Fetch.fulfillRequest` and `Fetch.failRequest`.
-Playwright's own routing is not used, since it skips the hops of a redirect and waives CORS.
+Only scripts and their data cost the site a request. Replies are parameters of the DevTools commands
+`Fetch.fulfillRequest` and `Fetch.failRequest`. Playwright's own routing is not used, since it skips
+the hops of a redirect and waives CORS.
 """
 
 import logging
@@ -83,6 +84,8 @@ class Rendering(NamedTuple):
 
 
 class Interceptor:
+    """Answers one page's requests: from its own response, through `fetch`, or with a refusal."""
+
     def __init__(self, document: FetchResult, fetch: Fetcher, policy: PostPolicy) -> None:
         self._document: FetchResult | None = document
         self._fetch = fetch
@@ -93,7 +96,7 @@ class Interceptor:
         self.losses = Losses(policy.page_host, document.body)
 
     async def reply_to(self, event: Message) -> Message:
-        """The reply to a `Fetch.requestPaused` event."""
+        """Returns the reply to a `Fetch.requestPaused` event."""
         kind, request = event["resourceType"], event["request"]
         headers = {name.lower(): value for name, value in request["headers"].items()}
         if kind == "Document" and self._document:
@@ -127,18 +130,18 @@ class Interceptor:
         return self._refuse(target, "fetch.render_post does not allow this POST")
 
     async def _forward(self, request: Subrequest) -> Message:
-        key = request.target.url, request.post
-        if key in self._polled:
-            return self._polled[key]
+        asked = request.target.url, request.post
+        if asked in self._polled:
+            return self._polled[asked]
         if self._requested.total() >= MAX_REQUESTS or self._bytes >= MAX_BYTES:
             self.losses.past_limits = True
             return self._refuse(request.target, "the page is past its limits")
         result = await self._fetch(request)
-        self._requested[key] += 1
+        self._requested[asked] += 1
         self._bytes += len(result.body) if result else 0
         reply = self._pass_on(request, result)
-        if self._requested[key] == MAX_REPEATS:
-            self._polled[key] = reply
+        if self._requested[asked] == MAX_REPEATS:
+            self._polled[asked] = reply
         return reply
 
     def _pass_on(self, request: Subrequest, result: FetchResult | None) -> Message:
@@ -159,7 +162,7 @@ class Interceptor:
         return _reply(result.status, _returned(request, result), result.body)
 
     def _refuse(self, target: UrlParts, why: str) -> Message:
-        """The log leaves out the query, which may hold a token."""
+        """Refuses a request. The log leaves out the query, which may contain a token."""
         logger.debug("%s%s: a page goes without it (%s)", target.origin, target.path, why)
         self.losses.refused = True
         return REFUSAL
@@ -180,7 +183,7 @@ def _sent(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def _returned(request: Subrequest, result: FetchResult) -> dict[str, str]:
-    """Scripts are marked fresh, so that a tab neither asks for one again nor compiles it again."""
+    """Returns the headers for the browser. Scripts are marked fresh, so a tab loads each once."""
     headers = {
         name: text
         for name, text in result.headers.items()
@@ -222,7 +225,12 @@ def _reply(status: int, headers: Mapping[str, str], body: bytes = b"") -> Messag
 
 
 class Losses:
-    """What became of one page's requests."""
+    """Decides whether the requests that a page went without make its rendering doubtful.
+
+    A doubtful rendering does not replace a stored page, so a dead tracker must not count, and a
+    dead CDN or API must. The page's own site is taken to matter. Other sites are judged by what was
+    drawn.
+    """
 
     def __init__(self, page_host: str, sent: bytes) -> None:
         self._domain, self._sent = domain_of(page_host), sent
@@ -243,11 +251,11 @@ class Losses:
         return domain_of(target.host) != self._domain
 
     def needed(self) -> list[Subrequest]:
-        """The failed requests that the page may have needed."""
+        """Returns the failed requests that the page may have needed."""
         return [request for request in self._failed.values() if not self._is_tracking(request)]
 
     def reason(self, html: str) -> str | None:
-        """Why the page that was drawn may lack content. None if there is no cause to think so."""
+        """Returns why the drawn page may lack content, or None if there is no cause to think so."""
         is_blank = bool(self._failed or self.refused) and not detection.shows_text(html)
         if self._failed and (is_blank or not self._drew_without(self.needed(), html)):
             return REQUEST_FAILED

@@ -36,7 +36,7 @@ MAX_BODY = 64_000  # fits HTTP/2's first window, and a socket's buffers
 # A GraphQL client that gets this for a query's hash sends the query's text instead.
 SEND_THE_TEXT = b'{"errors": [{"message": "PersistedQueryNotSupported"}]}'
 
-_GRAPHQL_KEYS = {"query", "variables", "operationName", "extensions", "id", "documentId"}
+_GRAPHQL_FIELDS = {"query", "variables", "operationName", "extensions", "id", "documentId"}
 # A bare `{` is not taken for GraphQL, since lines of JSON start that way too. Nor is `query=`.
 _BARE_GRAPHQL = re.compile(rb"(?:\s|#[^\r\n]*+)*+(?:query|fragment)[\s({].*\}\s*+", re.DOTALL)
 _GRAPHQL_TOKEN = re.compile(r'#[^\r\n]*|"""(?s:\\"""|.)*?(?:"""|\Z)|"(?:\\.|[^"\\])*+"?|[{}]|\w+')
@@ -54,7 +54,7 @@ class PostPolicy(NamedTuple):
 
 
 def body_of(request: dict[str, Any]) -> bytes | None:
-    """The body of a DevTools request. None if it is too large, or a file or stream."""
+    """Returns the body of a DevTools request. None if it is too large, or a file or stream."""
     entries = request.get("postDataEntries", [{}] if request.get("hasPostData") else [])
     if not all("bytes" in entry for entry in entries):
         return None
@@ -63,27 +63,27 @@ def body_of(request: dict[str, Any]) -> bytes | None:
 
 
 def is_query(path: str, body: bytes, is_own_site: bool = True) -> bool:
-    """Whether a request is made of GraphQL queries alone, or is a search."""
+    """Returns whether a request is made of GraphQL queries alone, or is a search."""
     operations = _operations(body)
     documents = [operation.get("query") for operation in operations]
-    outlines = [_outline(each) if isinstance(each, str) else [] for each in documents]
+    outlines = [_top_level_words(each) if isinstance(each, str) else [] for each in documents]
     if any("{" in words and {"mutation", "subscription"} & set(words) for words in outlines):
         return False
     is_graphql = bool(outlines) and all(
         "{" in words and words[0] in ("{", "query", "fragment") for words in outlines
     )
-    if is_graphql and all(operation.keys() <= _GRAPHQL_KEYS for operation in operations):
+    if is_graphql and all(operation.keys() <= _GRAPHQL_FIELDS for operation in operations):
         return True
     return is_search(path, body, is_own_site)
 
 
 def is_query_hash(body: bytes) -> bool:
-    """Whether a GraphQL request names its operation by a hash, which may stand for a mutation."""
+    """Returns whether a GraphQL request gives only a hash, which may stand for a mutation."""
     return b'"persistedQuery"' in body and any("query" not in each for each in _operations(body))
 
 
 def _operations(body: bytes) -> list[dict[str, Any]]:
-    """The operations of a GraphQL request, which may be a batch, or bare text."""
+    """Returns the operations of a GraphQL request, which may be a batch, or bare text."""
     try:
         found = json.loads(body)
     except (ValueError, RecursionError):
@@ -92,8 +92,8 @@ def _operations(body: bytes) -> list[dict[str, Any]]:
     return [each if isinstance(each, dict) else {} for each in batch]
 
 
-def _outline(document: str) -> list[str]:
-    """A GraphQL document's words outside all braces, with a `{` for each outermost pair."""
+def _top_level_words(document: str) -> list[str]:
+    """Returns a GraphQL document's words outside all braces, and a `{` for each outer pair."""
     words, depth = [], 0
     for token in _GRAPHQL_TOKEN.findall(document):
         if depth <= 0 and token[0] not in '#"':
@@ -103,7 +103,10 @@ def _outline(document: str) -> list[str]:
 
 
 def is_search(path: str, body: bytes, is_own_site: bool) -> bool:
-    """Whether both the path and the body are those of a search. No form goes to another site."""
+    """Returns whether both path and body are those of a search, and not of saving or tracking one.
+
+    A form, unlike JSON, counts only on the page's own site.
+    """
     objects = _json_objects(body)
     if _ENGINE_PATH.search(path):
         # An index may have any name, and Elasticsearch has options such as `track_scores`.
@@ -118,7 +121,7 @@ def is_search(path: str, body: bytes, is_own_site: bool) -> bool:
 
 
 def _json_objects(body: bytes) -> list[dict[str, Any]]:
-    """The body's object, or that of each of its lines. Empty if it holds anything else."""
+    """Returns the body's object, or that of each of its lines. Empty for anything else."""
     for texts in ([body], body.strip().splitlines()):
         try:
             found = [json.loads(text) for text in texts]

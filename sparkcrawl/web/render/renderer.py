@@ -1,4 +1,8 @@
-"""Renders a task's pages in a bounded pool of tabs. The browser starts with the first page."""
+"""Renders a task's pages in a bounded pool of browser tabs.
+
+A page runs on virtual time, which stands still while a request is out and otherwise jumps to the
+next timer. So a page's own timeouts survive a long crawl delay, and its timers cost no wait.
+"""
 
 import asyncio
 import json
@@ -30,12 +34,14 @@ from sparkcrawl.web.render.posts import PostPolicy
 from sparkcrawl.web.urls.normalize import parse
 
 MAX_TABS = 8
-PAGES_PER_TAB = 50  # a new tab costs about three pages, and frees all that the old one held
+PAGES_PER_TAB = 50  # a new tab costs about three pages, and frees all the old one's memory
 
 _OPEN_SECONDS = 60
 
 
 class Renderer:
+    """The pool of tabs. The browser starts with the first page."""
+
     def __init__(self, settings: Fetch) -> None:
         self._settings = settings
         self._browser: Chromium | None = None
@@ -51,7 +57,7 @@ class Renderer:
         fetch: Fetcher,
         on_start: Callable[[], None] = lambda: None,
     ) -> Rendering:
-        """Runs the scripts of `document`, the response for `url`. A page's fault is a reason.
+        """Runs the scripts of `document`, the response for `url`. A page's fault becomes a reason.
 
         `on_start` is called once a tab is free. Raises whatever it or `fetch` raises, and
         `InputError` if no browser starts.
@@ -136,6 +142,8 @@ class _RedirectedError(Exception):
 
 
 class PageLoad:
+    """Loads one page in a tab, waits until it settles, and takes its markup."""
+
     def __init__(
         self, tab: "Tab", url: str, document: FetchResult, fetch: Fetcher, policy: PostPolicy
     ) -> None:
@@ -149,7 +157,7 @@ class PageLoad:
         self._world: int | None = None
 
     async def run(self, seconds: float, max_length: int) -> Rendering:
-        """Raises `TabError` if the page crashes, and whatever the fetcher raises."""
+        """Renders the page. Raises `TabError` if it crashes, and whatever the fetcher raises."""
         self._tab.listener = lambda event, message: self._events.put_nowait((event, message))
         try:
             async with asyncio.timeout(seconds) as self._deadline:
@@ -192,7 +200,7 @@ class PageLoad:
         return self._rendering(address, html)
 
     async def _last_look(self, max_length: int) -> Rendering:
-        """What a page that is slow, but not stuck, has drawn by its deadline."""
+        """Returns what a page that is slow, but not stuck, has drawn by its deadline."""
         with suppress(TimeoutError, TabError):
             async with asyncio.timeout(_LAST_LOOK_SECONDS):
                 drawn = self._rendering(*await self._call(SNAPSHOT, max_length))
@@ -209,7 +217,7 @@ class PageLoad:
         return Rendering(html, reason=self._interceptor.losses.reason(html))
 
     def _redirect(self, address: str, html: str | None) -> Rendering:
-        """An application whose API is down may send every visitor to its error page."""
+        """Returns the redirect, unless a request has failed, since it may lead to an error page."""
         if self._interceptor.losses.needed():
             return Rendering(reason=REQUEST_FAILED)
         return Rendering(html, redirect=address)
@@ -255,7 +263,7 @@ class PageLoad:
             raise _RedirectedError(message["url"])
 
     def _is_redirect(self, navigation: Message) -> bool:
-        """A reload is none, and a meta refresh is the parser's to find."""
+        """Returns whether a script leads to another URL. A meta refresh is left to the parser."""
         return (
             navigation["frameId"] == self._tab.frame
             and navigation["disposition"] == "currentTab"
@@ -264,9 +272,9 @@ class PageLoad:
         )
 
     async def _fetch_off_the_clock(self, request: Subrequest) -> FetchResult | None:
-        """The page is charged for the server's time, but not for the wait for its turn.
+        """Fetches a request, and counts only the server's time towards the page's timeout.
 
-        Nor is it charged for another site that never answers, which it may well do without.
+        Another site that fails is not counted either, since the page may well do without it.
         """
         loop = asyncio.get_running_loop()
         left = (self._deadline.when() or 0) - loop.time()
@@ -280,7 +288,7 @@ class PageLoad:
 
 
 def _path_and_route(url: str) -> tuple[str | None, str]:
-    """Queries are left out, as applications keep a page's state in them."""
+    """Returns what identifies a page. Queries do not, as applications keep their state there."""
     parts, fragment = parse(url), url.partition("#")[2]
     route = fragment.partition("?")[0].lstrip("!/") if fragment.startswith(("/", "!")) else ""
     return parts and parts.path, route
@@ -300,7 +308,10 @@ class TabError(Exception):
 
 
 class Tab:
-    """Events go to `listener`. Without one, the tab's requests are refused."""
+    """A browser tab with its own profile, which serves one origin's pages one after another.
+
+    Events go to `listener`. Without one, the tab's requests are refused.
+    """
 
     def __init__(
         self, browser: Chromium, origin: str, context: BrowserContext, session: CDPSession
@@ -345,7 +356,7 @@ class Tab:
             await self.send(command, requestId=request["requestId"], **reply)
 
     async def clear(self) -> bool:
-        """Ends the page's scripts and forgets what they stored. False if the tab is unfit."""
+        """Ends the page's scripts and clears what they stored. Returns whether that worked."""
         try:
             async with asyncio.timeout(_CLEAR_SECONDS):
                 await self.send("Page.navigate", url="about:blank")
@@ -375,8 +386,8 @@ class Tab:
         return self.reply(message, REFUSAL) if event == REQUEST else None
 
 
-# Runs before the page's own scripts. The browser's flags stop this traffic anyway; without the
-# constructors, a page also spends no time on it.
+# This runs before the page's own scripts. The browser's flags stop this traffic anyway; without
+# the constructors, a page also spends no time on it.
 PREPARE = """
 delete window.RTCPeerConnection;
 delete window.webkitRTCPeerConnection;

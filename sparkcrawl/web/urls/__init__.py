@@ -1,1 +1,1 @@
-"""URLs: one spelling for each, and the rules that turn some away."""
+"""Gives each URL one spelling, and applies the rules that turn some away."""

@@ -1,4 +1,4 @@
-"""A `UrlPolicy` over an Arrow array. URLs that it would leave as they are never reach Python."""
+"""Applies a `UrlPolicy` to an Arrow array. URLs that it would not change never reach Python."""
 
 import re
 from collections.abc import Callable
@@ -21,7 +21,10 @@ _PLAIN_SEGMENT = rf"/(?:[{_IN_SEGMENT.replace('.', '')}][{_IN_SEGMENT}]*)?"
 def check_batch(
     urls: pa.Array, policy: UrlPolicy, check: Callable[[str], Target | str]
 ) -> dict[str, pa.Array]:
-    """The columns of `Target`. `check` judges the other URLs, and may give only a reason."""
+    """Returns the columns of `Target` for all the URLs.
+
+    Those that are not plainly in normal form go to `check`, which may return only a reason.
+    """
     plain = _are_plain(urls, policy)
     if pc.all(plain, min_count=0).as_py():
         return _plain_targets(urls, policy)
@@ -38,7 +41,7 @@ def check_batch(
 
 
 def _are_plain(urls: pa.Array, policy: UrlPolicy) -> pa.Array:
-    """Which URLs are surely in normal form, and break no rule but perhaps a domain list."""
+    """Marks the URLs that are surely in normal form, and can break no rule but a domain list."""
     settings = policy.settings
     if settings.rewrite or settings.include or settings.exclude or settings.patterns:
         return pa.repeat(False, len(urls))

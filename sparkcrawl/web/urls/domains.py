@@ -1,4 +1,4 @@
-"""Registrable domains, and lists of domain names."""
+"""Finds a host's registrable domain, and matches hosts against lists of domain names."""
 
 from array import array
 from bisect import bisect_left
@@ -17,7 +17,7 @@ _PRIVATE_SUFFIXES = ("corp", "example", "internal", "invalid", "lan", "local", "
 
 @lru_cache(CACHED_HOSTS)
 def domain_of(host: str) -> str:
-    """The registrable domain by the Public Suffix List, its private section included.
+    """Returns the registrable domain by the Public Suffix List, its private section included.
 
     An address, or a host with no domain, is its own domain.
     """
@@ -31,16 +31,16 @@ def domain_of(host: str) -> str:
 
 
 def is_own_domain(tail: str) -> bool:
-    """Whether two labels are surely the domain of all hosts that end in them.
+    """Returns whether two labels are surely the domain of all hosts that end in them.
 
-    That holds for most, since no suffix ends in them, and is ten times quicker than a look-up.
+    That is true of most, since no suffix ends in them, and is ten times quicker than a look-up.
     """
     tails = _suffix_tails()
     return not (tail in tails or "*" + tail[tail.find(".") :] in tails or "xn--" in tail)
 
 
 def has_known_suffix(host: str) -> bool:
-    """Whether `host` is an address, or ends in a public suffix or a name kept for private use."""
+    """Returns whether `host` is an address, or has a public or a reserved private suffix."""
     if is_address(host) or host.rpartition(".")[2] in _PRIVATE_SUFFIXES:
         return True
     return bool(_suffix_list().extract_str(host).suffix)
@@ -76,14 +76,14 @@ class DomainSet:
 
     def covers(self, host: str) -> bool:
         if is_address(host):
-            return self._holds(host)
+            return self._has(host)
         while host:
-            if self._holds(host):
+            if self._has(host):
                 return True
             host = host.partition(".")[2]
         return False
 
-    def _holds(self, name: str) -> bool:
+    def _has(self, name: str) -> bool:
         wanted = _hash(name)
         index = bisect_left(self._hashes, wanted)
         return index < len(self._hashes) and self._hashes[index] == wanted

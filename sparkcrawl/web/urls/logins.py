@@ -1,7 +1,4 @@
-"""Scope by path: the part of a host that a seed's folder or a seed's redirect brings in.
-
-`stages.update.scope` holds the same test in SQL.
-"""
+"""Recognises, by their URLs, login pages and the links that act in a logged-in user's name."""
 
 import re
 from typing import Final
@@ -9,6 +6,7 @@ from urllib.parse import parse_qsl, unquote
 
 from sparkcrawl.web.urls.normalize import UrlParts
 
+# Java and Python both read these two patterns.
 QUERY: Final = "[?#;].*"
 LOGIN: Final = (
     "(?i)(log[io]n|signin|[/._-](log[-_][io]n|sign[-_](in|on)|sso|o?auth2?|authori[sz]e"
@@ -54,6 +52,10 @@ _TITLED = re.compile(r"wiki|blog|news|(?:tag|topic|article|post|word)s?|tagged|c
 
 
 def is_action(target: UrlParts) -> bool:
+    """Returns whether a link would log the user out, or change something in their name.
+
+    A verb alone is no sign: `/sql/delete` is a page, and `/item/7/delete` is an action.
+    """
     segments = [it.partition(";")[0] for it in unquote(target.path).lower().split("/") if it]
     parameters = [
         (_letters(name), value.lower())
@@ -70,7 +72,7 @@ def is_action(target: UrlParts) -> bool:
 
 
 def _is_command(name: str, value: str, has_id: bool, has_token: bool) -> bool:
-    """As in `?action=delete`, `?delete=7`, `?logout` and `?title=Special:UserLogout`."""
+    """Recognises `?action=delete`, `?delete=7`, `?logout` and `?title=Special:UserLogout`."""
     if name in _COMMANDS or value.startswith("special:"):
         verb = _letters(re.split("[/.:]", value)[-1])
         changes = has_id and _CHANGING.fullmatch(verb)
@@ -83,7 +85,7 @@ def _is_command(name: str, value: str, has_id: bool, has_token: bool) -> bool:
 
 
 def _is_verb(segments: list[str], place: int, has_id: bool, has_token: bool) -> bool:
-    """Whether one of a path's last two segments tells the site to act."""
+    """Returns whether one of a path's last two segments tells the site to act."""
     *folders, segment = segments[: place + 1]
     parent, following = "".join(folders[-1:]), "".join(segments[place + 1 :])
     verb = _letters(segment.partition(".")[0].rpartition(":")[2])
@@ -105,12 +107,12 @@ def _is_verb(segments: list[str], place: int, has_id: bool, has_token: bool) -> 
 
 
 def _is_date(folders: list[str]) -> bool:
-    """Whether they end as a blog's do, in `2024/05` or `2024/05/17`, so that a title follows."""
+    """Returns whether the folders end in a date such as `2024/05`, which a title follows."""
     return re.search(r"(?:^|/)(?:19|20)\d\d(?:/[0-3]\d){1,2}$", "/".join(folders)) is not None
 
 
 def _is_listing(parent: str) -> bool:
-    """As in `/tag/delete/2`, where the number is a page's."""
+    """Returns whether a number under this folder is a page number, as in `/tag/delete/2`."""
     return parent in ("tag", "tagged", "category", "search", "wiki")
 
 

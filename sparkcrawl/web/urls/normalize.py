@@ -1,4 +1,4 @@
-"""Hash routes: the fragments, such as `#/guide` and `#!/guide`, that name an application's page."""
+"""Gives each URL and host one spelling: a browser's (WHATWG), with uniform escapes."""
 
 import re
 import string
@@ -24,7 +24,7 @@ _USABLE_HOST = re.compile(rf"{_LABEL}(?:\.{_LABEL})*|\[[0-9a-f:]+\]")
 
 _has_route = re.compile(r"[^#]*#[/!]").match
 
-# As docsify links to a heading. A number more likely names a record.
+# docsify links to a heading with `?id=name`. A number there more likely names a record.
 _HEADING_LINK = re.compile(r"\?id=(?!\d+$)[^&]*$")
 
 # What may follow a path that does not end in a slash, in a URL that lies under it.
@@ -43,7 +43,7 @@ class UrlParts(NamedTuple):
 
 
 def parse(href: str, base: str | None = None) -> UrlParts | None:
-    """The normal form of an http(s) URL, which has no user info and no fragment."""
+    """Returns the normal form of an http(s) URL, which has no user info and no fragment."""
     try:
         match = _SERIALISED.match(join_url(base or "about:blank", href))
     except ValueError:
@@ -57,12 +57,12 @@ def parse(href: str, base: str | None = None) -> UrlParts | None:
 
 
 def uniform_escapes(text: str) -> str:
-    """An ASCII part of a URL with escapes only where they are needed, in upper case."""
+    """Rewrites an ASCII part of a URL with escapes only where needed, in upper case."""
     return _ESCAPE_OR_UNSAFE.sub(_uniform, text)
 
 
 def absolute(href: str | None, base: str) -> str | None:
-    """The http(s) URL that a link leads to, as a browser spells it."""
+    """Returns the http(s) URL that a link leads to, as a browser spells it."""
     try:
         url = str(join_url(base, href)) if href else ""
     except ValueError:
@@ -79,13 +79,13 @@ def _uniform(match: re.Match[str]) -> str:
 
 
 def host_of(url: str) -> str | None:
-    """Lower-case ASCII, with an IPv6 address in brackets."""
+    """Returns the URL's host in lower-case ASCII, with an IPv6 address in brackets."""
     parts = parse(url)
     return parts.host if parts else None
 
 
 def clean_host(text: str) -> str | None:
-    """The host that a name, an address or a URL means, however it is spelt."""
+    """Returns the host that a name, an address or a URL means, however it is spelt."""
     text = text.strip()
     host: str | None
     if PLAIN_NAME.fullmatch(text):
@@ -98,12 +98,15 @@ def clean_host(text: str) -> str | None:
 
 
 def is_usable_host(host: str) -> bool:
-    """Browsers parse hosts such as `a..b` and `a,b` that no resolver takes."""
+    """Returns whether a resolver takes the host. Browsers also parse `a..b` and `a,b`."""
     return len(host) <= MAX_HOST_LENGTH and _USABLE_HOST.fullmatch(host) is not None
 
 
 def route_of(href: str, base: str | None) -> str:
-    """The link's route in normal form, with its `#`. Empty if it has none, or the start page's."""
+    """Returns the link's hash route, such as `#/guide` or `#!/guide`, in normal form.
+
+    A route names a page of an application. It is empty for the start page and for other links.
+    """
     if not _has_route(href):
         return ""
     fragment = (absolute(href, base or "about:blank") or "").partition("#")[2]
@@ -112,6 +115,10 @@ def route_of(href: str, base: str | None) -> str:
 
 
 def is_under(url: str, paths: Iterable[str]) -> bool:
+    """Returns whether a URL lies under one of the paths that a seed has brought into scope.
+
+    `stages/scope.py` has the same test in SQL.
+    """
     own = url[url.index("/", url.index("//") + 2) :]
     return any(
         own.startswith(path) and (path.endswith("/") or own[len(path) :][:1] in BOUNDARIES)

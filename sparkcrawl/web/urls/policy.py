@@ -1,4 +1,4 @@
-"""What becomes of a URL as it enters the crawl: resolved, normalised, rewritten and filtered."""
+"""Applies the `[urls]` settings: each URL is resolved, normalised, rewritten and filtered."""
 
 import hashlib
 import json
@@ -34,7 +34,7 @@ _split_plain = re.compile(
 ).match
 # A link that leads to the same place from every page of a folder: not `?a`, `#a` or `http:a`.
 _ignores_page = re.compile(r"https?://|[\w./%~-]++(?!:|[\t\n\r+])").match
-# What `forbids` may say.
+# The rules that `forbids` may return.
 OPERATORS_RULES = (
     *("taken_down", "denied_domain", "unlisted_domain"),
     *("excluded", "not_included", "pattern"),
@@ -69,9 +69,10 @@ _new_tuple = tuple.__new__  # twice as fast as a named tuple's own constructor
 
 
 class UrlPolicy:
-    """The `[urls]` settings at work. `allow` and `deny` hold names as `clean_host` spells them.
+    """Checks URLs against the `[urls]` settings, the domain lists and takedowns.
 
-    With `hash_routes`, a fragment such as `#/guide` stays part of its URL.
+    `allow` and `deny` have names as `clean_host` spells them. With `hash_routes`, a fragment such
+    as `#/guide` stays part of its URL.
     """
 
     def __init__(
@@ -102,14 +103,14 @@ class UrlPolicy:
         self._links = LinkCache[Target]()
 
     def check(self, href: str, base: str | None = None) -> Target | None:
-        """Where a link leads, or None if that is not an http(s) URL."""
+        """Returns where a link leads, or None if that is not an http(s) URL."""
         plain = _split_plain(href)
         if plain and plain[1] and "/." not in plain[2] and (site := self.site(plain[1])):
             return self._admit(site, plain[2], plain[3])
         return self._parse_and_admit(href, base)
 
     def resolver(self, base: str) -> Resolver:
-        """`check` for all the links of one page. It caches them, as the next page has the same."""
+        """Returns a `check` for one page's links, cached because the next page repeats them."""
         page = self._split(base)
         if page is None:
             return self.check
@@ -133,25 +134,25 @@ class UrlPolicy:
         return resolve
 
     def rejection(self, url: str, host: str) -> str | None:
-        """The rule that turns a stored URL away, as it is spelt."""
+        """Returns the rule that turns a stored URL away, without normalising it again."""
         address = url.partition("#")[0].partition("?")[0].partition("://")[2]
         path = "/" + address.partition("/")[2]
         return self.host_rejection(host) or self._url_rejection(url, path)
 
     def forbids(self, url: str, host: str, is_sitemap: bool = False) -> str | None:
-        """The operator's list, pattern or takedown under which a URL may not be requested."""
+        """Returns the operator's list, pattern or takedown that forbids requesting a URL."""
         if rule := self.host_rejection(host):
             return rule
         return self._patterns.rejection(url, is_sitemap) if self._patterns else None
 
     def as_sitemap(self, target: Target) -> Target:
-        """The same target, judged as a sitemap."""
+        """Checks a target again as a sitemap, to which `urls.include` does not apply."""
         if target.rejected != "not_included":
             return target
         return target._replace(rejected=self.forbids(target.url, target.host, is_sitemap=True))
 
     def fingerprint(self) -> str:
-        """A hash of all that `forbids` goes by."""
+        """Returns a hash of all the rules that `forbids` applies."""
         urls = self.settings
         lists = [it and hashlib.sha256(bytes(it)).hexdigest() for it in (self._allow, self._deny)]
         rules = urls.include, urls.exclude, urls.patterns, lists, sorted(self._taken_down)
@@ -169,7 +170,7 @@ class UrlPolicy:
         return None
 
     def _split(self, url: str) -> UrlParts | None:
-        """`parse`, with a shortcut for a URL that is in normal form."""
+        """Parses a URL, with a shortcut for one that is in normal form."""
         plain = _split_plain(url)
         if plain and plain[1] and "/." not in plain[2] and (site := self.site(plain[1])):
             return UrlParts(site.origin, site.host, plain[2], plain[3] or "")
@@ -190,7 +191,7 @@ class UrlPolicy:
         return site or Site(parts.origin, parts.host, parts.host, "bad_host")
 
     def _check_in_folder(self, origin: str, folder: str, href: str) -> Target | None:
-        """`check` for a link on a page in that folder. A plain relative link needs no parser."""
+        """Checks a link on a page in that folder. A plain relative link needs no parser."""
         if href.startswith(_SCHEMES):
             return self.check(href, origin + folder)
         rest, parent = href, folder
@@ -249,14 +250,17 @@ T = TypeVar("T")
 
 
 class LinkCache(Generic[T]):
-    """It starts afresh when it is full, which costs far less than tracking each entry's use."""
+    """A cache of resolved links, with a plain dictionary for each site or folder.
+
+    It starts afresh when it is full, which costs far less than tracking each entry's use.
+    """
 
     def __init__(self) -> None:
         self._places: dict[str, dict[str, T]] = {}
         self._entries = 0
 
     def of(self, place: str) -> dict[str, T]:
-        """The links known there, by href."""
+        """Returns the links that are cached for a site or folder, by href."""
         if place not in self._places:
             self._count_entry()
         return self._places.setdefault(place, {})
@@ -277,7 +281,7 @@ _REFERENCE = re.compile(r"\\(.)")
 
 
 class PatternFilter:
-    """`urls.exclude`, `urls.include` and `urls.patterns`, all tried in one pass over the URL."""
+    """Tries `urls.exclude`, `urls.include` and `urls.patterns` in one pass over a URL."""
 
     def __init__(self, settings: Urls) -> None:
         self._settings = settings
@@ -287,7 +291,7 @@ class PatternFilter:
         self._matches = _compile_set([*settings.exclude, *settings.include, *ordered]).Match
 
     def rejection(self, url: str, is_sitemap: bool = False) -> str | None:
-        """`urls.include` says which pages are wanted, and so does not apply to a sitemap."""
+        """Returns the rule that rejects a URL. `urls.include` does not apply to a sitemap."""
         matched = self._matches(url.encode(errors="replace")) or ()
         first = min(matched, default=None)
         if first is not None and first < self._first_include:
@@ -303,7 +307,7 @@ class PatternFilter:
 
 
 class Rewriter:
-    """`urls.rewrite`: each rule in turn replaces all its matches."""
+    """Applies `urls.rewrite`. Each rule in turn replaces all its matches."""
 
     def __init__(self, settings: Urls) -> None:
         self._max_length = settings.max_length
@@ -382,13 +386,13 @@ _remove_from_path = re.compile(_SESSION_IN_PATH, _FLAGS).sub
 
 
 class ParameterCleaner:
-    """`urls.drop_parameters` and `urls.drop_session_ids` at work."""
+    """Removes session ids and tracking parameters, which give one page many URLs."""
 
     def __init__(self, settings: Urls) -> None:
         self._sessions = settings.drop_session_ids
         unwanted = "|".join(["&|$", *map(_name_pattern, settings.drop_parameters)])
         self._is_unwanted = re.compile(unwanted, _FLAGS).match
-        # Found in every URL that cleaning would change.
+        # This matches every URL that cleaning would change.
         self.pattern = f"[?&](?:{unwanted})"
         if self._sessions:
             self.pattern += f"|[?&;](?:{_SESSION})|{_SESSION_IN_PATH}"
@@ -400,7 +404,7 @@ class ParameterCleaner:
         return path
 
     def clean_query(self, query: str) -> str:
-        """Empty parameters go too. The others keep their order, which a site may rely on."""
+        """Drops unwanted and empty parameters. The rest keep their order, which may matter."""
         parts = query.split("&")
         if self._sessions:
             parts = [_without_sessions(part) for part in parts]
@@ -408,7 +412,7 @@ class ParameterCleaner:
 
 
 def _without_sessions(parameter: str) -> str:
-    """Some sites separate parameters with `;`."""
+    """Removes session ids from a parameter, or from several that `;` separates."""
     if ";" not in parameter:
         return "" if _is_session(parameter) else parameter
     return ";".join([part for part in parameter.split(";") if not _is_session(part)])

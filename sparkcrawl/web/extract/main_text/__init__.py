@@ -1,1 +1,1 @@
-"""A page's main text: what is left without menus, footers and the like."""
+"""Finds a page's main text, which is what is left without menus, footers and the like."""

@@ -27,13 +27,13 @@ _DISCUSSION_TYPES = ("DiscussionForumPosting", "QAPage")
 
 
 class MainTextFields:
-    """Language and hashes come from the plain text, so they are the same in either style."""
+    """Adds the main text to a page. Its language and hashes are the same in either style."""
 
     def __init__(self, *, as_markdown: bool) -> None:
         self._as_markdown = as_markdown
 
     def add(self, page: ParsedPage, extraction: Extraction, base: str) -> None:
-        """Links in the main text are resolved against `base`."""
+        """Sets the page's main text, author and date. Links are resolved against `base`."""
         tree = extraction.tree
         page.author, page.published_at = byline(extraction)
         if tree and tree.body:
@@ -66,7 +66,7 @@ def _is_discussion(extraction: Extraction, url: str) -> bool:
 
 
 def detect_language(text: str) -> str | None:
-    """An ISO 639 code such as `de`, or None if the text is too short or too mixed to tell."""
+    """Returns an ISO 639 code such as `de`, or None if the text is too short or too mixed."""
     is_reliable, size, guesses = pycld2.detect(_printable(_sample(text)), isPlainText=True)
     _, code, percent, _ = guesses[0]
     if not is_reliable or size < MIN_BYTES or percent < _MIN_PERCENT:
@@ -75,7 +75,7 @@ def detect_language(text: str) -> str | None:
 
 
 def _sample(text: str) -> str:
-    """Evenly spaced parts, so that a long text costs no more and its opening does not decide."""
+    """Takes evenly spaced parts, so that a long text is cheap and its opening does not decide."""
     step = len(text) // _SAMPLES
     if step <= _SAMPLE_SIZE:
         return text
@@ -83,6 +83,6 @@ def _sample(text: str) -> str:
 
 
 def _printable(text: str) -> str:
-    """CLD2 refuses a text with a control character or a noncharacter."""
+    """Removes control characters and noncharacters, for which CLD2 would refuse the text."""
     text = " ".join(text.split())
     return text if text.isprintable() else "".join(filter(str.isprintable, text))

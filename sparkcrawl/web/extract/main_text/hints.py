@@ -1,4 +1,4 @@
-"""What an element's tag, role, class and id suggest that it is."""
+"""Guesses what an element is from its tag, role, class and id."""
 
 import re
 from functools import lru_cache
@@ -117,7 +117,7 @@ def of_block(tag: str, attributes: dict[str, str | None]) -> int:
 
 
 def is_frame(tag: str, attributes: dict[str, str | None]) -> bool:
-    """Whether the element says outright, by its tag or role, that it is the site's frame."""
+    """Returns whether the element's tag or role says outright that it is the site's frame."""
     return CHROME in (_OF_TAG.get(tag), _OF_ROLE.get(attributes.get("role") or ""))
 
 

@@ -1,4 +1,7 @@
-"""Builds a page's outline in one pass over its tree, with no recursion."""
+"""Builds a page's outline: a small tree of its block elements, with its code blocks and tables.
+
+`selection` then prunes the outline, and `writers` writes what is left.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -10,7 +13,7 @@ from selectolax.lexbor import LexborNode, SelectolaxError
 from sparkcrawl.web.extract.html import BREAK
 from sparkcrawl.web.extract.main_text import hints
 
-# Stands on both sides of each link, code span or emphasis in a text. HTML cannot hold it.
+# Stands on both sides of each link, code span or emphasis in a text. HTML cannot contain it.
 EDGE = "\0"
 
 # What the text between two edges is: its Markdown delimiter, and the href if it is a link.
@@ -25,10 +28,10 @@ class Box:
     """A block element. It has either text or children, and its sizes count characters."""
 
     __slots__ = (
+        "all_hints",
         "attributes",
         "children",
         "hints",
-        "holds",
         "linked",
         "prose",
         "size",
@@ -41,7 +44,7 @@ class Box:
         self.tag = tag
         self.attributes = attributes
         self.hints = hints
-        self.holds = hints  # its own hints and those of all boxes below it
+        self.all_hints = hints  # its own hints and those of all boxes below it
         self.children: list[Box] = []
         self.text = ""
         self.spans: list[InlineSpan] | None = None
@@ -57,15 +60,15 @@ class Box:
 
     @property
     def weight(self) -> float:
-        """How much content it seems to hold. Short lines count for little, and links for less."""
+        """Estimates its content. Short lines count for little, and links for less."""
         return self.prose + 0.3 * (self.size - self.linked) + 0.05 * self.linked
 
     def find(self, hint: int, *, nested: bool = False) -> Iterator["Box"]:
-        """The outermost boxes below this one that have a hint, or with `nested` all of them."""
+        """Yields the outermost boxes below this one that have a hint, or with `nested` all."""
         for child in self.children:
             if child.hints & hint:
                 yield child
-            if child.holds & hint and (nested or not child.hints & hint):
+            if child.all_hints & hint and (nested or not child.hints & hint):
                 yield from child.find(hint, nested=nested)
 
     def walk(self) -> Iterator["Box"]:
@@ -79,13 +82,13 @@ class Box:
     def keep(self, children: list["Box"]) -> None:
         """Sets the children, and what follows from them."""
         size = linked = prose = 0
-        holds = self.hints
+        all_hints = self.hints
         for child in children:
             size += child.size
             linked += child.linked
             prose += child.prose
-            holds |= child.holds
-        self.holds = holds
+            all_hints |= child.all_hints
+        self.all_hints = all_hints
         self.children, self.size, self.linked, self.prose = children, size, linked, prose
 
 
@@ -125,12 +128,15 @@ Level = tuple[Iterator[LexborNode], Callable[[], None] | None]
 
 
 def outline(element: LexborNode, *, with_frame: bool = False) -> Box:
-    """The element's boxes, by default less those that are menus or footers by tag or role."""
+    """Returns the element's boxes, by default without menus and footers."""
     return _Builder(element.tag == "body", with_frame).build(element)
 
 
 class _Builder:
-    """Each method that takes a node returns the level to descend to, or None if it is done."""
+    """Builds an outline in one pass over the tree, with no recursion.
+
+    Each method that takes a node returns the level to descend to, or None if it is done.
+    """
 
     def __init__(self, is_body: bool, with_frame: bool) -> None:
         self._with_frame = with_frame
@@ -185,7 +191,7 @@ class _Builder:
         return node.iter(include_text=True), self._close_block
 
     def _skips(self, node: LexborNode, tag: str, attributes: dict[str, str | None]) -> bool:
-        """Menus have most of a page's elements, so it pays not to read them."""
+        """Returns whether to skip a menu or footer unread. They have most of a page's elements."""
         if self._with_frame or not hints.is_frame(tag, attributes):
             return False
         return self._open[-1].tag != "blockquote" and node.css_first("h1, main") is None
@@ -203,7 +209,7 @@ class _Builder:
             self._open[-1].children.append(box)
 
     def _inline(self, node: LexborNode, tag: str) -> Level | None:
-        if "-" in tag:  # a custom element, which is a block if it holds any
+        if "-" in tag:  # a custom element, which is a block if it contains any
             return self._custom(node, tag)
         if node.first_child is None or hints.is_hidden(node.attributes):
             return None
@@ -234,12 +240,12 @@ class _Builder:
         return None
 
     def _read_permalink(self, node: LexborNode, href: str, text: str) -> bool:
-        """Whether the link is a permalink: a sign, or a heading's text that leads to itself."""
+        """Reads a permalink sign or a heading that links to itself, or else returns False."""
         box = self._open[-1]
         is_sign = text.strip() in _PERMALINK_SIGNS or (box.tag in HEADINGS and _is_unseen(node))
         if box.tag in HEADINGS and (is_sign or href[1:] == box.attributes.get("id")):
             if href[0] == "#" and len(href) > 1:
-                box.hints = box.holds = box.hints | hints.PERMALINK
+                box.hints = box.all_hints = box.hints | hints.PERMALINK
             if not is_sign:
                 self._pieces.append(text)
             return True
@@ -259,7 +265,7 @@ class _Builder:
         return None
 
     def _button(self, node: LexborNode, tag: str) -> Level | None:
-        """A button is no text, unless it is the title or question that unfolds a section."""
+        """Skips a button, unless it is the title or question that unfolds a section."""
         text = node.text_lexbor()
         if self._open[-1].tag in HEADINGS or text.rstrip().endswith("?"):
             self._pieces.append(f" {text} ")
@@ -273,7 +279,7 @@ class _Builder:
         return None
 
     def _superscript(self, node: LexborNode, tag: str) -> Level | None:
-        """Raises an exponent, which would else join the number before it: 10³ is not 103."""
+        """Writes an exponent as a superscript, so that 10³ does not become 103."""
         text = _sole_text(node) or ""
         if self._pieces and self._pieces[-1][-1:].isdecimal() and _EXPONENT.fullmatch(text):
             self._pieces.append(text.translate(_RAISED))
@@ -286,7 +292,7 @@ class _Builder:
             self._open[-1].children.append(box)
 
     def _break(self, node: LexborNode, tag: str) -> None:
-        """A line that one `<br>` ends has that tag. A second makes it a paragraph."""
+        """Ends a line and tags it `br`. A second `<br>` makes it a paragraph."""
         siblings = self._open[-1].children
         count = len(siblings)
         self._end_line()
@@ -337,13 +343,13 @@ class _Builder:
 
 
 def _sole_text(element: LexborNode) -> str | None:
-    """Its text, if it holds nothing else. A third of all elements do, and need no level."""
+    """Returns an element's text if it has nothing else. A third do, and they need no level."""
     child = element.first_child
     return child.text_content if child is not None and child.next is None else None
 
 
 def _is_unseen(link: LexborNode) -> bool:
-    """Whether a link shows at most an icon, and has its words for screen readers."""
+    """Returns whether a link shows at most an icon, and has its words for screen readers."""
     if hints.is_hidden(link.attributes):
         return True
     children = (child for child in link.iter(include_text=True) if child.tag != "-comment")
@@ -372,7 +378,7 @@ _LINE_NUMBERS = re.compile(r"[\d\s.:|]*")
 
 
 def code_box(pre: LexborNode) -> Box | None:
-    """The box of a `<pre>`, or None if it has no code. Removes line numbers from the tree."""
+    """Returns the box of a `<pre>`, or None if it has no code. It removes line numbers."""
     for node in pre.css(_CLUTTER):
         if node.tag == "button" or _LINE_NUMBERS.fullmatch(node.text_lexbor()):
             node.decompose(recursive=False)
@@ -382,7 +388,7 @@ def code_box(pre: LexborNode) -> Box | None:
     if BREAK in text.rstrip(BREAK):
         text = _with_line_breaks(pre)
     text = text.replace(BREAK, "").removesuffix("\n")
-    return verbatim(text, _language(pre)) if text.strip() else None
+    return verbatim(text, _code_language(pre)) if text.strip() else None
 
 
 def verbatim(text: str, language: str | None) -> Box:
@@ -398,7 +404,7 @@ def _is_gutter(node: LexborNode | None) -> bool:
 
 
 def _with_line_breaks(pre: LexborNode) -> str:
-    """The text of code whose lines are ended by `<br>`, or are each a block."""
+    """Returns the text of code whose lines are ended by `<br>`, or are each a block."""
     for node in pre.css("br"):
         node.replace_with("\n")
     for node in pre.css("div, p, li, tr"):
@@ -407,8 +413,8 @@ def _with_line_breaks(pre: LexborNode) -> str:
     return re.sub(r"\n\r+|\r+\n?", "\n", text)
 
 
-def _language(pre: LexborNode) -> str | None:
-    """Highlighters name it on the block, on the `<code>` inside, or on a wrapper."""
+def _code_language(pre: LexborNode) -> str | None:
+    """Returns the language that is named on the block, on its `<code>`, or on a wrapper."""
     parent = pre.parent
     for node in (
         pre.first_child,
@@ -426,7 +432,10 @@ _LATE_PART = pcre2.compile(b'<div hidden id="S:')
 
 
 def place_late_parts(body: LexborNode, markup: bytes) -> None:
-    """Moves the part `S:1` to the template `P:1`, or to `B:1` in place of its loading notice."""
+    """Puts in place the parts of a streamed React page, which arrive hidden at its end.
+
+    The part `S:1` moves to the template `P:1`, or to `B:1` in place of its loading notice.
+    """
     if not _LATE_PART.search(markup):
         return
     places = {node.id or "": node for node in body.css("template[id]")}
@@ -435,13 +444,13 @@ def place_late_parts(body: LexborNode, markup: bytes) -> None:
         if place := places.get(f"B:{number}"):
             _remove_fallback(place)
         if place := place or places.get(f"P:{number}"):
-            with suppress(SelectolaxError):  # a part that holds its own place
+            with suppress(SelectolaxError):  # a part that contains its own place
                 place.insert_before(part, move=True)
                 part.unwrap()
 
 
 def _remove_fallback(template: LexborNode) -> None:
-    """It ends at a comment `/$`, and may hold others that `$`, `$?` or `$!` opens."""
+    """Removes a loading notice, up to its comment `/$`. Nested ones open with `$`, `$?` or `$!`."""
     fallback: list[LexborNode] = []
     depth, node = 1, template.next
     while node is not None:
@@ -465,40 +474,40 @@ CellRow = list[Box | None]
 
 
 def is_data(table: Box) -> bool:
-    """False for a layout, and for what a Markdown table cannot hold."""
-    if table.holds & (hints.CODE_BLOCK | hints.TITLE):
+    """Returns whether a table has data that Markdown can show, and is not the page's layout."""
+    if table.all_hints & (hints.CODE_BLOCK | hints.TITLE):
         return False
     rows = [row for group in _row_groups(table) for row in group if row.size]
     cells = [cell for row in rows for cell in row.children]
     if not cells or any(not row.children for row in rows):
         return False
-    if any(cell.tag not in CELLS or cell.holds & hints.TABLE for cell in cells):
+    if any(cell.tag not in CELLS or cell.all_hints & hints.TABLE for cell in cells):
         return False
     if any(cell.tag == "th" for cell in cells):
         return True
     if table.attributes.get("role") == "presentation" or len(cells) == len(rows):
         return False
-    is_layout = table.holds & (hints.CHROME | hints.EXTRA | hints.CONTENT) or any(
+    is_layout = table.all_hints & (hints.CHROME | hints.EXTRA | hints.CONTENT) or any(
         cell.size > _MAX_CELL or len(cell.children) > _MAX_CELL_BLOCKS for cell in cells
     )
     return not is_layout
 
 
 def grid(table: Box) -> list[CellRow]:
-    """The cells of a table of data, by row and column. Rows with no text are left out."""
-    return [row for group in _row_groups(table) for row in _placed(group)]
+    """Returns the cells of a table of data, by row and column. Rows with no text are left out."""
+    return [row for group in _row_groups(table) for row in _placed_cells(group)]
 
 
 def _row_groups(table: Box) -> list[list[Box]]:
-    """The rows of the head, of each body, and of the foot, which may be written before them."""
+    """Returns the rows of the head, of each body, and last of the foot, wherever it is written."""
     parts = sorted(table.children, key=lambda part: part.tag == "tfoot")
     return [
         [part] if part.tag == "tr" else part.children for part in parts if part.tag != "caption"
     ]
 
 
-def _placed(group: list[Box]) -> Iterator[CellRow]:
-    """No cell reaches past its group of rows, and `rowspan=0` means all the rest of it."""
+def _placed_cells(group: list[Box]) -> Iterator[CellRow]:
+    """Yields each row's cells by column. No cell spans past the group; `rowspan=0` fills it."""
     taken_until: dict[int, int] = {}  # a column, and the first row in which it is free again
     for number, row in enumerate(group):
         cells: CellRow = []
@@ -508,13 +517,13 @@ def _placed(group: list[Box]) -> Iterator[CellRow]:
             column = len(cells)
             cells.append(cell)
             if cell.attributes and column < MAX_SPANNED_COLUMNS:
-                end = min(column + (_span(cell, "colspan") or 1), MAX_SPANNED_COLUMNS)
-                free_from = number + (_span(cell, "rowspan") or len(group))
+                end = min(column + (_cell_span(cell, "colspan") or 1), MAX_SPANNED_COLUMNS)
+                free_from = number + (_cell_span(cell, "rowspan") or len(group))
                 taken_until |= dict.fromkeys(range(column, end), free_from)
         if row.size:
             yield cells
 
 
-def _span(cell: Box, name: str) -> int:
+def _cell_span(cell: Box, name: str) -> int:
     value = (cell.attributes.get(name) or "").strip()
     return int(value[:6]) if value.isdecimal() else 1

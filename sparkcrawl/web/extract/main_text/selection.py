@@ -1,7 +1,7 @@
 """Chooses the main text among a page's boxes.
 
-Names and roles only suggest what a box is: a wrapper called "sidebar-layout" may hold the whole
-article. So a box is removed only while it holds less than some share of the page's weight.
+Names and roles only suggest what a box is: a wrapper called "sidebar-layout" may contain the whole
+article. So a box is removed only while it has less than some share of the page's weight.
 """
 
 from collections.abc import Callable
@@ -28,27 +28,27 @@ _BODY_TEXT = _WHOLES | HEADINGS - {"h1"} | {"p", "br"}
 
 
 def main_box(body: LexborNode, *, is_discussion: bool = False) -> Box:
-    """The outline of the main text. In a discussion, comments are part of it."""
+    """Returns the outline of the main text. In a discussion, comments are part of it."""
     root = _region(body)
     _remove_frame(root)
     _remove_extras(root)
     if is_discussion:
-        remove(root, hints.SIGNATURE, lambda box: not box.holds & hints.CONTENT)
+        remove(root, hints.SIGNATURE, lambda box: not box.all_hints & hints.CONTENT)
     else:
         _remove_comments(root)
     _remove_if_minor(root, hints.DETAIL, lambda box: box.prose < _MAX_DETAIL)
     # A title that is a link is likely to be the site's.
     title = min(root.find(hints.TITLE), key=lambda box: box.linked == box.size, default=None)
     root = _narrowest(root)
-    if root.linked < _LISTING_LINKS * root.size and not root.holds & hints.PERMALINK:
+    if root.linked < _LISTING_LINKS * root.size and not root.all_hints & hints.PERMALINK:
         remove_link_lists(root)
-    if not root.holds & (hints.PERMALINK | hints.CODE_BLOCK):  # manuals do repeat themselves
+    if not root.all_hints & (hints.PERMALINK | hints.CODE_BLOCK):  # manuals do repeat themselves
         remove_repeats(root)
     return Box.around([title, root]) if title and not _has_title(root) else root
 
 
 def _region(body: LexborNode) -> Box:
-    """The outline of the page's `<main>` if that is credible, else of its body."""
+    """Returns the outline of the page's `<main>` if that is credible, else of its body."""
     main = body.css_first("main, [role=main]")
     region = outline(main) if main else None
     if region and _is_credible(region):
@@ -62,9 +62,9 @@ def _region(body: LexborNode) -> Box:
 
 
 def _is_credible(main: Box) -> bool:
-    """Whether it has so much that the rest of the page need not be read."""
+    """Returns whether `<main>` has so much that the rest of the page need not be read."""
     is_full = main.prose >= _MIN_PROSE or main.size >= _MIN_LISTING
-    return is_full or bool(main.holds & hints.PERMALINK)
+    return is_full or bool(main.all_hints & hints.PERMALINK)
 
 
 def _remove_frame(root: Box) -> None:
@@ -74,7 +74,7 @@ def _remove_frame(root: Box) -> None:
         _remove_site_header(root)
     # Some pages arrive hidden, for a script to show.
     if sum(box.weight for box in root.find(hints.HIDDEN)) < 0.5 * root.weight:
-        remove(root, hints.HIDDEN, lambda box: not box.holds & hints.PANEL)
+        remove(root, hints.HIDDEN, lambda box: not box.all_hints & hints.PANEL)
 
 
 def _remove_site_header(root: Box) -> None:
@@ -101,7 +101,7 @@ def _remove_extras(root: Box) -> None:
 
 
 def _remove_if_minor(root: Box, hint: int, is_small: Callable[[Box], bool]) -> None:
-    """Where such boxes make up most of the page, the name is that of its items, and they stay."""
+    """Removes small boxes with a hint, unless they are most of the page, and so its items."""
     if sum(box.weight for box in root.find(hint) if is_small(box)) < 0.5 * root.weight:
         remove(root, hint, lambda box: is_small(box) and not _has_title(box))
 
@@ -113,9 +113,9 @@ def _remove_comments(root: Box) -> None:
 
 
 def _narrowest(root: Box) -> Box:
-    """The innermost box that holds nearly all the weight, or half if it is marked as an article."""
+    """Returns the innermost box with nearly all the weight, or half if it is an article."""
     box = root
-    if not root.holds & hints.PERMALINK:
+    if not root.all_hints & hints.PERMALINK:
         bodies = list(root.find(hints.CONTENT))
         if len(bodies) == 1 and bodies[0].weight > 0.5 * root.weight:
             box = bodies[0]
@@ -136,8 +136,8 @@ def _heaviest_in(box: Box, total: float) -> Box | None:
 
 
 def _manual_in(box: Box) -> Box | None:
-    """The child with a manual's sections, however short, if only a few links are beside it."""
-    manual = next((child for child in box.children if child.holds & hints.PERMALINK), None)
+    """Returns the child with a manual's sections, if only a few links are beside it."""
+    manual = next((child for child in box.children if child.all_hints & hints.PERMALINK), None)
     if manual is None or manual.hints & hints.PERMALINK:
         return None
     size, linked = box.size - manual.size, box.linked - manual.linked
@@ -145,22 +145,22 @@ def _manual_in(box: Box) -> Box | None:
 
 
 def _is_body_text(box: Box) -> bool:
-    if box.holds & (hints.PERMALINK | hints.CODE_BLOCK):
+    if box.all_hints & (hints.PERMALINK | hints.CODE_BLOCK):
         return True
     return box.tag in _BODY_TEXT and box.linked < 0.5 * box.size
 
 
 def _has_title(box: Box) -> bool:
-    return bool(box.holds & hints.TITLE)
+    return bool(box.all_hints & hints.TITLE)
 
 
 def remove(box: Box, hint: int, is_unwanted: Callable[[Box], bool]) -> None:
     """Removes the unwanted boxes with a hint, except from tables of data and manuals' sections."""
-    if not box.holds & hint or box.text or _is_untouchable(box):
+    if not box.all_hints & hint or box.text or _is_untouchable(box):
         return
     kept = []
     for child in box.children:
-        if child.holds & hint:
+        if child.all_hints & hint:
             if child.hints & hint and not _is_protected(child, hint) and is_unwanted(child):
                 continue
             remove(child, hint, is_unwanted)
@@ -171,7 +171,7 @@ def remove(box: Box, hint: int, is_unwanted: Callable[[Box], bool]) -> None:
 
 def _is_protected(box: Box, hint: int) -> bool:
     code = hints.CODE_BLOCK if hint & (hints.ASIDE | hints.EXTRA | hints.DETAIL) else 0
-    return bool(box.holds & (hints.MAIN | hints.PERMALINK | code) or box.hints & hints.NOTE)
+    return bool(box.all_hints & (hints.MAIN | hints.PERMALINK | code) or box.hints & hints.NOTE)
 
 
 def _is_untouchable(box: Box) -> bool:
@@ -197,7 +197,11 @@ def remove_link_lists(box: Box) -> None:
 def _is_link_list(box: Box, previous: Box | None) -> bool:
     if box.linked <= _LINK_LIST * box.size or box.prose >= _MAX_LINK_LIST_PROSE:
         return False
-    if box.holds & (hints.CODE_BLOCK | hints.TITLE) or box.tag in HEADINGS or box.tag == "table":
+    if (
+        box.all_hints & (hints.CODE_BLOCK | hints.TITLE)
+        or box.tag in HEADINGS
+        or box.tag == "table"
+    ):
         return False
     is_announced = previous is not None and previous.tag == "p" and previous.text.endswith(":")
     return not is_announced and (box.tag == "div" or not box.text)
@@ -216,8 +220,8 @@ def remove_repeats(root: Box) -> None:
         if box.size <= _MIN_REPEAT or box.tag == "br":
             return False
         if box.tag in _LISTS:
-            holders = {first_parent.setdefault(line.text, box) for line in box.walk() if line.text}
-            return box not in holders
+            owners = {first_parent.setdefault(line.text, box) for line in box.walk() if line.text}
+            return box not in owners
         return bool(box.text) and first_parent.setdefault(box.text, parent) is not parent
 
     def visit(parent: Box) -> None:

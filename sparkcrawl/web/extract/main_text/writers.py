@@ -45,7 +45,7 @@ _CLOSING_HASHES = re.compile(r"(?<![^ ])(?=#+$)")
 
 
 def plain(root: Box) -> tuple[str, str]:
-    """The text with its code blocks, and without. A row is a line, with tabs between cells."""
+    """Returns the text with its code blocks, and without. Tabs separate a row's cells."""
     lines: list[str] = []
     code: set[int] = set()
     _add_plain(root, lines, code)
@@ -78,7 +78,7 @@ def _captions(table: Box) -> list[Box]:
 
 
 def markdown(root: Box, base: str) -> str:
-    """CommonMark with GitHub's tables. Links are resolved against `base`."""
+    """Writes CommonMark with GitHub's tables. Links are resolved against `base`."""
     blocks: list[str] = []
     _MarkdownWriter(base).add(root, blocks, 0)
     return "\n\n".join(blocks)
@@ -129,7 +129,7 @@ class _MarkdownWriter:
         return blocks
 
     def _add_list(self, box: Box, blocks: list[str], indents: int) -> None:
-        """Two numbered lists in a row differ in their sign, or Markdown would count on."""
+        """Adds a list. Two numbered lists in a row get different signs, or they would merge."""
         sign = ")" if blocks and blocks[-1] is self._dotted_list else "."
         blocks.append(self._list(box, sign, indents))
         if box.tag == "ol" and sign == ".":
@@ -159,7 +159,7 @@ class _MarkdownWriter:
         return marker + text.replace("\n", new_line).replace(f"{new_line}\n", "\n\n")
 
     def _table(self, table: Box) -> str:
-        """The first row is the header, and only that must have every column."""
+        """Writes a table. The first row is the header, and only that must have every column."""
         lines = [
             [self._joined(cell).replace("|", "\\|") if cell else "" for cell in row]
             for row in grid(table)
@@ -175,14 +175,17 @@ class _MarkdownWriter:
 
 
 def _is_one_line(heading: Box) -> bool:
-    """A heading that was never closed holds the rest of the page."""
+    """Returns False for a heading that was never closed, and so contains the rest of the page."""
     return bool(heading.text) or (
         heading.size < 300 and all(box.tag != "pre" for box in heading.walk())
     )
 
 
 class LineWriter:
-    """Writes the lines of one page, whose links it resolves against `base`."""
+    """Writes one page's lines as Markdown, and resolves their links against `base`.
+
+    It escapes only what a reader of Markdown would take for markup.
+    """
 
     def __init__(self, base: str) -> None:
         self._base = base
@@ -233,13 +236,13 @@ class LineWriter:
 
 
 def as_paragraph(line: str) -> str:
-    """The line, kept from starting a list, heading, quote, rule or table."""
+    """Escapes a line so that it does not start a list, heading, quote, rule or table."""
     found = _BLOCK_START.match(line)
     return f"{found[0]}\\{line[found.end() :]}" if found else line
 
 
 def fence(code: str, shortest: int) -> str:
-    """More backticks than the code has in a row."""
+    """Returns a run of backticks that is longer than any in the code."""
     longest = max(map(len, _BACKTICKS.findall(code))) if "`" in code else 0
     return "`" * max(longest + 1, shortest)
 
@@ -251,7 +254,7 @@ def _keep_from_being_an_image(parts: list[str], link: int) -> None:
 
 
 def _stands_free(parts: list[str], place: int) -> bool:
-    """Whether emphasis here is sure to be read as such, which depends on its neighbours."""
+    """Returns whether emphasis here is sure to be read as such, which depends on its neighbours."""
     before, after = parts[place - 1], parts[place + 1]
     opens = before[-1] in " (" if before else place == 1
     return opens and (after[0] in " .,;:?)" if after else place + 2 == len(parts))
