@@ -1,10 +1,14 @@
-"""Delays and blocks, as the server sees them."""
+"""Delays and blocks as the server sees them, then back-off and `Retry-After` on their own."""
 
 import time
+from datetime import UTC, datetime
 from email.utils import formatdate
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from sparkcrawl.web.politeness import Pacing, seconds_to_wait
 from tests.support.fetching import cached_robots, fetch, url_row
 
 BLOCKED, MISSING = ("deferred", "blocked"), ("gone", "http_404")
@@ -157,10 +161,102 @@ def test_task_with_only_blocked_keys_sends_nothing(web):
     assert web.log == result.pacing == []
 
 
-def test_hold_stops_its_own_urls_and_stays_out_of_the_pacing_row(web):
+def test_a_hosts_block_stops_its_own_urls_and_stays_out_of_the_pacing_row(web):
     blocked = pages(1, key="k", host_blocked_until=time.time() + 600)
     released = pages(1, "b.test", key="k", host_blocked_until=time.time() - 1)
     result = fetch(blocked + released, proxy=web.proxy)
     assert result.outcomes == [BLOCKED, MISSING]
     assert [row.blocked_until for row in result.pacing] == [None]
     assert web.paths("a.test", robots=True) == []
+
+
+def test_back_off_doubles_from_a_minute_up_to_a_day_with_added_jitter():
+    pacing, now, lengths = Pacing(), 0, []
+    for _ in range(20):
+        pacing.back_off(now)
+        lengths.append(pacing.blocked_until - now)
+        now = pacing.blocked_until
+    shares = [length / (60 * 2**step) for step, length in enumerate(lengths[:11])]
+    assert 1 <= min(shares) < max(shares) <= 1.1
+    assert {round(length) for length in lengths[11:]} == {86_400}
+
+
+def test_ten_refusals_in_one_block_escalate_once():
+    pacing = Pacing()
+    for moment in range(10):
+        pacing.back_off(moment)
+    assert pacing.backoff_level == 1
+    assert pacing.blocked_until <= 66
+
+
+def test_short_retry_after_does_not_cut_a_long_block():
+    pacing = Pacing(blocked_until=600)
+    pacing.block(5)
+    assert pacing.blocked_until == 600
+
+
+def test_level_is_forgiven_thirty_minutes_after_the_block_ends():
+    soon, late = Pacing(1000, backoff_level=4), Pacing(1000, backoff_level=4)
+    soon.back_off(1000 + 1799)
+    late.back_off(1000 + 1800)
+    assert (soon.backoff_level, late.backoff_level) == (5, 1)
+
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
+DATES = [
+    "Tue, 01 Jan 2030 00:02:00 GMT",
+    "Tuesday, 01-Jan-30 00:02:00 GMT",
+    "Tue Jan  1 00:02:00 2030",
+]
+
+
+@pytest.mark.parametrize(
+    "header", ["120", " 120\t", "000120", "5\n120", DATES[0], "Tue, 01 Jan 2030 00:01:60 GMT"]
+)
+def test_seconds_and_dates_are_read(header):
+    assert seconds_to_wait(header, NOW) == 120
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        *("", "0", "-5", "+5", "1.5", "1e3", "1_0", "inf", "nan", "soon", "120 s", "١٢٠", "²"),
+        "Mon, 31 Dec 2029 23:59:59 GMT",
+        "Sat, 30 Feb 2030 00:00:00 GMT",
+        "Tue, 01 Jan 2030 25:00:00 GMT",
+        "Tue, 01 Jan 2030 05:00:00 PST",
+        "Tue, 01 Jan 0000 00:00:00 GMT",
+    ],
+)
+def test_zero_the_past_and_nonsense_are_unusable(header):
+    assert seconds_to_wait(header, NOW) is None
+
+
+@pytest.mark.parametrize("header", DATES[1:])
+def test_obsolete_dates_are_read(header):
+    assert seconds_to_wait(header, NOW) == 120
+
+
+def test_two_digit_year_over_fifty_years_ahead_lies_in_the_past():
+    assert seconds_to_wait("Monday, 01-Jan-80 00:00:00 GMT", NOW) > 1e9
+    assert seconds_to_wait("Thursday, 01-Jan-81 00:00:00 GMT", NOW) is None
+
+
+def test_any_number_of_digits_is_a_long_wait():
+    assert seconds_to_wait("9" * 60_000, NOW) > 1e12
+
+
+@given(st.integers(1, 10**10))
+def test_dates_from_the_standard_library_are_read_back(seconds):
+    assert seconds_to_wait(formatdate(NOW + seconds, usegmt=True), NOW) == seconds
+
+
+@given(
+    st.sampled_from([*DATES, ""]),
+    st.integers(0, 32),
+    st.integers(0, 4),
+    st.text() | st.text("0159 ", max_size=4),
+)
+def test_damaged_header_gives_a_wait_or_nothing(date, at, removed, inserted):
+    wait = seconds_to_wait(date[:at] + inserted + date[at + removed :], NOW)
+    assert wait is None or wait > 0

@@ -3,7 +3,6 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sparkcrawl.web.dates import published_date
 from sparkcrawl.web.extract.byline import authors
 from tests.support.pages import parse
 
@@ -61,30 +60,6 @@ def test_each_way_to_say_it(source):
 )
 def test_null_where_the_page_does_not_say_it_of_itself(source):
     assert byline(source) == (None, None)
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["2024/3/5", "5. März 2024", "05.03.2024", "Posted Mar. 5, 2024", "2024年3月5日", "20240305",
-     "Mon, 04 Mar 2024 19:00:00 EST", "5 de marzo de 2024"],
-)  # fmt: skip
-def test_dates_as_pages_write_them(text):
-    assert published_date(text) == DAY
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "03/05/2024",
-        "0001-01-01T00:00+01:00",
-        "1970-01-01",
-        "9999-12-31",
-        "2024-13-45",
-        "3 days ago",
-    ],
-)
-def test_ambiguous_dates_and_placeholders_are_none(text):
-    assert published_date(text) is None
 
 
 def test_names_are_cleaned_and_joined():

@@ -6,6 +6,7 @@ from pypdf import PdfWriter
 from pypdf.annotations import Link
 from pypdf.generic import DictionaryObject, NameObject, StreamObject, TextStringObject
 
+from sparkcrawl.web.extract.media import decode
 from tests.support.pages import parse, targets
 
 
@@ -90,3 +91,88 @@ def test_without_the_extra_a_pdf_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pypdf", None)
     page = parse(body, "text/html")
     assert (page.outcome, page.reason) == ("unsupported", "application/pdf: needs the pdf extra")
+
+
+RUSSIAN = "Поисковый робот обходит страницы и складывает их текст в таблицы, чтобы потом искать."
+JAPANESE = "クローラーはウェブのページを順番に集めて、その文章を表に保存します。"
+CHINESE = "网络爬虫按照顺序访问每一个网页，并且把其中的文字保存在表格里面，方便以后搜索。"
+FRENCH = "Le robot a déjà visité la forêt, où l'été était très agréable à côté du château."
+
+
+def test_the_mark_beats_the_header_which_beats_the_markup():
+    body = "<meta charset=koi8-r>é".encode()
+    header = "text/html; charset=windows-1251"
+    assert decode(b"\xef\xbb\xbf" + body, header, markup=True) == (body.decode(), "utf-8")
+    assert decode(body, header, markup=True)[1] == "windows-1251"
+    assert decode(body, "text/html; charset=nonsense", markup=True)[1] == "koi8-r"
+    assert decode(body, "text/plain")[1] == "utf-8"
+
+
+@pytest.mark.parametrize(
+    ("markup", "name"),
+    [
+        ("<META CHARSET='Latin1'/>", "windows-1252"),
+        ('<meta content="text/html; charset=sjis" http-equiv="Content-Type">', "shift_jis"),
+        ("<!-- <meta charset=koi8-r> --><meta charset=euc-kr>", "euc-kr"),
+        ('<meta name="description" content="on charset=koi8-r">', "utf-8"),
+        ("<meta charset=utf-16>", "utf-8"),
+        ('<?xml version="1.0" encoding="ISO-8859-2"?><html>', "iso-8859-2"),
+    ],
+)
+def test_declarations_in_markup(markup, name):
+    assert decode(markup.encode(), markup=True)[1] == name
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [("iso-8859-1", "cp1252", "“5 €”"), ("gb2312", "gb18030", "𠀀"), ("shift_jis", "cp932", "①")],
+)
+def test_a_label_means_the_superset_that_browsers_use(label, codec, text):
+    assert decode(text.encode(codec), f"text/html; charset={label}")[0] == text
+
+
+@pytest.mark.parametrize(
+    ("text", "codec"),
+    [
+        (RUSSIAN, "utf-8"),
+        (RUSSIAN, "utf-16"),
+        (RUSSIAN, "cp1251"),
+        (RUSSIAN, "koi8-r"),
+        (JAPANESE, "shift_jis"),
+        (JAPANESE, "euc-jp"),
+        (JAPANESE, "iso-2022-jp"),
+        (CHINESE, "gbk"),
+        (FRENCH, "cp1252"),
+        ("Café", "cp1252"),
+        ("Zażółć gęślą jaźń", "cp1250"),
+        ("Příliš žluťoučký kůň úpěl ďábelské ódy", "iso-8859-2"),
+        ("Pijamalı hasta yağız şoföre çabucak güvendi", "cp1254"),
+        ("It’s £5 – “cheap”", "cp1252"),
+        ("Größe und Übermaß", "cp1252"),
+    ],
+)
+def test_an_undeclared_encoding_is_detected(text, codec):
+    markup = f"<html><body><p>{text}</p></body></html>"
+    assert decode(markup.encode(codec), markup=True)[0] == markup
+
+
+def test_utf8_that_was_cut_inside_a_character_is_still_utf8():
+    assert decode("é日".encode()[:-1]) == ("é\ufffd", "utf-8")
+
+
+def test_a_stray_byte_does_not_make_utf8_another_encoding():
+    assert decode(FRENCH.encode() + b"\xa9") == (f"{FRENCH}\ufffd", "utf-8")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "href", "target"),
+    [
+        ("koi8-r", "/я?q=да#я", "/%D1%8F?q=%C4%C1"),
+        ("shift_jis", "/?q=表ァ&n=1", "/?q=%95%5C%83@&n=1"),
+        ("latin1", "/?q=é%C3%A9&#x65E5;", "/?q=%E9%C3%A9%26%2326085%3B"),
+        ("utf-16", "/?q=é", "/?q=%C3%A9"),
+    ],
+)
+def test_a_links_query_is_in_the_pages_encoding_and_its_path_in_utf8(encoding, href, target):
+    page = parse(f'<a href="{href}">x</a>'.encode(encoding), f"text/html; charset={encoding}")
+    assert targets(page) == [f"http://a.test{target}"]

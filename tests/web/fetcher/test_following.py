@@ -59,7 +59,7 @@ def test_depth_score_and_caps_bound_an_endless_site(web):
     assert len(follow(web, [seed(), host_row("a.test", [HOME], room=9)]).fetches) == 10
 
 
-def test_a_host_out_of_scope_or_held_is_not_followed(web):
+def test_a_host_out_of_scope_or_blocked_is_not_followed(web):
     web.site("a.test", endless)
     for columns in ({"in_scope": None}, {"host_blocked_until": 4e9}):
         assert len(follow(web, [seed(), host_row("a.test", [HOME], **columns)]).fetches) == 1

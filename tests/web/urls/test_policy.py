@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sparkcrawl.config import Urls
 from sparkcrawl.errors import InputError
 from sparkcrawl.web.urls.batch import check_batch
-from sparkcrawl.web.urls.policy import MAX_HREF_LENGTH, Target, UrlPolicy
+from sparkcrawl.web.urls.policy import MAX_ENTRIES, MAX_HREF_LENGTH, LinkCache, Target, UrlPolicy
 
 DEFAULT = UrlPolicy(Urls())
 
@@ -203,3 +203,98 @@ def test_a_cached_link_is_not_confused_with_another_pages():
     ):
         resolve = DEFAULT.resolver(base)
         assert list(map(resolve, hrefs)) == [DEFAULT.check(f"\t{href}", base) for href in hrefs]
+
+
+HEX = "9f86d081884c7d659a2feaa0c55ad015"
+ASP = "lit3py55t21z5v55vlm25s55"
+POLICY = UrlPolicy(Urls())
+
+
+def spellings(path, policy=POLICY):
+    """The path as a seed, a link and a row of a batch: each takes its own shortcut."""
+    url = f"http://a.test{path}"
+    found = {policy.check(url).url, policy.resolver("http://a.test/x/y")(path).url}
+    found.update(check_batch(pa.array([url]), policy, policy.check)["url"].to_pylist())
+    return {url.removeprefix("http://a.test") for url in found}
+
+
+@pytest.mark.parametrize(
+    ("written", "normal"),
+    [
+        (f"/?a=1&session_id={HEX}&b=2", "/?a=1&b=2"),
+        ("/?Session-Id=123-4567890-1234567", "/"),
+        (f"/?shop_sessid={HEX}", "/"),
+        (f"/?SessionID={HEX}", "/"),
+        ("/?sessionid=k3j9x0q2m7ab", "/"),
+        ("/?sessionid=3f2504e0-4f89-11d3-9a0c-030582330100", "/"),
+        (f"/cart/sessionid/{HEX}", "/cart"),
+        ("/?osCsid=ab12&zenid=cd34", "/"),
+        (f"/thread?s={HEX}&t=7", "/thread?t=7"),
+        (f"/?ci_session={HEX}", "/"),
+        (f"/?PHPSESSID={HEX};topic=7", "/?topic=7"),
+        (f"/?topic=7;jsessionid={HEX}", "/?topic=7"),
+        (f"/(S({ASP}))/rooms.aspx", "/rooms.aspx"),
+        (f"/app/(X(1)A(a-b_c)S({ASP}))/rooms.aspx?n=1", "/app/rooms.aspx?n=1"),
+        (f"/({ASP})/(S({ASP}))", "/"),
+        (f"/cart;sid={HEX};step=2", "/cart;step=2"),
+        (f"/product/7/osCsid/{HEX}", "/product/7"),
+    ],
+)
+def test_session_ids_go(written, normal):
+    assert spellings(written) == {normal}
+    assert spellings(written, UrlPolicy(Urls(drop_session_ids=False))) == {written}
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("/?s=boats", f"/?s={HEX}0", f"/?hash={HEX}", f"/?news={HEX}", f"/commit/{HEX}"),
+        *("/talk?session_id=42", "/talk?session=keynote", "/?a=1;b=2", "/list;page=2"),
+        *(
+            "/talk.asp?SessionID=101",
+            "/talk;sessionid=102",
+            "/?sessionId=BRK2301",
+            "/?sessionid=A1",
+        ),
+        *("/?session_id=registration", "/?sessionid=202401150930", "/?sessid=openingkeynote2024"),
+        *("/wiki/Mercury_(planet)", "/wiki/(F(x))/graph", "/app/(aside:chat)"),
+    ],
+)
+def test_what_only_resembles_a_session_id_stays(path):
+    assert spellings(path) == {path}
+
+
+PAGE = "http://a.test/app#/start"
+ROUTING = pickle.loads(pickle.dumps(UrlPolicy(Urls(exclude=("#/admin",)), hash_routes=True)))
+
+
+@pytest.mark.parametrize(
+    ("fragment", "route"),
+    [
+        ("#/guide", "#/guide"),
+        ("#!/%7eé x", "#!/~%C3%A9%20x"),
+        ("#/guide#setup", "#/guide"),
+        ("#/guide?id=setup", "#/guide"),
+        ("#/item?id=7", "#/item?id=7"),
+        ("#/item?id=a&tab=2", "#/item?id=a&tab=2"),
+        *((fragment, "") for fragment in ("#/", "#!", "#!/", "#/?id=intro", "#top", "#a#/b")),
+    ],
+)
+def test_a_route_is_part_of_the_url_only_when_asked(fragment, route):
+    for address in ("", "app", "/app", "http://a.test/app"):
+        assert ROUTING.resolver(PAGE)(address + fragment).url == f"http://a.test/app{route}"
+        assert UrlPolicy(Urls()).resolver(PAGE)(address + fragment).url == "http://a.test/app"
+
+
+def test_patterns_see_the_route():
+    assert ROUTING.check("#/admin", PAGE).rejected == "excluded"
+
+
+def test_links_and_places_are_kept_until_the_cache_is_full():
+    cache = LinkCache()
+    cache.add(cache.of("first"), "href", "target")
+    for number in range(MAX_ENTRIES - 2):
+        cache.of(str(number))
+    assert cache.of("first") == {"href": "target"}
+    cache.add(cache.of("first"), "another", "target")
+    assert cache.of("first") == {}

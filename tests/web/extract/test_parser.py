@@ -82,7 +82,7 @@ def test_the_traceback_names_places_and_types_and_quotes_nothing(parse_with):
     page = parse_with(look_up)
 
     line = look_up.__code__.co_firstlineno + 3
-    assert f'test_custom.py", line {line}, in look_up\nKeyError\n' in page.function_error
+    assert f'test_parser.py", line {line}, in look_up\nKeyError\n' in page.function_error
     assert page.function_error.endswith("in look_up\nValueError")
     assert "hunter2" not in repr(page) and "half done" not in repr(page)
 
