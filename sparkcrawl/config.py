@@ -2,7 +2,8 @@
 
 `docs/settings.md` and `conf/crawl.toml` are made from the docstrings here: after a change, run
 `python -m docs.generate_settings`. The sections are plain dataclasses, so executors unpickle them
-without importing pydantic, which only checks the values that users give.
+without importing pydantic, which only checks the values that users give. The types, with the
+spellings that each accepts, are at the end of this file.
 """
 
 from __future__ import annotations
@@ -61,7 +62,7 @@ _TRUTH = {
     **dict.fromkeys(("false", "no", "n", "off", "0"), False),
 }
 
-# What we say after a setting's name, by the type of pydantic's error.
+# What follows a setting's name in a message, by the first word of pydantic's type of error.
 _COMPLAINTS = {
     "bool": " must be true or false, not {given!r}",
     "int": " must be a whole number, not {given!r}",
@@ -403,7 +404,7 @@ class Rank:
 
 @dataclass(frozen=True)
 class Config:
-    """All the settings of a crawl, by section."""
+    """A `Config` holds all the settings of a crawl, by section."""
 
     scope: Scope = field(default_factory=Scope)
     urls: Urls = field(default_factory=Urls)
@@ -552,7 +553,7 @@ def _spelt_inline(text: str) -> Any:
 
 
 def _spelt_number(value: Any) -> float | None:
-    """Returns a finite float, or None, which pydantic refuses. It would take `true` for 1."""
+    """Returns a finite float, or None for pydantic to refuse. Alone, it would take true for 1."""
     with suppress(TypeError, ValueError, OverflowError):
         if not isinstance(value, bool) and math.isfinite(float(value)):
             return float(value)

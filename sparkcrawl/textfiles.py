@@ -26,11 +26,11 @@ def decode_stream(stream: IO[bytes], name: str, size: int, *, quiet: bool = Fals
     The first part that is not ASCII settles the encoding. Unless `quiet`, a warning names the first
     line that may have been misread.
     """
-    encoding, line, returns = "ascii", 1, ""
+    encoding, line, returns = "", 1, ""
     data = stream.read(size)
     while data:
         following = stream.read(size)
-        if encoding == "ascii":
+        if not encoding or (encoding == "ascii" and not data.isascii()):
             # The last character may end in the next part. UTF-32 is known only by fours.
             encoding = _encoding_of(data if data.isascii() else data + following[:4])
             decoder = codecs.getincrementaldecoder(encoding)("replace")

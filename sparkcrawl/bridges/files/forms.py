@@ -51,7 +51,7 @@ MAX_LINE_LENGTH = 1024 * 1024
 _NOTHING = rf'^(?:{"|".join(REMARKS)}|[,;"\s]*$)'
 
 MAX_PACKINGS = 3
-MAX_WORKBOOK_BYTES = 1024**3  # unzipped; its texts are held in memory
+MAX_WORKBOOK_BYTES = 1024**3  # unzipped; its texts are kept in memory
 
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
