@@ -3,8 +3,10 @@
 Those that need a cluster or a server are run beside that server's own tests.
 """
 
+import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from sparkcrawl import Crawl
+from sparkcrawl.cli.main import main
 from sparkcrawl.demo.sites import SEEDS, demo_web
 from tests.support.installs import ROOT
 
@@ -99,3 +102,49 @@ def test_from_nutch_and_back(demo, corpus):
     Path("nutch/hostdb").symlink_to(corpus / "nutch/golden/hostdb")
     assert "picked" in shell(*examples("docs/nutch.md", "sh"))
     assert Path("back-to-nutch/crawldb/current").is_dir()
+
+
+@pytest.fixture
+def follow_guide(spark, tmp_path, monkeypatch, capsys):
+    """Runs a guide's commands against a new demo web, and returns what each one printed."""
+
+    def follow(guide, crawl):
+        Path(crawl).mkdir()
+        Path(crawl, "crawl.toml").write_text(f'fetch = {{proxy = "{web.proxy}", delay = 0}}')
+        printed = []
+        for block in examples(f"docs/guides/{guide}.md", "sh"):
+            if not block.startswith("sparkcrawl "):
+                shell(block)
+                continue
+            for command in re.split(r"(?m)^sparkcrawl ", block.replace("\\\n", ""))[1:]:
+                assert main(shlex.split(command)) == 0, capsys.readouterr().err
+                printed.append(capsys.readouterr().out)
+        return printed
+
+    monkeypatch.chdir(tmp_path)
+    with demo_web() as web:
+        yield follow
+
+
+def test_keeping_an_index_fresh(follow_guide, spark):
+    _, hourly, _, _, after_publishing, _, _ = follow_guide("fresh-index", "site")
+    assert "Round" not in hourly
+    assert "fetched" in after_publishing
+    sitemap = Crawl(spark, "site").table("crawldb").where("url LIKE '%/sitemap.xml'").first()
+    assert sitemap.interval == 3600
+
+
+def test_building_a_corpus(follow_guide):
+    Path("seeds.txt").write_text("\n".join(SEEDS))
+    _, counts, _ = follow_guide("corpus", "texts")
+    assert "garden.test" in counts
+    files = Path("english").glob("*.json*")
+    documents = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    assert {document["detected_language"] for document in documents} == {"en"}
+
+
+def test_finding_broken_links(follow_guide):
+    _, broken, to_other_sites, _, again = follow_guide("broken-links", "audit")
+    assert [broken] == examples("docs/guides/broken-links.md", "text")
+    assert to_other_sites.split() == ["url"]
+    assert "1 gone" in again
