@@ -67,8 +67,7 @@ def _response(row: Mapping[str, Any], info_id: str) -> bytes:
 
 def _http_headers(stored: Iterable[tuple[str, str | None]]) -> Iterator[tuple[str, str]]:
     for name, values in stored:
-        # The fetcher drops cookies, but a crawl stored by an older release holds them.
-        if _HEADER_NAME.fullmatch(name) and not name.startswith("set-cookie"):
+        if _HEADER_NAME.fullmatch(name):
             for value in (values or "").split("\n"):
                 yield f"x-crawler-{name}" if name in _FRAMING else name, _CONTROL.sub(" ", value)
 

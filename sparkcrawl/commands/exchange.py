@@ -30,9 +30,9 @@ from sparkcrawl.stages.schedule import default_interval
 from sparkcrawl.store import schema
 from sparkcrawl.store.blobs import write_blobs
 from sparkcrawl.store.filesystem import locate, temporary_name
-from sparkcrawl.store.log import fingerprint
+from sparkcrawl.store.log import short_hash
+from sparkcrawl.store.migrations import INFERRED_WAIT, taken_down
 from sparkcrawl.store.state import State
-from sparkcrawl.store.takedowns import taken_down
 from sparkcrawl.store.transaction import Transaction
 
 _DATABASES: Final = ("crawldb", "hostdb")
@@ -95,6 +95,7 @@ def _import_databases(
         default = default_interval(context.config.schedule)
         base = f"if(`interval` = {default} AND fixed_interval IS NULL, {default}, 0)"
         records = assign(records, hops="0", sitemap="false", default_interval=base)
+        records = assign(records, scheduled_wait=INFERRED_WAIT)
         records = records.selectExpr(*sql.casts(schema.CRAWLDB, records.columns))
         moved = apply_changes(
             txn,
@@ -196,7 +197,7 @@ def frontier_push(
     context.reader.expect(state)
     listed = context.reader.table(state, "fetchlist").where(F.col("segment").isin(numbers))
     urls = listed.selectExpr("url", f"{KEY_BY_MODE[mode]} AS key", "depth", "score", "delay")
-    receipt = f"{context.log.root}/{_PUSH_RECEIPTS}/{fingerprint((address.strip(), crawl_id))}"
+    receipt = f"{context.log.root}/{_PUSH_RECEIPTS}/{short_hash(repr((address.strip(), crawl_id)))}"
     lifted_up_to = int(context.log.files.read(receipt) or -1)
     counts = push(server, urls.drop("delay"), _frontier_queues(context, state, urls, lifted_up_to))
     if any(block.lifted > lifted_up_to for block in state.blocks.values()):

@@ -25,9 +25,9 @@ from sparkcrawl.stages.hostdb import HOST_COLUMNS, relist_notices, with_host_row
 from sparkcrawl.stages.index import index, prune_anchors, prune_documents
 from sparkcrawl.stages.shutouts import confirmed, relist
 from sparkcrawl.store import schema
+from sparkcrawl.store.migrations import taken_down
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import State
-from sparkcrawl.store.takedowns import taken_down
 from sparkcrawl.store.transaction import Transaction, purge
 from sparkcrawl.web.urls.domains import domain_of, is_address
 from sparkcrawl.web.urls.normalize import clean_host

@@ -19,9 +19,9 @@ from sparkcrawl.metrics.notices import host_notices, notices
 from sparkcrawl.results import Repeatable, Shutouts, Summary
 from sparkcrawl.store.claim import BOOKKEEPING, LogWriter, describe, stands
 from sparkcrawl.store.log import CommitLog, already_done, faulty_files
+from sparkcrawl.store.migrations import taken_down
 from sparkcrawl.store.settings import SETTINGS_FILE, SettingsInForce, SettingsReader, unset_in
 from sparkcrawl.store.state import Claim, Segment, Setting, State
-from sparkcrawl.store.takedowns import taken_down
 
 # The totals of a commit that do not count URLs by status.
 _NOT_STATUSES: Final = ("urls", "hosts", "throttled", "takedowns", "confined", "watched", "visits")

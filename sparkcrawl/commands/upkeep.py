@@ -18,12 +18,11 @@ from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.spark.sql import URL_KEY, assign, at, first_of_each, hashed, instant
 from sparkcrawl.stages.changes import as_changes, removed, with_current
 from sparkcrawl.stages.context import CrawlContext, logger
-from sparkcrawl.stages.crawldb import apply_changes
+from sparkcrawl.stages.crawldb import apply_changes, make_due
 from sparkcrawl.stages.duplicates import signed
 from sparkcrawl.stages.hostdb import miscounted
 from sparkcrawl.stages.index import index
 from sparkcrawl.stages.rules import checked_rule
-from sparkcrawl.stages.schedule import made_due
 from sparkcrawl.store import schema
 from sparkcrawl.store.log import faulty_files
 from sparkcrawl.store.schema import CATALOG, versioned
@@ -60,8 +59,7 @@ def recrawl(context: CrawlContext, where: str | None) -> RecrawlSummary:
         if where is not None:
             visible = rows.drop(*CATALOG["crawldb"].hidden)
             rows = rows.where(checked_rule("--where", where, visible, BooleanType))
-        moved = apply_changes(txn, made_due(rows, now), now, for_index=False, deduplicate=False)
-        summary = RecrawlSummary(urls=moved["changed"])
+        summary = RecrawlSummary(urls=make_due(txn, rows, now))
         return context.commit(txn, "recrawl", summary) if summary["urls"] else summary
 
 

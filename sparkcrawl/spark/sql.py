@@ -2,12 +2,14 @@
 
 from collections.abc import Container, Iterable
 from datetime import datetime
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
 from sparkcrawl.store.schema import BOOL, BYTES, DOUBLE, INT, LONG, SCORE, TEXT, TIME
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 # § Schemas and constants, spelt as Spark SQL.
 
@@ -86,19 +88,19 @@ def number(value: float | None) -> str:
     return "double(NULL)" if value is None else f"double('{value}')"
 
 
-def assign(rows: DataFrame, **values: str) -> DataFrame:
+def assign(rows: "DataFrame", **values: str) -> "DataFrame":
     """Sets columns, each from the rows as they were. One step, and so one pass of the analyser."""
     merged = {name: f"`{name}`" for name in rows.columns} | values
     return rows.selectExpr(*(f"{value} AS `{name}`" for name, value in merged.items()))
 
 
-def first_of_each(rows: DataFrame, key: str, order: str) -> DataFrame:
+def first_of_each(rows: "DataFrame", key: str, order: str) -> "DataFrame":
     """Of the rows that share a key, the first in some order."""
     place = f"row_number() OVER (PARTITION BY {key} ORDER BY {order})"
     # Written as `place = 1`, it would gain two more passes that only pay for large groups.
     return assign(rows, place=place).where("place - 1 = 0").drop("place")
 
 
-def hashed(rows: DataFrame) -> DataFrame:
+def hashed(rows: "DataFrame") -> "DataFrame":
     """A hint that makes these rows the build side of a hash join, so that neither is sorted."""
     return rows.hint("shuffle_hash")

@@ -17,10 +17,10 @@ from sparkcrawl.spark.session import working_session
 from sparkcrawl.store.claim import LogWriter
 from sparkcrawl.store.filesystem import locate
 from sparkcrawl.store.log import CommitLog, already_done, fingerprint
+from sparkcrawl.store.migrations import migrate, taken_down
 from sparkcrawl.store.settings import SettingsReader
-from sparkcrawl.store.state import State
+from sparkcrawl.store.state import FORMAT_VERSION, State
 from sparkcrawl.store.tables import TableReader
-from sparkcrawl.store.takedowns import taken_down, with_takedowns_listed
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.urls.policy import UrlPolicy
 
@@ -42,6 +42,7 @@ class CrawlContext:
         self.callers_spark = spark
         self.spark = working_session(spark)
         self.reader = TableReader(self.spark, log.files, log.root)
+        self.reader.schedule = self.config.schedule
         self.log = log
         self.clock = clock
         self.run_id = run_id
@@ -54,6 +55,7 @@ class CrawlContext:
         """Reads settings and domain lists anew, unless a command that writes is under way."""
         if not self._writer:
             self.settings, self._policy = self.settings_reader.current(), None
+            self.reader.schedule = self.config.schedule
 
     @property
     def config(self) -> Config:
@@ -88,13 +90,12 @@ class CrawlContext:
         if not create:
             self.log.read()
         writer = LogWriter(self.log, command, self.run_id, self.config.store.claim_lease)
-        writer.pending = lambda state: self.settings.remember(
-            with_takedowns_listed(self.log, state)
-        )
         with writer.claimed(on_lost=self._cancel_jobs), translate_errors(command):
             self._writer = writer
             self.spark.sparkContext.addJobTag(writer.token)
             try:
+                self._migrate()
+                writer.pending = self.settings.remember
                 self._on_claim(self)
                 yield
             finally:
@@ -173,6 +174,13 @@ class CrawlContext:
             if ":/" in path:
                 break
         raise InputError(f"{what}: no such file: {path}")
+
+    def _migrate(self) -> None:
+        if self.log.read().unmigrated:
+            logger.info(f"migrating the crawl to format {FORMAT_VERSION}")
+            with self.transaction() as txn:
+                migrate(txn, self.config.schedule)
+                txn.commit("migrate", {"format": FORMAT_VERSION})
 
     def _domains(self, path: str | None, key: str) -> list[str] | None:
         if path is None:

@@ -5,8 +5,9 @@ from datetime import datetime
 
 from pyspark.sql import DataFrame
 
-from sparkcrawl.stages.changes import HAS_CONTENT
-from sparkcrawl.stages.duplicates import mark_duplicates, rivals_in_bucket, signature_changes
+from sparkcrawl.spark.sql import assign, at
+from sparkcrawl.stages.changes import HAS_CONTENT, as_changes, remembering
+from sparkcrawl.stages.duplicates import marked, rivals_in_bucket, signature_changes, wrongly_marked
 from sparkcrawl.stages.hostdb import move_hosts, movements, relist_notices
 from sparkcrawl.stages.scope import CONFINED
 from sparkcrawl.store import schema
@@ -15,6 +16,7 @@ from sparkcrawl.store.transaction import Transaction
 
 _URLS_PER_HOST = 10  # a guess, until HostDb has counted them
 _TOTALLED = (*schema.STATUSES, "throttled", "watched")
+_WRONGLY_MARKED = schema.columns(host=schema.TEXT, url=schema.TEXT, keeps=schema.BOOL)
 _COUNTED = ("rows", "lost_page", "is_local_seed")
 
 
@@ -77,6 +79,25 @@ def amend_hosts(txn: Transaction, rows: DataFrame) -> int:
     return int(found["rows"])
 
 
+def make_due(txn: Transaction, rows: DataFrame, now: datetime) -> int:
+    """Makes CrawlDb rows due now, and returns their number. Their intervals stay."""
+    due = {"next_fetch": f"least(next_fetch, {at(now)})", "scheduled_wait": "0"}
+    changes = as_changes(assign(remembering(rows), **due, generated_at="NULL"))
+    return apply_changes(txn, changes, now, for_index=False, deduplicate=False)["changed"]
+
+
+def duplicate_changes(txn: Transaction, wrong: DataFrame) -> DataFrame | None:
+    """Returns the changes that mend the marks of `wrongly_marked` URLs, or None if there are none.
+
+    The URLs are written first, so that a round with no such URL does not scan CrawlDb for them.
+    """
+    table = txn.state.table("crawldb")
+    if not (parts := txn.stage(wrong, "host", table.buckets)):
+        return None
+    urls = txn.reader.in_place(txn.reader.files(parts, _WRONGLY_MARKED), parts, "host")
+    return marked(txn.reader.look_up("crawldb", table.parts, urls))
+
+
 def pages_held(state: State) -> int:
     return sum(map(state.total, HAS_CONTENT))
 
@@ -90,7 +111,8 @@ def _follow_signatures(
     touched = txn.upsert("signatures", signature_changes(_read_back(txn, layers)))
     if not touched or not deduplicate:
         return ()
-    marks = _duplicate_marks(txn, touched)
+    wrong = _duplicate_marks(txn, touched)
+    marks = None if wrong is None else duplicate_changes(txn, wrong)
     flips = () if marks is None else txn.upsert("crawldb", marks)
     if flips:
         txn.upsert("signatures", signature_changes(_read_back(txn, flips)))
@@ -110,7 +132,7 @@ def _duplicate_marks(txn: Transaction, touched: TableParts) -> DataFrame | None:
         txn.reader.rows("signatures", parts),
         txn.reader.scan("signatures", touched),
     )
-    return mark_duplicates(signatures, changed, txn.state.preferred)
+    return wrongly_marked(signatures, changed, txn.state.preferred)
 
 
 def _read_back(txn: Transaction, layers: TableParts) -> DataFrame:

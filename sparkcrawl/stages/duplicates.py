@@ -15,7 +15,7 @@ from sparkcrawl.spark.sql import URL_KEY, assign, hashed, one_of
 from sparkcrawl.stages.changes import HAS_CONTENT, as_changes, remembering
 from sparkcrawl.store import schema
 from sparkcrawl.store.buckets import BucketReader, live_places
-from sparkcrawl.store.schema import CATALOG, CRAWLDB
+from sparkcrawl.store.schema import CATALOG, SIGNATURES
 
 # § Marks duplicates, looking only at the signatures that a change touched.
 
@@ -48,7 +48,7 @@ def signature_changes(changes: DataFrame) -> DataFrame:
     left = changes.where(f"{competed} AND ({_COMPETES} AND signature = old_signature) IS NOT TRUE")
     return (
         signed(changes)
-        .select(*CRAWLDB.names)
+        .select(*SIGNATURES.names)
         .unionByName(
             left.selectExpr("old_signature signature", *URL_KEY, "true _deleted"),
             allowMissingColumns=True,
@@ -56,17 +56,24 @@ def signature_changes(changes: DataFrame) -> DataFrame:
     )
 
 
-def mark_duplicates(
+def wrongly_marked(
     signatures: DataFrame, touched: DataFrame | None, preferred: Sequence[str]
 ) -> DataFrame:
-    """The changes that leave each touched signature, or with None every one, with one keeper."""
+    """Returns the URLs that must become a keeper or a duplicate, with `keeps` to say which.
+
+    It looks at the `touched` signatures, or with None at all.
+    """
     rivals = signatures
     if touched is not None:
         rivals = signatures.join(hashed(touched.select("signature")), "signature", how="left_semi")
     keeps = f"row_number() OVER (PARTITION BY signature ORDER BY {', '.join(KEEPER_FIRST)}) = 1"
     ranked = assign(with_preference(rivals, preferred), keeps=keeps)
-    wrong = ranked.where("keeps = (status = 'duplicate')")
-    return as_changes(assign(remembering(wrong), status="if(keeps, 'fetched', 'duplicate')"))
+    return ranked.where("keeps = (status = 'duplicate')").select(*URL_KEY, "keeps")
+
+
+def marked(rows: DataFrame) -> DataFrame:
+    """Returns the changes that give CrawlDb rows the status that `keeps` asks for."""
+    return as_changes(assign(remembering(rows), status="if(keeps, 'fetched', 'duplicate')"))
 
 
 def with_preference(rows: DataFrame, patterns: Sequence[str]) -> DataFrame:

@@ -31,6 +31,7 @@ from sparkcrawl.stages import following
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.following import count_in_scope
 from sparkcrawl.stages.pacing import PacingTable, read_pacing
+from sparkcrawl.stages.parse import follow_signature_setting
 from sparkcrawl.stages.partitioning import one_task_each
 from sparkcrawl.stages.progress import ProgressMeter
 from sparkcrawl.store import schema
@@ -429,6 +430,7 @@ def fetch(
     context: CrawlContext, number: int, limits: FetchLimits | None = None, *, parse: bool = False
 ) -> FetchSummary:
     """With `parse`, or where links are followed, the tasks parse each page as it arrives."""
+    follow_signature_setting(context)
     context.clock.start()
     limits, follow = limits or FetchLimits(), context.config.fetch.follow
     meter = ProgressMeter(number, context.log.read().segment(number).counts.get("settled", 0))

@@ -33,12 +33,12 @@ from sparkcrawl.spark.sql import (
 from sparkcrawl.stages import hostdb
 from sparkcrawl.stages.changes import HAS_CONTENT
 from sparkcrawl.stages.context import CrawlContext, logger
-from sparkcrawl.stages.crawldb import apply_changes
+from sparkcrawl.stages.crawldb import make_due
 from sparkcrawl.stages.hostdb import host_allowances
 from sparkcrawl.stages.pacing import KEY_BY_MODE
 from sparkcrawl.stages.partitioning import fetch_list, partition, resolve
 from sparkcrawl.stages.rules import Rules, has_rules
-from sparkcrawl.stages.schedule import Intervals, intervals_of, least_size, made_due
+from sparkcrawl.stages.schedule import due_at, least_size
 from sparkcrawl.store import schema
 from sparkcrawl.store.buckets import in_buckets
 from sparkcrawl.store.state import Segment, State, TableParts
@@ -94,7 +94,6 @@ class Eligibility:
     any_throttled: bool = True
     steered: bool = False
     audit: bool = False
-    intervals: Intervals | None = None  # by default, by the settings alone
     priority: str = "double(score)"  # SQL for what URLs are ordered by
     validators_since: float | None = None  # URLs last fetched before then are sent none
     any_watched: bool = False  # some host has a pattern that may be a trap
@@ -156,12 +155,11 @@ class Eligibility:
         return self._passing(rows, host_total="unfetched AND place > pages_left")
 
     def _urls(self, crawldb: DataFrame) -> DataFrame:
-        intervals = self.intervals or Intervals(self.config.schedule)
         return crawldb.selectExpr(
             *("url", "host", "domain", "depth", "max_depth", "hops", "sitemap", "generated_at"),
             *(f"{self._of_a_good_copy(name)} AS {name}" for name in ("etag", "last_modified")),
             "coalesce(nanvl(score, float(0)), float(0)) AS score",
-            f"{intervals.due_at(self.now)} AS due_at",
+            f"{due_at(self.config.schedule, self.now)} AS due_at",
             f"{self.rules.url_filter} AS wanted",
             "reason <=> 'throttled' AS throttled",
             "status = 'redir_temp' AS redirected",
@@ -395,7 +393,6 @@ def plan(
         config,
         rules,
         now,
-        intervals=intervals_of(reader, state, config.schedule),
         validators_since=rendering.rendering_since,
         any_throttled=state.total("throttled") > 0,
         any_watched=state.total("watched") > 0,
@@ -560,7 +557,7 @@ def _follow_url_rules(context: CrawlContext, txn: Transaction, now: datetime) ->
         reasons = one_of("reason", (*OPERATORS_RULES, PRIVATE_ADDRESS))
         denied = txn.read("crawldb").where(f"status = 'denied' AND {reasons}")
         txn.expect(txn.state.total("denied"))
-        apply_changes(txn, made_due(denied, now), now, for_index=False, deduplicate=False)
+        make_due(txn, denied, now)
 
 
 def _without_expired(state: State, now: datetime) -> State:

@@ -16,9 +16,9 @@ from sparkcrawl.spark.sql import NO_LIMIT, URL_KEY, assign, first_of_each, hashe
 from sparkcrawl.stages import delivery, near_duplicates
 from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.context import CrawlContext, logger
-from sparkcrawl.stages.crawldb import apply_changes, pages_held
+from sparkcrawl.stages.crawldb import apply_changes, duplicate_changes, pages_held
 from sparkcrawl.stages.delivery import Publisher, catch_up, publishing
-from sparkcrawl.stages.duplicates import IS_ALIAS, mark_duplicates
+from sparkcrawl.stages.duplicates import IS_ALIAS, wrongly_marked
 from sparkcrawl.stages.near_duplicates import Regrouping, regroup, slices_for
 from sparkcrawl.stages.refusals import surely_gone
 from sparkcrawl.store import schema
@@ -373,8 +373,9 @@ def _choose_keepers_again(context: CrawlContext) -> None:
         if held := pages_held(txn.state):
             logger.info("index.prefer has changed: choosing keepers again")
             txn.expect(held)
-            flips = mark_duplicates(txn.read("signatures"), None, preferred)
-            apply_changes(txn, flips, context.clock.now(), deduplicate=False)
+            wrong = wrongly_marked(txn.read("signatures"), None, preferred)
+            if (changes := duplicate_changes(txn, wrong)) is not None:
+                apply_changes(txn, changes, context.clock.now(), deduplicate=False)
         if txn.state.table("bands").parts:
             slices = slices_for(held)
             candidates = near_duplicates.all_in_slices(txn.read("documents"), slices)

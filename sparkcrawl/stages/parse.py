@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Final
 
 import pyarrow as pa
@@ -14,7 +15,8 @@ from sparkcrawl.metrics.latency import Tally
 from sparkcrawl.metrics.rounds import count_outcomes, outcomes_and_reasons, prefixed, record
 from sparkcrawl.results import FunctionError, ParseNotes, ParseSummary
 from sparkcrawl.spark import sql
-from sparkcrawl.spark.sql import URL_KEY, hashed
+from sparkcrawl.spark.sql import URL_KEY, assign, hashed
+from sparkcrawl.stages.changes import as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, pages_held
 from sparkcrawl.stages.update import after_reparse
@@ -115,6 +117,7 @@ def _first_error(reader: TableReader, parts: TableParts) -> FunctionError | None
 
 def parse(context: CrawlContext, number: int) -> ParseSummary:
     started = time.monotonic()
+    follow_signature_setting(context)
     logger.info(f"parse, round {number}")
     with context.transaction() as txn:
         segment = txn.state.segment(number)
@@ -128,6 +131,7 @@ def parse(context: CrawlContext, number: int) -> ParseSummary:
         record(txn, number, "parse", values, context.clock.now(), counted.digest)
         parsed = segment.after("parse", **counts)
         txn.change(lambda state: state.with_segment(parsed))
+        txn.change(lambda state: replace(state, signature_of=context.config.parse.signature))
         summary = summarize(txn.reader, number, segment.parts["pages"], counted)
         context.commit(txn, "parse", for_commit(summary))
         return summary
@@ -187,9 +191,37 @@ def parse_all(context: CrawlContext) -> ParseSummary:
             raise InputError("the last `parse --all` had bodies that are gone now: index it first")
         summary = _hand_on(context, txn, WHOLE_CRAWL, parts)
         summary["bodies_dropped"] = dropped
+        txn.change(lambda state: replace(state, signature_of=context.config.parse.signature))
         if parts:
             context.commit(txn, "parse again", for_commit(summary))
         return summary
+
+
+def follow_signature_setting(context: CrawlContext) -> None:
+    """Hashes the stored bodies again once `parse.signature` has changed.
+
+    Every page would otherwise look changed at its next fetch.
+    """
+    kind = context.config.parse.signature
+    if context.log.read().signature_of in (kind, None):
+        return
+    logger.info("parse.signature has changed: hashing the stored pages again")
+    with context.transaction() as txn:
+        txn.expect(pages_held(txn.state))
+        latest = txn.read("pages").select(*URL_KEY, "segment")
+        content = _responses(txn.read("content"), latest, pages_held(txn.state))
+        pages = parse_content(content, context.config, context.policy)
+        changes = with_signatures(txn.read("crawldb"), pages)
+        apply_changes(txn, changes, context.clock.now(), any_signed=True)
+        txn.change(lambda state: replace(state, signature_of=kind))
+        context.commit(txn, "signatures", {"signature": kind}, last=False)
+
+
+def with_signatures(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
+    """Returns the changes that give CrawlDb rows the signatures of these pages."""
+    signatures = pages.where("signature IS NOT NULL").selectExpr(*URL_KEY, "signature hashed")
+    rows = remembering(crawldb.where("signature IS NOT NULL").join(hashed(signatures), URL_KEY))
+    return as_changes(assign(rows, signature="hashed"))
 
 
 def _parse_stored(context: CrawlContext, txn: Transaction, which: str) -> tuple[TableParts, int]:

@@ -59,11 +59,7 @@ def with_ranks(rows: DataFrame, key: list[str], *ranks: DataFrame) -> DataFrame:
     ranked = rows.selectExpr(*key, f"xxhash64({key[-1]}) id")
     for values in ranks:
         ranked = ranked.join(hashed(values), "id")
-    return with_values(rows, key, ranked.drop("id"))
-
-
-def with_values(rows: DataFrame, key: list[str], values: DataFrame) -> DataFrame:
-    """Replaces the columns that `values` has beside the key."""
+    values = ranked.drop("id")
     replaced = (name for name in values.columns if name not in key)
     return rows.drop(*replaced).join(hashed(values), key, how="left")
 
@@ -263,9 +259,6 @@ def _rank_pages(txn: Transaction, settings: Rank, checkpoint: Checkpoint) -> Gra
     graph = _read_graph(txn, page_graph, "crawldb", checkpoint)
     pagerank = pagerank_of(graph, settings, checkpoint)
     txn.overwrite("crawldb", with_ranks(txn.read("crawldb"), URL_KEY, pagerank))
-    # Marking a duplicate copies its row from `signatures` back into CrawlDb.
-    ranks = txn.read("crawldb").where("signature IS NOT NULL").select(*URL_KEY, "pagerank")
-    txn.overwrite("signatures", with_values(txn.read("signatures"), URL_KEY, ranks))
     return graph
 
 

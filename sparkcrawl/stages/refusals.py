@@ -129,8 +129,8 @@ SCREENED_PAGES: Final = schema.columns(
 # The outcome that a row of `pages` stands for, if that is not `fetched`.
 STANDS_FOR: Final = "decode(outcome, 'not_found', 'gone', 'redirect', 'redir_perm')"
 
-# An earlier release stored only a page's signature.
-_HAS_CHANGED: Final = "lineage.copy_hash NOT IN (gist, signature, nvl(other_signature, ''))"
+# A page that was imported, or stored with no gist, is known by its signature.
+_HAS_CHANGED: Final = "lineage.copy_hash NOT IN (gist, signature)"
 
 
 def worth_reading(pages: pa.Table, any_shutout: bool) -> bool:

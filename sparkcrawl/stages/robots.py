@@ -12,8 +12,7 @@ from pyspark.sql import functions as F
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.sql import URL_KEY, hashed
 from sparkcrawl.stages.context import CrawlContext
-from sparkcrawl.stages.crawldb import apply_changes
-from sparkcrawl.stages.schedule import made_due
+from sparkcrawl.stages.crawldb import make_due
 from sparkcrawl.store import schema
 from sparkcrawl.store.parquet import SMALL_BYTES, opened
 from sparkcrawl.store.schema import CATALOG
@@ -145,7 +144,7 @@ def recheck(context: CrawlContext, txn: Transaction, segment: Segment, now: date
         if not changed.isEmpty():
             fetches = txn.reader.scan("fetches", segment.parts["fetches"])
             rows = outdated(txn.read("crawldb"), changed, fetches, context.config.fetch.agent)
-            apply_changes(txn, made_due(rows, now), now, for_index=False, deduplicate=False)
+            make_due(txn, rows, now)
 
 
 def _may_have_changed(context: CrawlContext, txn: Transaction, segment: Segment) -> bool:

@@ -1,27 +1,21 @@
 """Finds the `schedule.interval` under which an earlier release stored a crawl's URLs."""
 
 import math
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Final
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from sparkcrawl.config import DAY, Schedule
 from sparkcrawl.spark.sql import NO_LIMIT, assign, at, number, one_of
-from sparkcrawl.stages.changes import HAS_CONTENT, HELD, NO_PAGE, as_changes, remembering
+from sparkcrawl.stages.changes import HAS_CONTENT, HELD, NO_PAGE
 from sparkcrawl.stages.refusals import MISSING, WITHHELD
-from sparkcrawl.store.state import State
-from sparkcrawl.store.tables import TableReader
 
 # § When a stored URL is due under today's `[schedule]`, which may differ from its last fetch's.
 #
 # Settings apply as rows are read, so a change rewrites nothing and can be taken back.
 
 LOST: Final = ("gone", "denied", "parse_failed")
-
-_FORMAT_1_DEFAULT: Final = 30 * DAY
 
 
 def longest_interval(settings: Schedule) -> int:
@@ -35,59 +29,22 @@ def default_interval(settings: Schedule) -> int:
     return min(math.ceil(settings.interval), longest_interval(settings))
 
 
-@dataclass(frozen=True)
-class Intervals:
-    """SQL for when CrawlDb rows are due. `former` is the `schedule.interval` of format 1 rows."""
-
-    settings: Schedule
-    former: int = _FORMAT_1_DEFAULT
-
-    def base(self) -> str:
-        """The `schedule.interval` that a row's interval derives from; null where it is its own."""
-        return f"nullif(nvl(default_interval, {self._guessed_base()}), 0)"
-
-    def scaled(self, seconds: str) -> str:
-        """A stored span, grown or shrunk as `schedule.interval` has since."""
-        return (
-            f"nvl(double({seconds}) * {default_interval(self.settings)} / {self.base()}, {seconds})"
-        )
-
-    def due_at(self, now: datetime) -> str:
-        """When a row is due. Null means now."""
-        longest = number(self.settings.max_interval)
-        on_schedule = """(retries = 0 OR status = 'gone')
-            AND unix_millis(next_fetch) - unix_millis(last_fetch) = bigint(`interval`) * 1000"""
-        wait = f"nvl(scheduled_wait, if({on_schedule}, `interval`, 0))"
-        # A URL that robots.txt denies is not fetched, so its wait did not begin at `last_fetch`.
-        start = f"""if(status = 'denied',
-            unix_millis(next_fetch) - bigint(1000 * least({wait}, {longest})),
-            unix_millis(last_fetch))"""
-        end = f"{start} + bigint(1000 * least({self.scaled(wait)}, {longest}))"
-        return f"""CASE WHEN next_fetch > {at(now, self.settings.max_interval)} THEN NULL
-            WHEN {wait} > 0 THEN timestamp_millis({end}) ELSE next_fetch END"""
-
-    def _guessed_base(self) -> str:
-        """Format 1 did not say whose an interval was. Only seeds and adapting make their own."""
-        if self.settings.mode == "adaptive":
-            cases = "WHEN depth > 0 AND status = 'unfetched' THEN `interval`"
-        else:
-            cases = f"""WHEN depth > 0 THEN if({one_of("status", LOST)}, {self.former}, `interval`)
-                WHEN `interval` = {self.former} THEN `interval`"""
-        return f"""CASE WHEN fixed_interval IS NOT NULL THEN 0 {cases}
-            WHEN `interval` = {_FORMAT_1_DEFAULT} THEN `interval` END"""
+def due_at(settings: Schedule, now: datetime) -> str:
+    """Returns SQL for when a CrawlDb row is due under these settings. Null means now."""
+    longest = number(settings.max_interval)
+    # A URL that robots.txt denies is not fetched, so its wait did not begin at `last_fetch`.
+    start = f"""if(status = 'denied',
+        unix_millis(next_fetch) - bigint(1000 * least(scheduled_wait, {longest})),
+        unix_millis(last_fetch))"""
+    end = f"{start} + bigint(1000 * least({_scaled('scheduled_wait', settings)}, {longest}))"
+    return f"""CASE WHEN next_fetch > {at(now, settings.max_interval)} THEN NULL
+        WHEN scheduled_wait > 0 THEN timestamp_millis({end}) ELSE next_fetch END"""
 
 
-def commonest_interval(crawldb: DataFrame) -> int | None:
-    """The commonest interval of linked URLs, which is the `schedule.interval` they got."""
-    linked = crawldb.where(f"depth > 0 AND {one_of('status', (*HAS_CONTENT, 'unfetched'))}")
-    counts = linked.groupBy("interval").count().orderBy(F.desc("count"), "interval")
-    return next((row["interval"] for row in counts.take(1)), None)
-
-
-def made_due(rows: DataFrame, now: datetime) -> DataFrame:
-    """The changes that make CrawlDb rows due now. Their intervals stay."""
-    due = {"next_fetch": f"least(next_fetch, {at(now)})", "scheduled_wait": "0"}
-    return as_changes(assign(remembering(rows), **due, generated_at="NULL"))
+def _scaled(seconds: str, settings: Schedule) -> str:
+    """Returns SQL for a stored span, grown or shrunk as `schedule.interval` has since."""
+    scaled = f"double({seconds}) * {default_interval(settings)} / nullif(default_interval, 0)"
+    return f"nvl({scaled}, {seconds})"
 
 
 # § What a fetch's outcome does to a URL's status, and when it is due again.
@@ -95,15 +52,15 @@ def made_due(rows: DataFrame, now: datetime) -> DataFrame:
 # A page that was fetched once must fail for this long before it is given up.
 _GRACE_MS: Final = 7 * DAY * 1000
 
+# The reasons for which a page may go in an outage, and come back after it.
+_PASSING: Final = (*MISSING, "robots", "http_302", "http_303", "http_307")
+
 _OF_THE_COPY: Final = ("doubtful_size", "signals", "gist", "is_alias")
 _HAD_CONTENT: Final = one_of("status", HAS_CONTENT)
 _FAILED: Final = "outcome <=> 'failed'"
 _UNTOUCHED: Final = "outcome IS NULL OR outcome = 'throttled'"
 _HELD: Final = f"outcome <=> '{HELD}'"
 
-# The other signatures can only match once `parse.signature` has been switched.
-_SAME_CONTENT: Final = """(signature IN (new_signature, new_other_signature)
-    OR other_signature = new_signature) IS TRUE"""
 
 # Its last response had status 200 and a row in `pages`, but stands for a 404 or a redirect.
 STANDS_FOR_NONE: Final = "(reason IN ('soft_404', 'refresh')) IS TRUE"
@@ -113,29 +70,29 @@ _HAD_PAGE: Final = f"""{STANDS_FOR_NONE} OR CASE status
     WHEN 'gone' THEN retries > 0 ELSE NOT {one_of("status", NO_PAGE)} END"""
 
 
-def after_fetch(rows: DataFrame, intervals: Intervals) -> DataFrame:
+def after_fetch(rows: DataFrame, settings: Schedule) -> DataFrame:
     """Applies `outcome`, `why`, `fetched_at` and the `new_` columns, where a row has them."""
-    settings = intervals.settings
     failing_ms = "unix_millis(fetched_at) - unix_millis(nvl(failing_since, fetched_at))"
     gives_up = f"""{_FAILED} AND retries + 1 >= {settings.max_retries}
         AND (NOT {_HAD_CONTENT} OR {failing_ms} >= {_GRACE_MS})"""
     answered = one_of("outcome", ("fetched", "not_modified", "redir_temp", "redir_perm"))
-    scaled = f"""if(`interval` > 0, round({intervals.scaled("`interval`")}),
+    scaled = f"""if(`interval` > 0, round({_scaled("`interval`", settings)}),
         {default_interval(settings)})"""
-    follows_default = f"{intervals.base()} IS NOT NULL"
+    follows_default = "(default_interval > 0) IS TRUE"
     usual = f"if({follows_default}, {default_interval(settings)}, nvl(usual_interval, {scaled}))"
     rows = assign(
         rows,
         answered=answered,
-        unchanged=f"outcome = 'not_modified' OR (outcome = 'fetched' AND {_SAME_CONTENT})",
-        changed=f"outcome = 'fetched' AND new_signature != signature AND NOT {_SAME_CONTENT}",
+        unchanged="""outcome = 'not_modified'
+            OR (outcome = 'fetched' AND (new_signature = signature) IS TRUE)""",
+        changed="outcome = 'fetched' AND new_signature != signature",
         lost=f"{one_of('outcome', LOST)} OR ({gives_up})",
         before=f"if({answered}, {usual}, {scaled})",
         follows_default=follows_default,
         usual=usual,
         # A page that went while its host gave no other may have gone in an outage.
         may_return=f"""(signature IS NOT NULL AND (({gives_up} AND {failing_ms} >= {_GRACE_MS})
-            OR ({one_of("outcome", NO_PAGE)} AND is_lone AND {one_of("why", (*MISSING, "robots"))}
+            OR ({one_of("outcome", NO_PAGE)} AND is_lone AND {one_of("why", _PASSING)}
                 AND ({_HAD_CONTENT} OR failing_since IS NOT NULL)))) IS TRUE""",
     )
     rows = _with_interval(rows, settings)
@@ -162,7 +119,6 @@ def after_fetch(rows: DataFrame, intervals: Intervals) -> DataFrame:
             WHEN (answered OR lost) AND sooner IS NULL THEN wait ELSE 0 END""",
         last_fetch=f"if({_UNTOUCHED} OR outcome = 'denied', last_fetch, fetched_at)",
         signature="if(outcome = 'fetched', nvl(new_signature, signature), signature)",
-        other_signature="if(outcome = 'fetched', new_other_signature, other_signature)",
         **{name: f"if({is_copy}, new_{name}, {name})" for name in _OF_THE_COPY},
         usual_interval="""CASE WHEN answered THEN NULL
             WHEN lost AND NOT follows_default THEN int(usual) ELSE usual_interval END""",
@@ -244,15 +200,3 @@ def _validator(column: str) -> str:
     return f"""CASE WHEN outcome = 'fetched' THEN if(expires_at IS NULL, new_{column}, NULL)
         WHEN outcome = 'not_modified' THEN nvl(new_{column}, {column})
         WHEN answered OR lost OR {one_of("why", WITHHELD)} THEN NULL ELSE {column} END"""
-
-
-# § Finds the `schedule.interval` under which an earlier release stored a crawl's URLs.
-
-
-def intervals_of(reader: TableReader, state: State, settings: Schedule) -> Intervals:
-    """It takes a Spark job only on such a crawl, and only until an update records the result."""
-    former = state.former_interval
-    has_updates = state.last_segment > sum(each.waits_for("update") for each in state.segments)
-    if former is None and has_updates:
-        former = commonest_interval(reader.table(state, "crawldb"))
-    return Intervals(settings, former or default_interval(settings))

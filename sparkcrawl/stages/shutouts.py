@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Final
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -12,9 +13,8 @@ from sparkcrawl.spark.sql import URL_KEY, assign, at, hashed, one_of
 from sparkcrawl.stages import refusals
 from sparkcrawl.stages.changes import HAS_CONTENT, HELD, LIVE, NO_PAGE, as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext
-from sparkcrawl.stages.crawldb import apply_changes
+from sparkcrawl.stages.crawldb import make_due
 from sparkcrawl.stages.refusals import CHALLENGE, IS_REFUSAL, MANY, SAME_PAGE, SWEEPING, TARGET
-from sparkcrawl.stages.schedule import made_due
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, Shutout, TableParts
 from sparkcrawl.store.transaction import Transaction
@@ -30,6 +30,7 @@ VERDICTS: Final = schema.extended(
     targets=schema.TEXTS,  # to which a redirect is a refusal
     is_swept=schema.BOOL,  # so its 404s and the like are refusals too
     waiting=schema.LONG,  # pages on hold that the round did not ask for
+    probes=schema.LONG,  # other pages to ask for, which show whether the whole site is missing
     _deleted=schema.BOOL,  # the shutout is over
 )
 
@@ -107,6 +108,7 @@ def judge(
     # Another kind of fault gets its own week.
     since = f"if({mostly_swept} AND NOT {one_of('old_reason', SWEEPING)}, NULL, since)"
     has_lasted = f"({since} <= if({one_of(reason, SWEEPING)}, {', '.join(oldest)})) IS TRUE"
+    is_untested = f"{_IS_SWEPT} AND since IS NULL AND answered_pages = 0"
     rows = assign(
         hashed(counted).join(sizes, "host"),
         _deleted=f"NOT ({' OR '.join(f'({sign})' for sign in _SIGNS)})",
@@ -119,6 +121,8 @@ def judge(
         # With no page to lose, the usual schedule applies.
         held=f"if(pages > 0 AND NOT {has_lasted}, held + if({_IS_SWEPT}, swept, 0), 0)",
         segment=str(segment),
+        # If they all answer, the missing pages are no longer three in four.
+        probes=f"if({is_untested}, swept_pages div 3 + 1, 0)",
     )
     return rows.where("was_shut OR NOT _deleted").select(*VERDICTS.names)
 
@@ -141,6 +145,15 @@ def still_held(crawldb: DataFrame, verdicts: DataFrame) -> DataFrame:
     reopened = verdicts.where("_deleted").select("host")
     pages = crawldb.where(f"on_hold AND {one_of('status', HAS_CONTENT)}")
     return pages.join(hashed(reopened), "host", how="left_semi")
+
+
+def probed(crawldb: DataFrame, verdicts: DataFrame) -> DataFrame:
+    """Returns the other pages to ask for now, of hosts whose round had only missing pages."""
+    hosts = verdicts.where("probes > 0").select("host", "probes")
+    pages = crawldb.where(f"on_hold IS NOT TRUE AND {one_of('status', HAS_CONTENT)}")
+    place = "row_number() OVER (PARTITION BY host ORDER BY next_fetch, url)"
+    rows = assign(pages.join(hashed(hosts), "host"), place=place).where("place <= probes")
+    return rows.select(*crawldb.columns)
 
 
 def confirmed(held: DataFrame, now: datetime) -> DataFrame:
@@ -222,6 +235,7 @@ class Verdicts:
     parts: TableParts = ()
     any_held: bool = False
     any_released: bool = False  # a host answers again, and has more pages on hold
+    any_probes: bool = False
 
 
 def judge_hosts(
@@ -239,12 +253,13 @@ def judge_hosts(
     if not parts:
         return Verdicts()
     relist(txn)
-    sums = schema.columns(_deleted=schema.BOOL, held=schema.LONG, waiting=schema.LONG)
+    sums = pa.schema(map(VERDICTS.field, ("_deleted", "held", "waiting", "probes")))
     groups = txn.reader.totals(parts, sums, by=["_deleted"])
     return Verdicts(
         parts,
         any_held=any(group["held"] for group in groups if not group["_deleted"]),
         any_released=any(group["waiting"] for group in groups if group["_deleted"]),
+        any_probes=any(group["probes"] for group in groups),
     )
 
 
@@ -252,11 +267,13 @@ def with_holds(txn: Transaction, fetches: DataFrame, verdicts: Verdicts) -> Data
     return hold(fetches, _read(txn, verdicts)) if verdicts.any_held else fetches
 
 
-def release(txn: Transaction, verdicts: Verdicts, now: datetime) -> None:
-    """Makes the held pages of hosts that answer again due, to be fetched or found gone."""
+def ask_again(txn: Transaction, verdicts: Verdicts, now: datetime) -> None:
+    """Makes due the held pages of hosts that answer again, and the probes of new shutouts."""
+    if verdicts.any_probes:
+        make_due(txn, probed(txn.read("crawldb"), _read(txn, verdicts)), now)
     if verdicts.any_released:
         held = still_held(txn.read("crawldb"), _read(txn, verdicts))
-        apply_changes(txn, made_due(held, now), now, for_index=False, deduplicate=False)
+        make_due(txn, held, now)
 
 
 def relist(txn: Transaction) -> None:

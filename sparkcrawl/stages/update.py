@@ -1,13 +1,12 @@
 """The update command: CrawlDb, HostDb and the round's metrics change in one commit."""
 
 import time
-from dataclasses import replace
 from datetime import datetime
 from typing import Final
 
 from pyspark.sql import DataFrame
 
-from sparkcrawl.config import DAY, Scope
+from sparkcrawl.config import DAY, Schedule, Scope
 from sparkcrawl.metrics.notices import host_notices, notice_lines, notices, warning_lines
 from sparkcrawl.metrics.rounds import prefixed, record
 from sparkcrawl.results import UpdateSummary
@@ -32,10 +31,8 @@ from sparkcrawl.stages.refusals import STANDS_FOR, TARGET
 from sparkcrawl.stages.robots import recheck
 from sparkcrawl.stages.schedule import (
     STANDS_FOR_NONE,
-    Intervals,
     after_fetch,
     default_interval,
-    intervals_of,
 )
 from sparkcrawl.stages.scope import MOVED, Roots, roots_of
 from sparkcrawl.store import schema
@@ -68,7 +65,7 @@ def results(fetches: DataFrame, pages: DataFrame, now: datetime) -> DataFrame:
             f"if({one_of('outcome', LIVE)} AND doubtful_size IS NULL, parse_reason, reason) AS why",
             f"NOT max({one_of('outcome', LIVE)}) OVER (PARTITION BY host) AS is_lone",
             f"date_trunc('millisecond', nvl(started_at, {at(now)})) AS fetched_at",
-            *("new_signature", "new_other_signature", "new_is_listing"),
+            *("new_signature", "new_is_listing"),
             f"if(location IS NULL, NULL, {TARGET}) AS new_redirect_target",
             *("new_gist", "new_is_alias", "expires_at"),
             *("doubtful_size AS new_doubtful_size", "signals AS new_signals"),
@@ -78,17 +75,15 @@ def results(fetches: DataFrame, pages: DataFrame, now: datetime) -> DataFrame:
     )
 
 
-def merge(
-    targets: DataFrame, outcomes: DataFrame, intervals: Intervals, now: datetime
-) -> DataFrame:
+def merge(targets: DataFrame, outcomes: DataFrame, schedule: Schedule, now: datetime) -> DataFrame:
     """The rows that change. `targets` has each URL that was pointed to or tried, and its record."""
     rows = remembering(targets).join(hashed(outcomes), URL_KEY, how="left")
     rows = rows.where("old_status IS NOT NULL OR admitted")
-    rows = _after_links(rows, default_interval(intervals.settings), now)
+    rows = _after_links(rows, default_interval(schedule), now)
     if "link_lastmod" in rows.columns:
         rows = _after_lastmods(rows, now)
     rows = rows.where(f"outcome IS NOT NULL OR moved OR {_BEHIND_COOKIE}")
-    return as_changes(_after_cookie_redirects(after_fetch(rows, intervals), now))
+    return as_changes(_after_cookie_redirects(after_fetch(rows, schedule), now))
 
 
 def after_reparse(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
@@ -103,7 +98,6 @@ def after_reparse(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
                 WHEN status = 'parse_failed' OR {STANDS_FOR_NONE} THEN 'fetched' ELSE status END""",
             reason="if(reason <=> 'throttled' OR retries > 0 OR on_hold, reason, parse_reason)",
             signature="nvl(new_signature, signature)",
-            other_signature="new_other_signature",
             gist="new_gist",
             is_alias="new_is_alias",
         )
@@ -116,7 +110,6 @@ def _parsed(pages: DataFrame) -> DataFrame:
         "outcome = 'failed' parse_failed",
         "reason parse_reason",
         "signature new_signature",
-        "other_signature new_other_signature",
         "outcome = 'sitemap' new_is_listing",
         "gist new_gist",
         "canonical != url new_is_alias",
@@ -244,8 +237,6 @@ def _merge(
 ) -> dict[str, int]:
     """Applies the round's results, less the responses that are not believed."""
     config, reader = context.config, txn.reader
-    intervals = intervals_of(reader, txn.state, config.schedule)
-    txn.change(lambda state: replace(state, former_interval=intervals.former))
     fetches, robots = (_own(txn, segment, name) for name in ("fetches", "robots"))
     signs = hostdb.signs(fetches, robots)
     if segment.counts.get("throttled") or segment.counts.get("deferred"):
@@ -272,13 +263,13 @@ def _merge(
     renders = config.fetch.render != "never"
     moved = apply_changes(
         txn,
-        _changes(txn, links, fetches, pages, roots, intervals, now),
+        _changes(txn, links, fetches, pages, roots, config.schedule, now),
         now,
         rescored=links.rescored,
         any_signed=segment.counts.get("fetched", 0) > 0,
         health=hostdb.health(signs, _own(txn, segment, "latency"), judged, renders),
     )
-    shutouts.release(txn, verdicts, now)
+    shutouts.ask_again(txn, verdicts, now)
     recheck(context, txn, segment, now)
     return moved
 
@@ -307,7 +298,7 @@ def _changes(
     fetches: DataFrame,
     pages: DataFrame,
     roots: Roots,
-    intervals: Intervals,
+    schedule: Schedule,
     now: datetime,
 ) -> DataFrame:
     buckets = txn.state.table("crawldb").buckets
@@ -316,4 +307,4 @@ def _changes(
     targets = with_admission(targets, roots, fetches, removed)
     placed = fetches.repartition(buckets, "host")  # as CrawlDb is, so that one shuffle serves
     targets = txn.reader.look_up("crawldb", links.records, targets)
-    return merge(targets, results(placed, pages, now), intervals, now)
+    return merge(targets, results(placed, pages, now), schedule, now)

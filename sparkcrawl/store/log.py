@@ -1,6 +1,7 @@
 """Run ids: how a repeated command is recognised, and what it then reports."""
 
 import hashlib
+import json
 import re
 import time
 import uuid
@@ -11,6 +12,7 @@ from itertools import pairwise
 from sparkcrawl.errors import InputError, StorageError
 from sparkcrawl.results import Summary
 from sparkcrawl.store.filesystem import FileSystem
+from sparkcrawl.store.migrations import upgraded_commit
 from sparkcrawl.store.state import FORMAT_VERSION, State, decode, encode
 
 # § The commit log: numbered JSON files, each published at most once.
@@ -37,7 +39,7 @@ class CommitLog:
 
     def find(self, version: int) -> State | None:
         data = self.files.read(self.path(version))
-        return None if data is None else decode(data, self.path(version))
+        return None if data is None else decode(data, self.path(version), upgraded_commit)
 
     def read(self, version: int | None = None) -> State:
         """A commit, by default the latest. An earlier one comes with today's takedowns."""
@@ -115,8 +117,13 @@ def faulty_files(log: CommitLog, state: State) -> list[str]:
 
 
 def fingerprint(arguments: object) -> str:
-    """By this a run knows a command again. It is stored, so it must never change."""
-    return hashlib.sha256(repr(arguments).encode(errors="replace")).hexdigest()[:12]
+    """Returns the hash by which a run knows a command again. A path counts as its text."""
+    return short_hash(json.dumps(arguments, sort_keys=True, default=str))
+
+
+def short_hash(text: str) -> str:
+    """Returns a hash that is stored, and so must never change."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
 def already_done(log: CommitLog, run_id: str | None, signature: str) -> Summary:

@@ -85,7 +85,6 @@ CRAWLDB: Final = columns(
     redirect_target=TEXT,  # of its last response, less the query
     default_interval=INT,  # the `schedule.interval` that `interval` derives from; 0 if none
     scheduled_wait=DOUBLE,  # seconds, before `max_interval` applied; 0 where `next_fetch` is final
-    other_signature=TEXT,  # under the `parse.signature` that was not chosen
     is_listing=BOOL,  # last parsed as a sitemap or feed
     pagerank=DOUBLE,
     doubtful_size=LONG,  # of the copy that we hold, if that was cut short or not wholly rendered
@@ -335,7 +334,6 @@ PAGES: Final = columns(
     lastmods=pa.list_(TIME),  # of a sitemap or feed: one for each outlink, null where it gives none
     text_hash=TEXT,  # of the title and main text, so a change of markup or menus leaves it alone
     minhash=BYTES,  # of the main text
-    other_signature=TEXT,  # under the `parse.signature` that was not chosen
     function_error=TEXT,  # the traceback, where `parse.function` raised
     **_EXTRACTED,
     unavailable_after=TIME,
@@ -361,6 +359,11 @@ DOCUMENTS: Final = columns(
     minhash=BYTES,
     sent_hash=LONG,  # of what the search engine last accepted for it
     **_EXTRACTED,
+)
+
+# The CrawlDb rows that have content, with the columns by which a keeper is chosen.
+SIGNATURES: Final = pa.schema(
+    map(CRAWLDB.field, ("signature", "url", "host", "status", "score", "is_alias"))
 )
 
 ANCHORS: Final = columns(url=TEXT, host=TEXT, anchors=TEXTS)
@@ -442,7 +445,7 @@ CATALOG: Final = {
         _BY_URL,
         hidden=(
             *("imported", "redirect_target", "default_interval", "scheduled_wait"),
-            *("other_signature", "is_listing", "doubtful_size", "signals", "gist"),
+            *("is_listing", "doubtful_size", "signals", "gist"),
             *("is_alias", "via", "seed_target", "is_foreign", "usual_interval"),
         ),
         erased="after index",
@@ -492,7 +495,7 @@ CATALOG: Final = {
         weight=8,
         batch_rows=_LARGEST_ROWS,
         hidden=(
-            *("lineage", "lastmods", "minhash", "text_hash", "link_count", "other_signature"),
+            *("lineage", "lastmods", "minhash", "text_hash", "link_count"),
             *("unavailable_after", "looks_like", "passages", "pattern", "gist"),
         ),
         from_fetch=True,
@@ -510,7 +513,7 @@ CATALOG: Final = {
     "metrics": TableSpec(METRICS),
     "latency": TableSpec(LATENCY),
     "signatures": TableSpec(
-        CRAWLDB, ("signature", "url"), grows_with="pages", public=False, erased="after index"
+        SIGNATURES, ("signature", "url"), grows_with="pages", public=False, erased="after index"
     ),
     "anchors": TableSpec(ANCHORS, _BY_URL, public=False, erased="before index"),
     "yields": TableSpec(

@@ -1,7 +1,7 @@
 """Encodes and decodes a commit as JSON. The annotations of `State` are its schema."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, is_dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,8 @@ FORMAT_VERSION = 3
 DATA_FOLDER = "data"
 
 REMEMBERED_RUNS = 200
+
+Record = dict[str, Any]  # a commit's JSON
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,13 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class Unmigrated:
+    """Marks a commit whose tables are still in an old format."""
+
+    former_interval: int | None  # the `schedule.interval` of format 1's rows, if it is known
+
+
+@dataclass(frozen=True)
 class State:
     format: int = FORMAT_VERSION
     version: int = -1
@@ -168,7 +177,7 @@ class State:
     last_rollback: int = 0  # its version: a search engine may hold what it undid
     shutouts: tuple[Shutout, ...] = ()  # the latest few of `shutout_count`
     shutout_count: int = 0
-    former_interval: int | None = None  # the `schedule.interval` of rows stored in format 1
+    signature_of: str | None = None  # the `parse.signature` of CrawlDb's signatures
     render_mode: str = "never"  # the `fetch.render` of the last segment
     rendering_since: float | None = None  # a validator stored before then may be a shell's
     notices: tuple[Notice, ...] = ()  # the first few of `notice_count`
@@ -176,8 +185,9 @@ class State:
     url_rules: str = ""  # a hash of the operator's rules on what may be requested
     engine: str | None = None  # identifies the search index that has been sent every document
     settings: tuple[Setting, ...] = ()
-    takedowns: tuple[str, ...] | None = None  # hosts; None where only HostDb marks them
+    takedowns: tuple[str, ...] | None = ()  # hosts; None in an unmigrated commit
     unsettled: tuple[str, ...] = ()  # hosts whose takedown or return the tables have yet to follow
+    unmigrated: Unmigrated | None = None
 
     def with_takedowns(self, hosts: Iterable[str], changed: Iterable[str]) -> "State":
         unsettled = {*self.unsettled, *changed}
@@ -259,7 +269,8 @@ def encode(state: State) -> bytes:
     return text.encode() + b"\n"
 
 
-def decode(data: bytes, path: str) -> State:
+def decode(data: bytes, path: str, upgrade: Callable[[Record], Record]) -> State:
+    """Reads a commit. One of an older format goes through `upgrade` first."""
     try:
         record = json.loads(data)  # pydantic's own parser refuses a file name that is not UTF-8
         if record["format"] > FORMAT_VERSION:
@@ -267,6 +278,8 @@ def decode(data: bytes, path: str) -> State:
                 f"{path} has format version {record['format']}, and this sparkcrawl reads up to "
                 f"{FORMAT_VERSION}: upgrade sparkcrawl"
             )
+        if record["format"] < FORMAT_VERSION:
+            record = upgrade(record)
         return _validate(record)
     except (ValueError, KeyError, TypeError) as error:
         raise StorageError(
@@ -274,9 +287,8 @@ def decode(data: bytes, path: str) -> State:
         ) from error
 
 
-def _validate(record: dict[str, Any]) -> State:
-    """A field that an older format lacks takes its default, but a commit without tables is bad."""
-    if missing := {"version", "tables", "segments"} - record.keys():
+def _validate(record: Record) -> State:
+    if missing := vars(State()).keys() - record.keys():
         raise KeyError(missing)
     return _adapter().validate_python(record, extra="forbid")
 

@@ -11,12 +11,14 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from sparkcrawl.config import Schedule
 from sparkcrawl.errors import StorageError
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.session import as_bucketed, call_site
 from sparkcrawl.spark.sizing import TaskSizer
 from sparkcrawl.store import schema
 from sparkcrawl.store.filesystem import FileStatus, FileSystem, is_local
+from sparkcrawl.store.migrations import upgraded_rows
 from sparkcrawl.store.parquet import (
     ALL_DIFFERENT,
     SEPARATOR,
@@ -49,6 +51,7 @@ class TableReader:
     ) -> None:
         """A session that is not `tuned` for buckets is left to choose its own joins."""
         self.spark = spark
+        self.schedule: Schedule | None = None  # by which an unmigrated CrawlDb is read
         self._tuned = tuned
         self.sizer = TaskSizer(spark)
         self._files = files
@@ -61,7 +64,7 @@ class TableReader:
 
     def table(self, state: State, name: str) -> DataFrame:
         """A table's rows, less those of hosts that are taken down and not erased yet."""
-        rows = self.rows(name, state.table(name).parts)
+        rows = upgraded_rows(name, self.rows(name, state.table(name).parts), state, self.schedule)
         hidden = state.unerased() if CATALOG[name].erased else []
         return rows.where(~F.col("host").isin(hidden)) if hidden else rows
 

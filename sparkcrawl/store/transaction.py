@@ -1,7 +1,7 @@
 """Removes rows from the files themselves, where a deletion mark would only hide them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -77,6 +77,7 @@ _GROWS_IN_PLACE_BYTES: Final = 64 * 1024
 class Transaction:
     def __init__(self, writer: LogWriter, reader: TableReader, settings: Storage) -> None:
         self.reader = reader
+        self.log = writer.log
         self.state = writer.log.read()  # as it will be once committed
         writer.check(self.state)
         self._writer = writer
@@ -202,6 +203,21 @@ class Transaction:
             tasks = 1 + sum(part.size for part in parts) // 2**27
             merged = self.write(name, self.reader.scan(name, parts).coalesce(tasks))
         self._swap(name, parts, merged)
+
+    def rewrite(
+        self, name: str, which: str | Column | DataFrame, change: Callable[[DataFrame], DataFrame]
+    ) -> None:
+        """Rewrites each part that holds a row which meets a condition, or matches a DataFrame's.
+
+        Open segments get the new parts too, and rows keep their versions.
+        """
+        self.reader.expect(self.state, 0)
+        which = F.expr(which) if isinstance(which, str) else which
+        rewritten = {
+            part.folder: self.write(name, change(self.reader.scan(name, (part,))), part.buckets)
+            for part in _holding(self, name, self.state.parts_of(name), which)
+        }
+        self.change(lambda state: _replaced(state, name, rewritten))
 
     def suits_bucket_tasks(self, name: str) -> bool:
         counts = {part.buckets for part in self.state.table(name).parts}
@@ -340,12 +356,7 @@ def purge(txn: Transaction, name: str, unwanted: Column | DataFrame) -> None:
 
     In a keyed table they must be chosen by key.
     """
-    txn.reader.expect(txn.state, 0)
-    rewritten = {}
-    for part in _holding(txn, name, txn.state.parts_of(name), unwanted):
-        rest = _matching(txn.reader.scan(name, (part,)), unwanted, wanted=False)
-        rewritten[part.folder] = txn.write(name, rest, part.buckets)
-    txn.change(lambda state: _replaced(state, name, rewritten))
+    txn.rewrite(name, unwanted, lambda rows: _matching(rows, unwanted, wanted=False))
 
 
 def withhold(txn: Transaction, name: str, number: int, keys: DataFrame) -> None:

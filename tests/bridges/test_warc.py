@@ -73,11 +73,6 @@ def test_odd_text_in_a_url_or_a_header_stays_in_its_line():
     assert body == b"body"
 
 
-def test_cookies_that_an_older_release_stored_are_left_out():
-    _, (record, _) = read(content_row(b"body", headers=[("set-cookie", "id=1\nlogin=2")]))
-    assert record.http_headers.headers == [("content-length", "4")]
-
-
 def test_each_record_can_be_unzipped_alone():
     _, _, last = members(content_row(b"first"), content_row(b"second"))
     record = gzip.decompress(last)

@@ -107,6 +107,25 @@ def test_a_fault_that_lasts_is_believed_and_a_site_that_returns_is_found(spark, 
     assert len(whole) == len(FAULTS) * len(PATHS)
 
 
+def test_missing_pages_that_are_due_alone_go_unless_the_others_are_missing_too(
+    spark, tmp_path, web
+):
+    web.site("a.test", lambda path, _: page("a", path) if path in there else None)
+    there = set(PATHS)
+    crawl = crawl_of(spark, tmp_path, web, {"fetch.follow": True})
+    crawl.crawl(["http://a.test/", "http://missing.test/"])
+    there -= {"/1", "/2"}
+    web.down = True
+    crawl.recrawl("url RLIKE '/[12]$'")
+    crawl.crawl()
+    assert rows(crawl, "documents", "url", where="host = 'a.test'") == [
+        f"http://a.test{path}" for path in sorted(there)
+    ]
+    assert len(rows(crawl, "documents", "url", where="host = 'missing.test'")) == len(PATHS)
+    assert named(crawl.status()) == {"missing": "http_404"}
+    assert len(web.paths("missing.test")) == len(PATHS) + 3
+
+
 def test_dead_seeds_do_not_starve_a_living_site(spark, tmp_path, web):
     dead = [f"http://dead{number}.test/" for number in range(40)]
     for url in dead:

@@ -62,7 +62,7 @@ def story(spark, tmp_path_factory):
             turns=copy_of("t"),
             untouched=copy_of("t", 10),
             menus=copy_of("m"),
-            released=page("Too short to sign", text_hash=None),
+            released=page("Too short to sign"),
         )
         crawl.index()
         seen.first = marks(crawl)

@@ -1,8 +1,10 @@
 import pytest
 
 from sparkcrawl.config import DAY, Schedule
-from sparkcrawl.stages.schedule import Intervals, commonest_interval
+from sparkcrawl.stages.schedule import due_at
 from sparkcrawl.store import schema
+from sparkcrawl.store.migrations import upgraded_rows
+from sparkcrawl.store.state import State, Unmigrated
 from tests.support.crawls import START, day
 from tests.support.frames import frame, record
 
@@ -34,11 +36,13 @@ ROWS = {
 }
 
 
-def due_days(session, rows, **settings):
+def due_days(session, rows, former=10 * DAY, **settings):
     crawldb = frame(
         session, schema.CRAWLDB, (record(f"http://a.test/{name}", **rows[name]) for name in rows)
     )
-    due = Intervals(Schedule(**settings), former=10 * DAY).due_at(day(0.5))
+    schedule = Schedule(**settings)
+    crawldb = upgraded_rows("crawldb", crawldb, State(unmigrated=Unmigrated(former)), schedule)
+    due = due_at(schedule, day(0.5))
     days = f"(unix_seconds({due}) - {START.timestamp()}) / {DAY}"
     return dict(crawldb.selectExpr("substr(url, 15)", f"double({days})").collect())
 
@@ -62,4 +66,5 @@ def test_max_interval_bounds_the_wait_and_what_lies_beyond_it_is_due_now(session
 
 def test_the_former_interval_is_that_of_most_linked_urls(session):
     rows = [format_1(5, depth=0)] * 3 + [format_1(15, status="gone")] * 3 + [format_1(10)] * 2
-    assert commonest_interval(frame(session, schema.CRAWLDB, [*rows, format_1(7)])) == 10 * DAY
+    rows = dict(zip("abcdefghi", [*rows, format_1(7)], strict=True))
+    assert due_days(session, rows, former=None, interval=20 * DAY)["d"] == 30  # 15 days, doubled

@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 import pytest
 
 from sparkcrawl.config import DAY, Schedule
-from sparkcrawl.stages.schedule import Intervals
 from sparkcrawl.stages.update import merge
 from sparkcrawl.store import schema
 from tests.support.crawls import START, day
@@ -26,8 +25,7 @@ TARGETS = schema.columns(
 OUTCOMES = schema.columns(
     **dict.fromkeys(("host", "url", "outcome", "why", "new_signature"), schema.TEXT),
     **dict.fromkeys(("new_etag", "new_last_modified"), schema.TEXT),
-    **dict.fromkeys(("new_other_signature", "new_redirect_target"), schema.TEXT),
-    **dict.fromkeys(("new_gist", "new_signals"), schema.TEXT),
+    **dict.fromkeys(("new_gist", "new_signals", "new_redirect_target"), schema.TEXT),
     **dict.fromkeys(("new_is_listing", "new_is_alias", "is_lone"), schema.BOOL),
     **dict.fromkeys(("fetched_at", "expires_at"), schema.TIME),
     new_doubtful_size=schema.LONG,
@@ -43,7 +41,7 @@ def merged(session, old, outcomes, links=(), schedule=None):
     changes = merge(
         frame(session, TARGETS, targets.values()).join(crawldb, ["host", "url"], "left"),
         frame(session, OUTCOMES, (place(o["url"]) | {"fetched_at": START} | o for o in outcomes)),
-        Intervals(schedule or Schedule()),
+        schedule or Schedule(),
         START,
     )
     times = "unix_millis(next_fetch) due", "unix_millis(modified_at) modified"
@@ -172,25 +170,15 @@ def test_a_shorter_max_interval_brings_the_next_fetch_forward_and_cuts_no_interv
     assert sorted(map(days_until_due, after.values())) == [0, 1, 1]
 
 
-def test_a_switch_of_signature_is_no_change(session):
-    """Each case is the stored signatures, chosen and other; the new ones; and the new status."""
-    cases = {
-        "to-text": ("body", None, "text", "body", "not_modified"),
-        "to-text-new-markup": ("body", "text", "text", "body2", "not_modified"),
-        "to-text-new-text": ("body", "text", "text2", "body2", "fetched"),
-        "to-body": ("text", None, "body", "text", "not_modified"),
-        "no-switch-new-markup": ("body", "text", "body2", "text", "fetched"),
-    }
-    old, outcomes = [], []
-    for name, (chosen, other, new, new_other, _) in cases.items():
-        url = f"http://a.test/{name}"
-        old.append(record(url, status="fetched", signature=chosen, other_signature=other))
-        signatures = {"new_signature": new, "new_other_signature": new_other}
-        outcomes.append({"url": url, "outcome": "fetched", **signatures})
+def test_a_page_that_went_alone_is_asked_for_the_next_day_unless_it_went_for_good(session):
+    reasons = {"http_404": "gone", "http_302": "redir_temp", "http_410": "gone"}
+    old = [record(f"http://a.test/{why}", status="fetched", signature="a") for why in reasons]
+    outcomes = [
+        {"url": f"http://a.test/{why}", "outcome": outcome, "why": why, "is_lone": True}
+        for why, outcome in reasons.items()
+    ]
     after = merged(session, old, outcomes)
-    assert {url[14:]: (row.signature, row.status) for url, row in after.items()} == {
-        name: (case[2], case[4]) for name, case in cases.items()
-    }
+    assert [days_until_due(after[row["url"]]) for row in old] == [1, 1, 45]
 
 
 def test_a_newer_lastmod_makes_a_url_due_unless_sitemaps_could_go_round_in_circles(session):

@@ -13,7 +13,6 @@ from sparkcrawl.spark.sql import assign
 from sparkcrawl.stages import crawldb, update
 from sparkcrawl.stages.duplicates import mark_duplicates
 from sparkcrawl.stages.links import Links, by_target, pointers, settle_scores, with_tried
-from sparkcrawl.stages.schedule import Intervals
 from sparkcrawl.store import buckets, schema
 from sparkcrawl.store.buckets import buckets_of
 from sparkcrawl.store.schema import versioned
@@ -101,9 +100,7 @@ def test_links_change_the_same_rows_in_the_same_way(reader, drafting):
     def changes(links):
         targets = assign(by_target(links.pointers, scope, 2), admitted="true", link_foreign="false")
         rows = reader.look_up("crawldb", links.records, targets)
-        merged = update.merge(
-            rows, update.results(fetches, pages, day()), Intervals(Schedule()), day()
-        )
+        merged = update.merge(rows, update.results(fetches, pages, day()), Schedule(), day())
         rescored = reader.files(links.rescored, schema.CHANGES)
         return listed(merged.drop("_deleted").union(rescored))
 
