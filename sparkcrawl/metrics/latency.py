@@ -56,13 +56,6 @@ def tally(rows: DataFrame) -> Tally:
     return Tally.merged([Tally(sums=dict.fromkeys(summed, 0)), *map(pickle.loads, parts)])
 
 
-def small_tally(rows: pa.Table) -> Tally:
-    """`tally` for rows that the driver holds."""
-    summed = [name for name in rows.column_names if name not in ("label", "latency_ms")]
-    counted = pickle.loads(_tally_task(rows.to_batches(BATCH_ROWS), summed))
-    return Tally.merged([Tally(sums=dict.fromkeys(summed, 0)), counted])
-
-
 def latency_metrics(stage: str, digest: Digest) -> dict[str, float]:
     values = {"count_total": float(digest.count), "sum_ms": digest.sum}
     if digest.count:
@@ -95,27 +88,20 @@ def latency_by_host(samples: DataFrame, round: int, stage: str) -> DataFrame:
     )
 
 
-def small_latency_by_host(samples: pa.Table, round: int, stage: str) -> pa.Table:
-    """`latency_by_host` for samples that the driver holds."""
-    usable = samples.filter(pc.field("host").is_valid() & pc.is_finite(pc.field("latency_ms")))
-    digests = _host_digests(usable.sort_by("host").to_batches())
-    rows = [_row(round, stage, host, digest) for host, digest in digests]
-    return pa.Table.from_batches([_batch(rows)] if rows else [], schema.LATENCY)
-
-
 def merge_latency(latency: DataFrame) -> Digest:
-    """The digest of every sample behind these rows of the `latency` table."""
-    parts = _summarise_tasks(latency.select("digest"), _merge_task)
-    return Digest.merged(map(Digest.from_bytes, parts))
+    """Returns the digest of every sample behind these rows of the `latency` table."""
+    return Digest.merged(_merged_by_stage(latency).values())
 
 
 def merge_stages(latency: DataFrame) -> dict[str, Digest]:
-    """Each stage's digest for all hosts. With a row a round, the driver is quicker than tasks."""
-    totals = latency.where("host IS NULL").select("stage", "digest")
-    stored: dict[str, list[bytes]] = defaultdict(list)
-    for stage, digest in totals.collect():
-        stored[stage].append(digest)
-    return {stage: Digest.merged(map(Digest.from_bytes, each)) for stage, each in stored.items()}
+    """Returns each stage's digest for all hosts."""
+    return _merged_by_stage(latency.where("host IS NULL"))
+
+
+def _merged_by_stage(latency: DataFrame) -> dict[str, Digest]:
+    parts = list(map(pickle.loads, _summarise_tasks(latency.select("stage", "digest"), _merge_task)))
+    stages = {stage for part in parts for stage in part}
+    return {it: Digest.merged(part[it] for part in parts if it in part) for it in stages}
 
 
 def _summarise_tasks(rows: DataFrame, summarise: Callable[[Batches], bytes]) -> list[bytes]:
@@ -142,8 +128,13 @@ def _tally_task(batches: Batches, summed: Sequence[str]) -> bytes:
 
 
 def _merge_task(batches: Batches) -> bytes:
-    stored = (data for batch in batches for data in batch["digest"].drop_null().to_pylist())
-    return Digest.merged(map(Digest.from_bytes, stored)).to_bytes()
+    merged: dict[str, Digest] = {}
+    for batch in batches:
+        stored = batch.drop_null().sort_by("stage").to_pylist()
+        for stage, rows in groupby(stored, itemgetter("stage")):
+            digests = (Digest.from_bytes(row["digest"]) for row in rows)
+            merged[stage] = Digest.merged([merged.get(stage, Digest()), *digests])
+    return pickle.dumps(merged)
 
 
 def _host_digests(batches: Batches) -> Iterator[tuple[str, Digest]]:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from sparkcrawl.metrics.digest import Digest
-from sparkcrawl.metrics.latency import Tally, latency_metrics, latency_row, small_tally, tally
+from sparkcrawl.metrics.latency import Tally, latency_metrics, latency_row, tally
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import TableParts
 from sparkcrawl.store.transaction import Transaction
@@ -132,17 +132,13 @@ def amend(
 
 
 def count_outcomes(txn: Transaction, parts: TableParts, **summed: pa.DataType) -> Tally:
-    """Tallies stored rows by outcome and reason: on the driver, if they are few."""
+    """Tallies stored rows by outcome and reason, with the digest of their latencies."""
     columns = schema.columns(
         outcome=schema.TEXT, reason=schema.TEXT, latency_ms=schema.DOUBLE, **summed
     )
-    rows = txn.reader.on_driver(parts, columns)
-    if rows is None:
-        stored = txn.reader.files(parts, columns).where("outcome IS NOT NULL")
-        sums = (f"bigint({name}) {name}" for name in summed)
-        return tally(stored.selectExpr(OUTCOME_AND_REASON, "latency_ms", *sums))
-    labels = pc.binary_join_element_wise(rows["outcome"], rows["reason"].fill_null(""), "|")
-    return small_tally(rows.select(["latency_ms", *summed]).append_column("label", labels))
+    stored = txn.reader.files(parts, columns).where("outcome IS NOT NULL")
+    sums = (f"bigint({name}) {name}" for name in summed)
+    return tally(stored.selectExpr(OUTCOME_AND_REASON, "latency_ms", *sums))
 
 
 def outcomes_and_reasons(counted: Tally) -> tuple[dict[str, int], dict[str, int]]:

@@ -18,6 +18,7 @@ from sparkcrawl.bridges.search import send as engine
 from sparkcrawl.bridges.search.send import count_missing
 from sparkcrawl.config import Index
 from sparkcrawl.metrics.digest import Digest
+from sparkcrawl.metrics.latency import tally
 from sparkcrawl.results import IndexSummary
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.sql import URL_KEY, assign, hashed, one_of, text
@@ -131,10 +132,6 @@ def _with_results(batch: pa.RecordBatch, reasons: dict[str, str], ms: float) -> 
 # § Writes documents and deletions to the table, and to the search engine if there is one.
 
 _SHOWN_REJECTIONS: Final = 10
-_SAMPLES_AT_ONCE: Final = 100_000
-_COUNTED: Final = schema.columns(
-    action=schema.TEXT, latency_ms=schema.DOUBLE, unchanged=schema.BOOL, rejected=schema.BOOL
-)
 
 
 class Publisher:
@@ -144,7 +141,7 @@ class Publisher:
         self._txn = txn
         self._settings = settings
         self._counts: Counter[str] = Counter()
-        self._latencies: Counter[float] = Counter()
+        self.latency = Digest()
 
     def write(self, rows: DataFrame, *, shuffle: bool = True) -> None:
         """Upserts whole documents and deletions, which have an `old_sent_hash`."""
@@ -167,11 +164,6 @@ class Publisher:
             summary["unchanged"] = counts["unchanged"]
         return summary
 
-    def latency(self) -> Digest:
-        samples = chain.from_iterable(repeat(ms, n) for ms, n in self._latencies.items())
-        chunks = iter(lambda: list(islice(samples, _SAMPLES_AT_ONCE)), [])
-        return Digest.merged(map(Digest.of, chunks))
-
     def _sent(self, rows: DataFrame) -> DataFrame:
         settings = self._settings
         send = partial(engine.send, settings=settings)
@@ -179,14 +171,21 @@ class Publisher:
         return deliver(rows, send, target, settings.batch_size)
 
     def _count(self, parts: TableParts) -> None:
-        groups = self._txn.reader.totals(parts, _COUNTED, by=["action", "latency_ms"])
-        for group in groups:
-            self._counts.update({group["action"]: group["rows"], "rejected": group["rejected"]})
-            if group["action"] == "indexed":
-                self._counts["unchanged"] += group["unchanged"]
-                self._latencies[group["latency_ms"]] += group["rows"]
-        if any(group["rejected"] for group in groups):
-            rejected = self._txn.reader.files(parts, DELIVERED).where("rejected")
+        if not parts:
+            return
+        written = self._txn.reader.files(parts, DELIVERED)
+        counted = tally(
+            written.selectExpr(
+                "action AS label",
+                "if(action = 'indexed', latency_ms, NULL) AS latency_ms",
+                "bigint(unchanged AND action = 'indexed') AS unchanged",
+                "bigint(rejected) AS rejected",
+            )
+        )
+        self._counts.update(counted.counts | counted.sums)
+        self.latency = Digest.merged([self.latency, counted.digest])
+        if counted.sums["rejected"]:
+            rejected = written.where("rejected")
             for url, reason in rejected.select("url", "rejection").take(_SHOWN_REJECTIONS):
                 logger.warning(f"{self._settings.engine} rejected {url}: {reason}")
 

@@ -21,7 +21,7 @@ from pyspark.sql import functions as F
 from sparkcrawl.config import DAY, Fetch
 from sparkcrawl.errors import CrawlError, InputError, StorageError
 from sparkcrawl.metrics.depth import DepthHistory, depth_metrics
-from sparkcrawl.metrics.latency import latency_by_host, small_latency_by_host
+from sparkcrawl.metrics.latency import latency_by_host
 from sparkcrawl.metrics.rounds import amend, count_outcomes, outcomes_and_reasons, prefixed, record
 from sparkcrawl.results import FetchSummary
 from sparkcrawl.spark import sql
@@ -346,7 +346,6 @@ def _try_browser(settings: Fetch) -> str | None:
 
 # § Measures a fetch once its last slice has run.
 
-_SAMPLES = schema.columns(host=schema.TEXT, latency_ms=schema.DOUBLE)
 
 
 def close_fetch(context: CrawlContext, txn: Transaction, segment: Segment) -> FetchSummary:
@@ -359,25 +358,14 @@ def close_fetch(context: CrawlContext, txn: Transaction, segment: Segment) -> Fe
         "bytes": counted.sums["size"],
         "seconds": segment.fetch_seconds,
     }
-    by_host = _write_host_latencies(txn, segment)
+    fetches = txn.reader.scan("fetches", segment.parts["fetches"])
+    by_host = txn.append("latency", latency_by_host(fetches, segment.number, "fetch"))
     record(txn, segment.number, "fetch", values, context.clock.now(), counted.digest)
     if segment.counts.get("followed"):
         _count_followed(context, txn, segment)
     closed = segment.holding(latency=by_host).after("fetch", **outcomes)
     txn.change(lambda state: state.with_segment(closed))
     return {"segment": segment.number, "urls": segment.urls, "outcomes": outcomes}
-
-
-def _write_host_latencies(txn: Transaction, segment: Segment) -> TableParts:
-    parts, number = segment.parts["fetches"], segment.number
-    samples = txn.reader.on_driver(parts, _SAMPLES)
-    if samples is None:
-        fetches = txn.reader.scan("fetches", parts)
-        return txn.append("latency", latency_by_host(fetches, number, "fetch"))
-    rows = small_latency_by_host(samples, number, "fetch")
-    written = txn.write_small("latency", rows) if rows.num_rows else ()
-    txn.attach("latency", written)
-    return written
 
 
 def _count_followed(context: CrawlContext, txn: Transaction, segment: Segment) -> None:

@@ -98,17 +98,27 @@ class Eligibility:
     validators_since: float | None = None  # URLs last fetched before then are sent none
     any_watched: bool = False  # some host has a pattern that may be a trap
 
+    def lasting_rules(self) -> dict[str, str]:
+        """Returns SQL for each rule that stops a URL for as long as the settings stay the same."""
+        return {
+            "url_filter": "wanted IS NOT TRUE",
+            "min_score": f"score < float({number(self.config.generate.min_score)})",
+            "host_total": "unfetched AND pages_left <= 0",
+            "trap": "via_left = 0",
+            "host_filter": "stopped",
+            "host_cap": "cap = 0",
+        }
+
     def candidates(
         self, crawldb: DataFrame, allowances: DataFrame, pending: DataFrame | None
     ) -> DataFrame:
         """The URLs that pass every test of their own and of their host."""
-        now = at(self.now)
+        now, rules = at(self.now), self.lasting_rules()
         urls = self._passing(
             self._urls(crawldb),
             not_due=f"due_at > {now}",
             in_open_segment=f"generated_at > {at(self.now, -SEGMENT_EXPIRY_SECONDS)}",
-            url_filter="NOT coalesce(wanted, false)",
-            min_score=f"score < float({number(self.config.generate.min_score)})",
+            **{name: rules[name] for name in ("url_filter", "min_score")},
         )
         if pending is not None:
             listed = pending.selectExpr(*URL_KEY, "true AS listed").distinct()
@@ -119,9 +129,7 @@ class Eligibility:
             rows = self._within_total(rows, pending)
         return self._passing(
             rows,
-            trap="via_left = 0",
-            host_filter="stopped",
-            host_cap="cap = 0",
+            **{name: rules[name] for name in ("host_total", "trap", "host_filter", "host_cap")},
             blocked=f"blocked_until > {now}",
             crawl_delay=f"resting_until > {now}",
         )
@@ -218,8 +226,13 @@ class Eligibility:
     def _passing(self, rows: DataFrame, **faults: str) -> DataFrame:
         if not self.audit:
             return rows.where(" AND ".join(f"({fault}) IS NOT TRUE" for fault in faults.values()))
-        first = " ".join(f"WHEN {fault} THEN '{reason}'" for reason, fault in faults.items())
-        return assign(rows, held=f"coalesce(held, CASE {first} END)")
+        return assign(rows, held=f"coalesce(held, {_first_true(faults)})")
+
+
+def _first_true(tests: dict[str, str]) -> str:
+    """Returns SQL for the name of the first test that is true, or null."""
+    cases = " ".join(f"WHEN {test} THEN '{name}'" for name, test in tests.items())
+    return f"CASE {cases} END"
 
 
 def default_host_cap(settings: Generate) -> int:
@@ -307,12 +320,9 @@ class Selection:
         """
         audit = replace(self.eligibility, audit=True)
         rows = audit.candidates(self.crawldb, self.allowances, self.pending)
-        least = number(self.eligibility.config.generate.min_score)
-        rule = f"""CASE WHEN wanted IS NOT TRUE THEN 'url_filter'
-            WHEN score < float({least}) THEN 'min_score'
-            WHEN held = 'host_total' OR (unfetched AND pages_left <= 0) THEN 'host_total'
-            WHEN via_left = 0 THEN 'trap'
-            WHEN stopped THEN 'host_filter' WHEN cap = 0 THEN 'host_cap' END"""
+        rules = audit.lasting_rules()
+        rules["host_total"] += " OR held = 'host_total'"
+        rule = _first_true(rules)
         ready = f"""if({one_of("held", TEMPORARY_REASONS)},
             greatest(due_at, blocked_until, resting_until), NULL)"""
         rows = rows.selectExpr(f"{rule} rule", "held", f"{ready} ready")

@@ -284,7 +284,7 @@ class IndexStep:
         if not segment.reparsed:
             values: dict[str, Any] = {**summary, "seconds": time.monotonic() - started}
             now = self._context.clock.now()
-            record(txn, segment.number, "index", values, now, publisher.latency())
+            record(txn, segment.number, "index", values, now, publisher.latency)
         txn.change(lambda state: state.with_segment(segment.after("index")))
         return {"segments": [segment.number], **summary}
 
