@@ -2,7 +2,7 @@
 
 import math
 import pickle
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -99,7 +99,9 @@ def merge_stages(latency: DataFrame) -> dict[str, Digest]:
 
 
 def _merged_by_stage(latency: DataFrame) -> dict[str, Digest]:
-    parts = list(map(pickle.loads, _summarise_tasks(latency.select("stage", "digest"), _merge_task)))
+    parts = list(
+        map(pickle.loads, _summarise_tasks(latency.select("stage", "digest"), _merge_task))
+    )
     stages = {stage for part in parts for stage in part}
     return {it: Digest.merged(part[it] for part in parts if it in part) for it in stages}
 

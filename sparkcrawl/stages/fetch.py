@@ -347,7 +347,6 @@ def _try_browser(settings: Fetch) -> str | None:
 # § Measures a fetch once its last slice has run.
 
 
-
 def close_fetch(context: CrawlContext, txn: Transaction, segment: Segment) -> FetchSummary:
     """Records the metrics of a segment whose every URL has its row, and passes it on to parse."""
     counted = count_outcomes(txn, segment.parts["fetches"], size=schema.LONG)
