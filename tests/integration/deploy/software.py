@@ -43,7 +43,7 @@ def kubernetes():
 
 def airflow():
     """With the oldest provider that the docs allow."""
-    provider = "apache-airflow-providers-apache-spark[cncf.kubernetes]==6.2.*"
+    provider = "apache-airflow-providers-apache-spark[cncf-kubernetes]==6.2.*"
     return python_environment("airflow", "apache-airflow==3.3.*", provider)
 
 
