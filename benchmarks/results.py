@@ -28,8 +28,8 @@ def stage_results(context: CrawlContext, web: Web, meter: Meter) -> Cost:
         txn.attach("pages", pages)
         with meter() as cost:
             close_fetch(context, txn, segment.holding(fetches=fetches))
-        links = segment.urls * LINKS_PER_PAGE
-        done = txn.state.segment(segment.number).holding(pages=pages).after("parse", links=links)
+        counts = {"links": segment.urls * LINKS_PER_PAGE, "may_stand_in": 0}
+        done = txn.state.segment(segment.number).holding(pages=pages).after("parse", **counts)
         txn.change(lambda state: replace(state, segments=(done,)))
         txn.commit("benchmark", {})
     return cost

@@ -131,14 +131,11 @@ def amend(
     record(txn, round, stage, values, at)
 
 
-def count_outcomes(txn: Transaction, parts: TableParts, **summed: pa.DataType) -> Tally:
-    """Tallies stored rows by outcome and reason, with the digest of their latencies."""
-    columns = schema.columns(
-        outcome=schema.TEXT, reason=schema.TEXT, latency_ms=schema.DOUBLE, **summed
-    )
-    stored = txn.reader.files(parts, columns).where("outcome IS NOT NULL")
-    sums = (f"bigint({name}) {name}" for name in summed)
-    return tally(stored.selectExpr(OUTCOME_AND_REASON, "latency_ms", *sums))
+def count_outcomes(rows: DataFrame, **summed: str) -> Tally:
+    """Tallies rows by outcome and reason, with their latencies and the sums of some SQL values."""
+    sums = (f"bigint({value}) AS {name}" for name, value in summed.items())
+    answered = rows.where("outcome IS NOT NULL")
+    return tally(answered.selectExpr(OUTCOME_AND_REASON, "latency_ms", *sums))
 
 
 def outcomes_and_reasons(counted: Tally) -> tuple[dict[str, int], dict[str, int]]:

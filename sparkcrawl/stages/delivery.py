@@ -142,13 +142,10 @@ class Publisher:
         self._counts: Counter[str] = Counter()
         self.latency = Digest()
 
-    def write(self, rows: DataFrame, *, shuffle: bool = True) -> None:
+    def write(self, rows: DataFrame) -> None:
         """Upserts whole documents and deletions, which have an `old_sent_hash`."""
         delivered = self._sent(rows) if self._settings.engine else undelivered(rows)
-        if shuffle:
-            self._count(self._txn.upsert("documents", delivered, sort=False))
-        else:
-            self._count(self._txn.upsert_scattered("documents", delivered))
+        self._count(self._txn.upsert("documents", delivered, sort=False))
 
     def send_only(self, rows: DataFrame) -> None:
         """Sends rows to the search engine, and leaves the table as it is."""

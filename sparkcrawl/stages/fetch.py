@@ -259,10 +259,6 @@ def with_pacing_mode(state: State, mode: str) -> State:
 
 MAX_RESTRICTED_KEYS: Final = 500_000
 
-_RESTRICTIONS: Final = schema.columns(
-    blocked_until=schema.TIME, crawl_delay=schema.DOUBLE, last_request=schema.TIME
-)
-
 
 def restricted_keys(
     context: CrawlContext, txn: Transaction, mode: str
@@ -271,7 +267,7 @@ def restricted_keys(
 
     They are read before the tasks start, as those leave no core for a look-up.
     """
-    if _is_surely_unrestricted(context, txn):
+    if not (txn.state.table("pacing").parts or txn.state.blocks):
         return {}
     pacing = read_pacing(txn.reader, txn.state, mode)
     restricted = pacing.restricted(context.clock.now(), context.config.fetch.max_wait)
@@ -294,20 +290,6 @@ def keep_shared_pacing(txn: Transaction, shared: dict[str, Pacing], mode: str) -
         rows = [pacing.row(key, mode) for key, pacing in shared.items()]
         txn.upsert_small("pacing", pa.Table.from_pylist(rows, schema.PACING))
         txn.change(partial(with_pacing_mode, mode=mode))
-
-
-def _is_surely_unrestricted(context: CrawlContext, txn: Transaction) -> bool:
-    """Spares a small crawl the Spark job."""
-    few = txn.reader.on_driver(txn.state.table("pacing").parts, _RESTRICTIONS)
-    if few is None or txn.state.blocks:
-        return False
-    blocked_until, last_request = (
-        few[name].cast(pa.int64()).fill_null(0).to_numpy() / 1e6
-        for name in ("blocked_until", "last_request")
-    )
-    delay, now = few["crawl_delay"].fill_null(0).to_numpy(), context.clock.now().timestamp()
-    is_owed = (delay > 0) & (last_request + delay > now)
-    return not ((blocked_until > now) | is_owed | (delay > context.config.fetch.max_wait)).any()
 
 
 # § The driver's part in rendering: checking the browser, and naming the tasks' script cache.
@@ -349,7 +331,8 @@ def _try_browser(settings: Fetch) -> str | None:
 
 def close_fetch(context: CrawlContext, txn: Transaction, segment: Segment) -> FetchSummary:
     """Records the metrics of a segment whose every URL has its row, and passes it on to parse."""
-    counted = count_outcomes(txn, segment.parts["fetches"], size=schema.LONG)
+    fetches = txn.reader.scan("fetches", segment.parts["fetches"])
+    counted = count_outcomes(fetches, size="size")
     outcomes, reasons = outcomes_and_reasons(counted)
     values = {
         **prefixed("outcome", dict.fromkeys(schema.OUTCOMES, 0) | outcomes),
@@ -357,7 +340,6 @@ def close_fetch(context: CrawlContext, txn: Transaction, segment: Segment) -> Fe
         "bytes": counted.sums["size"],
         "seconds": segment.fetch_seconds,
     }
-    fetches = txn.reader.scan("fetches", segment.parts["fetches"])
     by_host = txn.append("latency", latency_by_host(fetches, segment.number, "fetch"))
     record(txn, segment.number, "fetch", values, context.clock.now(), counted.digest)
     if segment.counts.get("followed"):
@@ -557,6 +539,6 @@ def _keep_pacing(txn: Transaction, written: TableParts, mode: str) -> None:
     if not written:
         return
     txn.catch_up()  # or an unblock during the slice would void a block that came after it
-    txn.upsert_parts("pacing", written)
+    txn.upsert("pacing", txn.reader.files(written, schema.PACING))
     txn.discard(written)
     txn.change(partial(with_pacing_mode, mode=mode))

@@ -18,6 +18,7 @@ from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.fetcher.job import FollowRules
+from sparkcrawl.web.urls.normalize import scope_name
 
 # § The facts about hosts that fetch tasks need in order to follow links.
 
@@ -126,12 +127,9 @@ def count_in_scope(context: CrawlContext, linked: Mapping[str, str]) -> int:
     hostdb = context.reader.on_driver(context.log.read().table("hostdb").parts, columns)
     if hostdb is None:
         return len(linked)
-    roots = hostdb.filter(hostdb["in_scope"])
-    if mode == "seed-domains":
-        domains = set(roots["domain"].to_pylist())
-        return sum(domain in domains for domain in linked.values())
-    names = {host.removeprefix("www.") for host in roots["host"].to_pylist()}
-    return sum(host.removeprefix("www.") in names for host in linked)
+    roots = hostdb.filter(hostdb["in_scope"]).to_pylist()
+    names = {scope_name(row["host"], row["domain"], mode) for row in roots}
+    return sum(scope_name(host, domain, mode) in names for host, domain in linked.items())
 
 
 def _domain_cap(config: Config) -> int | None:

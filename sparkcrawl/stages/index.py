@@ -73,8 +73,7 @@ def documents_with_lost_texts(documents: DataFrame, stored: DataFrame) -> DataFr
 
 # § From pages to documents and deletions.
 #
-# All is decided on narrow rows, one for each URL. The text joins them last, in one shuffle or
-# none.
+# All is decided on narrow rows, one for each URL. The text joins them last, in one shuffle.
 
 _INDEXABLE: Final = "outcome <=> 'parsed' AND noindex IS NOT TRUE"
 _FROM_CRAWLDB: Final = ("score", "depth", "metadata")
@@ -149,13 +148,6 @@ def assemble(changes: DataFrame, pages: DataFrame, buckets: int) -> DataFrame:
     return _finished(placed.join(content, [*URL_KEY, "is_deletion"], how="left"))
 
 
-def assemble_by_broadcast(changes: DataFrame, pages: DataFrame) -> DataFrame:
-    """The same rows, in no order: the changes go to the text, which is not shuffled at all."""
-    additions = F.broadcast(changes.where("NOT is_deletion").drop("is_deletion"))
-    added = _started(_content(pages, changes)).join(additions, URL_KEY)
-    return _finished(added.unionByName(changes.where("is_deletion"), allowMissingColumns=True))
-
-
 def _content(pages: DataFrame, changes: DataFrame) -> DataFrame:
     from_page = set(pages.columns) - {*changes.columns, "latency_ms"}
     names = (name for name in schema.DOCUMENTS.names if name in from_page)
@@ -214,10 +206,6 @@ def prune_documents(txn: Transaction, settings: Index) -> bool:
 
 
 # § The index command: brings `documents`, and a search engine, up to date.
-
-BROADCAST_FROM_BYTES = 8 * 2**20  # of a segment's pages, as stored
-_MAX_BROADCAST_ROWS: Final = 100_000
-_MAX_OPEN_FILES: Final = 4  # of one task, each with a row group in memory
 
 _REVIVED: Final = schema.columns(revived=schema.BOOL)
 
@@ -320,18 +308,9 @@ class IndexStep:
                 changes, regrouped = assign(changes, minhash="binary(NULL)"), Regrouping(txn)
             changes = self._with_anchors(near_duplicates.with_marks(changes, regrouped.marks()))
             buckets = txn.state.table("documents").buckets
-            if self._is_worth_a_broadcast(buckets):
-                publisher.write(assemble_by_broadcast(changes, pages), shuffle=False)
-            else:
-                publisher.write(assemble(changes, pages, buckets))
+            publisher.write(assemble(changes, pages, buckets))
         if regrouped.rewrites:
             publisher.write(regrouped.stale_documents())
-
-    def _is_worth_a_broadcast(self, buckets: int) -> bool:
-        """A broadcast is one more job, and halves the time of a round with much text."""
-        has_much_text = sum(part.size for part in self._own("pages")) >= BROADCAST_FROM_BYTES
-        fits = self._urls + self._revived <= _MAX_BROADCAST_ROWS
-        return has_much_text and fits and buckets <= _MAX_OPEN_FILES
 
     def _changes(self, pages: DataFrame) -> DataFrame:
         txn, has_engine = self._txn, bool(self._context.config.index.engine)
@@ -361,8 +340,8 @@ class IndexStep:
             return True
         if self._context.config.parse.main_text == "off":
             return False
-        minhash = schema.PAGES.field("minhash")
-        return bool(self._revived) or self._txn.reader.may_have(self._own("pages"), minhash)
+        minhashes = self._segment.counts.get("minhashes") if self._segment else 0
+        return bool(self._revived) or minhashes != 0
 
 
 def _choose_keepers_again(context: CrawlContext) -> None:

@@ -19,6 +19,7 @@ from sparkcrawl.spark.sql import URL_KEY, assign, hashed
 from sparkcrawl.stages.changes import as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, pages_held
+from sparkcrawl.stages.refusals import MAY_STAND_IN
 from sparkcrawl.stages.update import after_reparse
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State, TableParts
@@ -60,7 +61,12 @@ _ERRORS: Final = schema.columns(url=schema.TEXT, function_error=schema.TEXT)
 
 
 def count_pages(txn: Transaction, parts: TableParts) -> Tally:
-    return count_outcomes(txn, parts, link_count=schema.INT)
+    return count_outcomes(
+        txn.reader.files(parts, schema.PAGES),
+        link_count="link_count",
+        minhashes="minhash IS NOT NULL",
+        may_stand_in=MAY_STAND_IN,
+    )
 
 
 def segment_counts(counted: Tally) -> dict[str, int]:
@@ -72,6 +78,7 @@ def segment_counts(counted: Tally) -> dict[str, int]:
 
     return {
         "links": counted.sums["link_count"],
+        **{name: counted.sums[name] for name in ("minhashes", "may_stand_in")},
         "sitemaps": outcomes.get("sitemap", 0),
         "function_errors": pages_with("function: "),  # each has a `function_error` too
         **{f"needs_{extra}": pages_with(f"needs the {extra} extra") for extra in _EXTRAS},

@@ -35,14 +35,6 @@ WITHHELD: Final = ("soft_404", SAME_PAGE, LOGIN_FORM, MAINTENANCE)
 # From so many refusals on, they are no longer taken for pages that went private one by one.
 MANY: Final = 5
 
-# All that `worth_judging` reads.
-SCREENED: Final = schema.columns(
-    host=schema.TEXT,
-    reason=schema.TEXT,
-    location=schema.TEXT,
-    lineage=pa.struct(schema.columns(depth=schema.INT, first_fetch=schema.BOOL)),
-)
-
 
 def _bare(column: str) -> str:
     return f"regexp_replace({column}, '{QUERY}', '')"
@@ -64,27 +56,6 @@ TARGET: Final = (
 )
 
 IS_REFUSAL: Final = f"({one_of('reason', REASONS)}) IS TRUE OR {_TO_LOGIN}"
-
-
-def worth_judging(fetches: pa.Table, shut_out: Container[str]) -> bool:
-    """Whether a round may begin or end a shutout. It spares most rounds the Spark jobs to tell."""
-    if any(host in shut_out for host in pc.unique(fetches["host"]).to_pylist()):
-        return True
-    is_missing = pc.field("reason").isin(MISSING) & ~pc.field("lineage", "first_fetch")
-    missing = fetches.filter(is_missing)["host"]
-    if len(pc.unique(missing)) < len(missing):
-        return True
-    refused = pc.field("reason").isin(REASONS) | pc.field("location").is_valid()
-    alike: Counter[tuple[str, str | None]] = Counter()
-    for row in fetches.filter(refused).to_pylist():
-        target, lineage = without_query(row["location"] or ""), row["lineage"]
-        is_plain = row["reason"] in REASONS or may_be_login(target)
-        if row["reason"] == CHALLENGE or not lineage["first_fetch"]:
-            return True
-        if is_plain and lineage["depth"] == 0:
-            return True
-        alike[row["host"], None if is_plain else target] += 1
-    return max(alike.values(), default=0) >= MANY
 
 
 def suspects(fetches: DataFrame, shutouts: DataFrame) -> DataFrame:
@@ -120,38 +91,27 @@ def surely_gone(fetches: DataFrame) -> DataFrame:
 # A wall is a login form, a notice of maintenance or any one page, in the place of pages that we
 # hold. `shutouts` decides whether to believe it.
 
-# All that `worth_reading` reads.
-SCREENED_PAGES: Final = schema.columns(
-    **dict.fromkeys(("host", "outcome", "looks_like", "gist"), schema.TEXT),
-    lineage=schema.LINK_CONTEXT,
-)
-
 # The outcome that a row of `pages` stands for, if that is not `fetched`.
 STANDS_FOR: Final = "decode(outcome, 'not_found', 'gone', 'redirect', 'redir_perm')"
 
 # A page that was imported, or stored with no gist, is known by its signature.
 _HAS_CHANGED: Final = "lineage.copy_hash NOT IN (gist, signature)"
 
+# True of the pages that `findings` may pick. Parse counts them, so most first fetches skip it.
+MAY_STAND_IN: Final = f"{STANDS_FOR} IS NOT NULL OR looks_like <=> 'login' OR {_HAS_CHANGED}"
 
-def worth_reading(pages: pa.Table, any_shutout: bool) -> bool:
-    """Whether a round may have such a page. It spares most rounds the Spark jobs to tell."""
-    is_odd = pc.field("outcome").isin(["not_found", "redirect"])
-    if pages.filter(is_odd | pc.field("looks_like").isin(WALLS)).num_rows:
-        return True
-    changed = pages.filter(pc.field("lineage", "copy_hash") != pc.field("gist"))
-    before = pc.struct_field(changed["lineage"], "copy_hash")
-    columns = (each.to_pylist() for each in (changed["host"], changed["gist"], before))
-    alike = Counter((host, gist) for host, gist, _ in set(zip(*columns, strict=True)))
-    return max(alike.values(), default=0) >= (1 if any_shutout else 2)
+FINDINGS: Final = schema.columns(
+    **dict.fromkeys((*URL_KEY, "gist", "found_outcome", "found_reason"), schema.TEXT),
+    link=schema.OUTLINK,
+)
 
 
-def with_findings(fetches: DataFrame, pages: DataFrame, shutouts: DataFrame) -> DataFrame:
+def with_findings(fetches: DataFrame, found: DataFrame) -> DataFrame:
     """Gives such responses the outcome and reason that they stand for, and a wall its `gist`.
 
     A login form or a notice of maintenance in the place of our copy has failed, as a 403 has. Any
     other wall stays `fetched`.
     """
-    found = _findings(pages, shutouts)
     target = {f"location{it}": f"nvl(link.{of}, location{it})" for it, of in _LOCATION.items()}
     return assign(
         fetches.join(hashed(found), URL_KEY, how="left"),
@@ -169,7 +129,8 @@ def unbelieved(fetches: DataFrame) -> DataFrame:
 _LOCATION: Final = {"": "target", "_host": "host", "_domain": "domain", "_rejected": "rejected"}
 
 
-def _findings(pages: DataFrame, shutouts: DataFrame) -> DataFrame:
+def findings(pages: DataFrame, shutouts: DataFrame) -> DataFrame:
+    """Returns a row in `FINDINGS` for each page that stands for something else."""
     rows = pages.selectExpr(
         *(*URL_KEY, "outcome", "reason", "gist", "lineage.copy_hash"),
         f"{_HAS_CHANGED} AS has_changed",  # null for a new URL

@@ -70,25 +70,6 @@ def _rule_batches(batches: Iterable[pa.RecordBatch], agent: str) -> Iterator[pa.
 
 # § Finds the known URLs of which a changed robots.txt or tdmrep.json says something new.
 
-# The columns of `robots` that `any_changed` reads.
-SCREENED: Final = pa.schema(
-    map(schema.ROBOTS.field, ("segment", "origin", "reason", "body", "tdmrep", "fetched_at"))
-)
-
-
-def any_changed(robots: Iterable[pa.RecordBatch], segment: int) -> bool:
-    """Whether `changed_files` would find any. This runs on the driver, and spares it a job."""
-    current: dict[str, tuple[object, ...]] = {}
-    previous: dict[str, tuple[object, ...]] = {}
-    for row in (row for batch in robots for row in batch.to_pylist()):
-        if row["reason"] is None and row["segment"] <= segment:
-            newest = current if row["segment"] == segment else previous
-            content = hash((row["body"] or b"", row.get("tdmrep") or b""))
-            file = row["segment"], row["fetched_at"], content
-            newest[row["origin"]] = max(file, newest.get(row["origin"], file))
-    return any(file[-1] != previous.get(origin, file)[-1] for origin, file in current.items())
-
-
 def changed_files(robots: DataFrame, segment: int) -> DataFrame:
     """The files that a segment found changed, each with its `old_body` and `old_tdmrep`."""
     number = sql.parameter(str(segment))
@@ -134,7 +115,8 @@ def outdated(crawldb: DataFrame, changed: DataFrame, fetches: DataFrame, agent: 
 
 def recheck(context: CrawlContext, txn: Transaction, segment: Segment, now: datetime) -> None:
     """Makes URLs due whose permission or opt-outs have changed, so that documents follow."""
-    if not _may_have_changed(context, txn, segment):
+    fetched = segment.parts.get("robots", ())
+    if not fetched or fetched == txn.state.table("robots").parts:  # there is nothing to compare
         return
     with context.caching() as keep:
         changed = changed_files(txn.read("robots"), segment.number)
@@ -145,19 +127,3 @@ def recheck(context: CrawlContext, txn: Transaction, segment: Segment, now: date
             fetches = txn.reader.scan("fetches", segment.parts["fetches"])
             rows = outdated(txn.read("crawldb"), changed, fetches, context.config.fetch.agent)
             make_due(txn, rows, now)
-
-
-def _may_have_changed(context: CrawlContext, txn: Transaction, segment: Segment) -> bool:
-    if not any(part.files for part in segment.parts.get("robots", ())):
-        return False
-    parts = txn.state.table("robots").parts
-    if sum(part.size for part in parts) > SMALL_BYTES:
-        return True
-    return any_changed(_batches(context, parts), segment.number)
-
-
-def _batches(context: CrawlContext, parts: TableParts) -> Iterator[pa.RecordBatch]:
-    """A few rows at a time, since a small file can hold many copies of a large body."""
-    for path in paths_of(context.log.root, parts):
-        file = opened(path, pa.BufferReader(context.log.files.read(path) or b""))
-        yield from file.iter_batches(CATALOG["robots"].batch_rows, columns=SCREENED.names)

@@ -241,7 +241,7 @@ class Verdicts:
 def judge_hosts(
     context: CrawlContext, txn: Transaction, segment: Segment, fetches: DataFrame, any_wall: bool
 ) -> Verdicts:
-    if not (any_wall or _worth_judging(txn, segment)):
+    if not (any_wall or txn.state.shutout_count or any(map(segment.counts.get, _MAY_REFUSE))):
         return Verdicts()
     with context.caching() as keep:
         suspects = keep(refusals.suspects(fetches, txn.read("shutouts")))
@@ -284,16 +284,6 @@ def relist(txn: Transaction) -> None:
     listed = tuple(Shutout(**row.asDict()) for row in latest)
     count = len(listed) if len(listed) < LISTED else table.count()
     txn.change(lambda state: replace(state, shutouts=listed, shutout_count=count))
-
-
-def _worth_judging(txn: Transaction, segment: Segment) -> bool:
-    state = txn.state
-    if not state.shutout_count and not any(map(segment.counts.get, _MAY_REFUSE)):
-        return False
-    fetches = txn.reader.on_driver(segment.parts["fetches"], refusals.SCREENED)
-    if fetches is None or state.shutout_count > LISTED:
-        return True
-    return refusals.worth_judging(fetches, {each.host for each in state.shutouts})
 
 
 def _read(txn: Transaction, verdicts: Verdicts) -> DataFrame:

@@ -243,8 +243,9 @@ def _merge(
         fetches = hostdb.out_of_patience(fetches, signs, txn.read("hostdb"), now)
 
     pages = _own(txn, segment, "pages")
-    if any_odd := _may_have_odd_pages(txn, segment):
-        fetches = refusals.with_findings(fetches, pages, txn.read("shutouts"))
+    stand_ins = _find_stand_ins(txn, segment, pages)
+    if any_odd := stand_ins is not None:
+        fetches = refusals.with_findings(fetches, stand_ins)
     verdicts = shutouts.judge_hosts(context, txn, segment, fetches, any_odd)
     fetches = shutouts.with_holds(txn, fetches, verdicts)
     if any_odd:
@@ -274,9 +275,12 @@ def _merge(
     return moved
 
 
-def _may_have_odd_pages(txn: Transaction, segment: Segment) -> bool:
-    pages = txn.reader.on_driver(segment.parts.get("pages", ()), refusals.SCREENED_PAGES)
-    return pages is None or refusals.worth_reading(pages, txn.state.shutout_count > 0)
+def _find_stand_ins(txn: Transaction, segment: Segment, pages: DataFrame) -> DataFrame | None:
+    """Returns the round's `refusals.findings`, or None if there are none."""
+    if segment.counts.get("may_stand_in") == 0 and not txn.state.shutout_count:
+        return None
+    parts = txn.write("scratch", refusals.findings(pages, txn.read("shutouts")))
+    return txn.reader.files(parts, refusals.FINDINGS) if parts else None
 
 
 def _judge_yields(

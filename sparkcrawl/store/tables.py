@@ -2,11 +2,12 @@
 
 import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Final
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -132,23 +133,26 @@ class TableReader:
     def totals(
         self, parts: TableParts, columns: pa.Schema, by: Sequence[str] = ()
     ) -> list[dict[str, Any]]:
-        """For each group, its `rows` and the sum of every other column. Groups must be few."""
-        summed = [name for name in columns.names if name not in by]
+        """Returns each group's `rows`, and its sum of every other column. Groups must be few.
+
+        The driver adds up few rows itself. Of many, it adds up what tasks have added up.
+        """
         if (rows := self.on_driver(parts, columns)) is not None:
-            return _totals_of(rows, by, summed)
-        sums = [F.expr(f"coalesce(sum(bigint(`{name}`)), 0) `{name}`") for name in summed]
-        groups = self.files(parts, columns).groupBy(*by).agg(F.expr("count(*) `rows`"), *sums)
-        return [row.asDict() for row in groups.collect()]
+            return _add_up(_countable(rows, by), by).to_pylist()
+        summed = _countable(columns.empty_table(), by).schema
+
+        def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            total = summed.empty_table()
+            for batch in batches:
+                more = _countable(pa.Table.from_batches([batch]), by)
+                total = _add_up(pa.concat_tables([total, more]), by)
+            yield from total.to_batches()
+
+        sums = self.files(parts, columns).mapInArrow(task, sql.ddl(summed)).collect()
+        return _add_up(pa.Table.from_pylist([row.asDict() for row in sums], summed), by).to_pylist()
 
     def count(self, parts: TableParts) -> int:
         return int(self.totals(parts, schema.columns())[0]["rows"])
-
-    def may_have(self, parts: TableParts, column: pa.Field) -> bool:
-        """Whether a column may hold a value. False if the driver can see that all are null."""
-        if sum(part.size for part in parts) > SMALL_BYTES:
-            return True
-        values = self.small(parts, pa.schema([column]))[0]
-        return bool(values.null_count < len(values))
 
     def _literal_paths(self, parts: TableParts) -> list[str]:
         uris = map(self._files.uri, paths_of(self._root, parts))
@@ -171,16 +175,21 @@ def paths_of(root: str, parts: TableParts) -> Iterable[str]:
     return (f"{root}/{part.folder}/{name}" for part in parts for name in part.files)
 
 
-def _totals_of(table: pa.Table, by: Sequence[str], summed: Sequence[str]) -> list[dict[str, Any]]:
-    if not by and not summed:
-        return [{"rows": table.num_rows}]
-    groups = table.group_by(list(by)).aggregate([([], "count_all"), *((n, "sum") for n in summed)])
-    return [
-        {"rows": group["count_all"]}
-        | {name: group[name] for name in by}
-        | {name: group[f"{name}_sum"] or 0 for name in summed}
-        for group in groups.to_pylist()
-    ]
+def _countable(rows: pa.Table, by: Sequence[str]) -> pa.Table:
+    """Returns the columns `by`, the others as numbers, and `rows`, which is 1 in each row."""
+    summed = (name for name in rows.column_names if name not in by)
+    numbers = {name: rows[name].cast(schema.LONG) for name in summed}
+    ones = pa.repeat(1, rows.num_rows)
+    return pa.table({name: rows[name] for name in by} | numbers | {"rows": ones})
+
+
+def _add_up(rows: pa.Table, by: Sequence[str]) -> pa.Table:
+    """Returns the sums of `_countable` rows, in the same columns."""
+    summed, zero_if_none = rows.column_names[len(by) :], pc.ScalarAggregateOptions(min_count=0)
+    groups = rows.group_by(list(by)).aggregate([(name, "sum", zero_if_none) for name in summed])
+    return groups.select([*by, *(f"{name}_sum" for name in summed)]).rename_columns(
+        rows.column_names
+    )
 
 
 # § Writes a DataFrame into a new folder, and says which files it became.
@@ -242,19 +251,6 @@ class PartWriter:
         self._write(placed.sortWithinPartitions(*key) if sort else placed, folder)
         names = {file: bucket_file(_task_of(file)) for file in self._written(folder)}
         return self._part(folder, self._move(folder, folder, names), buckets)
-
-    def scattered(self, rows: DataFrame, folder: str, column: str, buckets: int) -> TableParts:
-        """Buckets with no shuffle: each task writes a file for each. So buckets must be few."""
-        self._write(rows.selectExpr("*", f"pmod(hash(`{column}`), {buckets}) b"), folder, "b")
-        sizes: dict[str, int] = {}
-        for bucket in range(buckets):
-            source = f"{folder}/b={bucket}"
-            names = {
-                file: bucket_file(bucket, n) for n, file in enumerate(self._task_files(source))
-            }
-            sizes |= self._move(source, folder, names)
-            self._files.delete(f"{self._root}/{source}")
-        return self._part(folder, sizes, buckets)
 
     def split(self, pieces: DataFrame, folder: str, names: Sequence[str]) -> dict[str, TableParts]:
         """One action that stores several tables' files, from what `streaming.encode` gave."""

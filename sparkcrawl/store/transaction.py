@@ -127,13 +127,6 @@ class Transaction:
         written = self.write(name, self._stamped(name, rows), sort=sort and is_base)
         return self._add(name, self._parts.joined(beside, written))
 
-    def upsert_scattered(self, name: str, rows: DataFrame) -> TableParts:
-        """`upsert` with no shuffle, for large rows and a table of few buckets."""
-        spec, buckets = CATALOG[name], self.state.table(name).buckets
-        stamped, folder = self._stamped(name, rows), self._new_folder(name)
-        self.reader.sizer.include(spec)
-        return self._add(name, self._parts.scattered(stamped, folder, spec.key[0], buckets))
-
     def upsert_small(self, name: str, rows: pa.Table) -> TableParts:
         """`upsert` from the driver, with no Spark job."""
         versions = pa.repeat(self.next_version(), rows.num_rows)
@@ -146,16 +139,6 @@ class Transaction:
             self._files.sync(folder)
             part = replace(part, files={bucket_file(0): part.size}, buckets=1)
         return self._add(name, (part,))
-
-    def upsert_parts(self, name: str, parts: TableParts) -> TableParts:
-        """Upserts the rows of files that belong to no table."""
-        columns = CATALOG[name].schema
-        rows = (
-            self.reader.on_driver(parts, columns) if self.state.table(name).buckets == 1 else None
-        )
-        if rows is None:
-            return self.upsert(name, self.reader.files(parts, columns))
-        return self.upsert_small(name, rows)
 
     def overwrite(self, name: str, rows: DataFrame) -> None:
         """Makes these rows the whole of a keyed table, as its new base."""

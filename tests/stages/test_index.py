@@ -50,7 +50,7 @@ def held_by(engine):
 @pytest.fixture(scope="module")
 def story(spark, tmp_path_factory):
     path, seen = tmp_path_factory.mktemp("index") / "crawl", SimpleNamespace()
-    with opensearch_stand_in() as engine, pytest.MonkeyPatch.context() as patch:
+    with opensearch_stand_in() as engine:
         seen.crawl = crawl = crawl_of(spark, path, settings=engine.settings)
         run_round(
             crawl,
@@ -66,7 +66,6 @@ def story(spark, tmp_path_factory):
         )
         crawl.index()
         seen.first = marks(crawl)
-        patch.setattr(index, "BROADCAST_FROM_BYTES", 0)  # so that each way serves a round
 
         run_round(
             crawl,
@@ -238,8 +237,7 @@ def test_marks_are_those_of_clustering_afresh_whatever_the_history(spark, tmp_pa
     def rank(key):
         return -live[key]["score"], len(key), key
 
-    for size, broadcast_from in ((30, 0), (10, 2**30), (10, 0)):
-        monkeypatch.setattr(index, "BROADCAST_FROM_BYTES", broadcast_from)
+    for size in (30, 10, 10):
         keys = chance.sample([f"{host}{n}" for host in "abcd" for n in range(10)], size)
         pages = {key: any_page() if chance.random() < 0.7 else None for key in keys}
         run_round(crawl, **pages)

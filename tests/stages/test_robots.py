@@ -32,7 +32,6 @@ def file(segment, **more):
     ],
 )
 def test_a_file_is_compared_with_the_last_usable_one_before_it(spark, files, is_changed):
-    assert robots.any_changed([pa.RecordBatch.from_pylist(files, robots.SCREENED)], 3) == is_changed
     as_base64 = [
         {k: b64encode(v).decode() if isinstance(v, bytes) else v for k, v in f.items()}
         for f in files

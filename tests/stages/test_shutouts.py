@@ -139,19 +139,17 @@ def test_a_host_is_shut_out_or_not(judged, name):
     assert bool(row) == bool(CASES[name][1] or name.startswith("was-"))
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if CASES[name][1]])
-def test_the_drivers_screen_misses_no_shutout(name):
-    fetches = pa.Table.from_pylist(rows_of(name)[1], refusals.SCREENED)
-    assert refusals.worth_judging(fetches, [f"{name}.test"] if name.startswith("was-") else [])
-
-
-def test_a_first_crawl_with_dead_links_and_redirects_is_not_judged():
+def test_a_first_crawl_with_dead_links_and_redirects_is_no_shutout(spark):
     fetches = [
         fetch_row(f"http://a.test/{n}", {"depth": depth, "status": "unfetched"}, response, to, n)
         for n in range(9)
         for depth, response, to in [(0, 301, f"https://a.test/{n}"), (1, 404, None)]
     ]
-    assert not refusals.worth_judging(pa.Table.from_pylist(fetches, refusals.SCREENED), ["b.test"])
+    fetches = frame(spark, schema.FETCHES, fetches)
+    crawldb = frame(spark, schema.CRAWLDB, [])
+    hostdb = frame(spark, schema.HOSTDB, [{"host": "a.test", "ok": 0, "duplicate": 0}])
+    suspects = refusals.suspects(fetches, frame(spark, schema.SHUTOUTS, []))
+    assert shutouts.judge(suspects, fetches, crawldb, hostdb, 1, START).collect() == []
 
 
 def test_only_the_refusals_of_a_shut_out_host_are_held(judged):

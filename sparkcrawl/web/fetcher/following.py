@@ -15,7 +15,7 @@ from sparkcrawl.web.fetcher.context import FetchContext
 from sparkcrawl.web.fetcher.job import FetchItem, FetchJob, FetchQueue, HostRow, Row
 from sparkcrawl.web.traps import FRUITFUL, HostYield
 from sparkcrawl.web.urls.logins import may_be_login
-from sparkcrawl.web.urls.normalize import is_under
+from sparkcrawl.web.urls.normalize import is_under, scope_name
 
 _NO_LIMIT: Final = 2**31 - 1
 
@@ -267,8 +267,9 @@ class KeyHosts:
         self._key_room -= 1
 
     def _scope_name(self, host: str) -> str:
-        whole_domain = self._rules.scope.mode == "seed-domains" and self._job.mode == "domain"
-        return self._key if whole_domain else host.removeprefix("www.")
+        # Only a key that is a domain has all of that domain's hosts.
+        mode = self._rules.scope.mode if self._job.mode == "domain" else "seed-hosts"
+        return scope_name(host, self._key, mode)
 
 
 @dataclass(slots=True)

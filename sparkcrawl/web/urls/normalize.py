@@ -114,6 +114,11 @@ def route_of(href: str, base: str | None) -> str:
     return "" if route in ("", "/", "!", "!/") else f"#{route}"
 
 
+def scope_name(host: str, domain: str, mode: str) -> str:
+    """Returns the name that hosts share if a seed on one brings the others into scope."""
+    return domain if mode == "seed-domains" else host.removeprefix("www.")
+
+
 def is_under(url: str, paths: Iterable[str]) -> bool:
     """Returns whether a URL lies under one of the paths that a seed has brought into scope.
 
