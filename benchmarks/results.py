@@ -25,7 +25,7 @@ def stage_results(context: CrawlContext, web: Web, meter: Meter) -> Cost:
         parsed = "'parsed' outcome", "md5(url) signature", f"{_outlinks(web)} outlinks"
         rows = txn._stamped("pages", listed.selectExpr(*same, *parsed))
         pages = txn._parts.plain(rows, txn._new_folder("pages"))  # in no buckets, as a fetch's are
-        txn.attach("pages", pages)
+        txn.swap("pages", new=pages)
         with meter() as cost:
             close_fetch(context, txn, segment.holding(fetches=fetches))
         counts = {"links": segment.urls * LINKS_PER_PAGE, "may_stand_in": 0}

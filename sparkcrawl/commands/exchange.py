@@ -18,7 +18,8 @@ from sparkcrawl.errors import InputError
 from sparkcrawl.results import Repeatable
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.cluster import open_filesystem
-from sparkcrawl.spark.sql import URL_KEY, assign, first_of_each, hashed, instant, one_of, text
+from sparkcrawl.spark.optimizer import first_of_each, hashed
+from sparkcrawl.spark.sql import URL_KEY, assign, instant, one_of, text
 from sparkcrawl.stages import pacing
 from sparkcrawl.stages.changes import HAS_CONTENT, replacing
 from sparkcrawl.stages.context import CrawlContext, logger

@@ -29,7 +29,8 @@ from sparkcrawl.errors import InputError, StorageError
 from sparkcrawl.results import AnySummary, Repeatable
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.cluster import open_filesystem
-from sparkcrawl.spark.sql import URL_KEY, assign, hashed, instant
+from sparkcrawl.spark.optimizer import broadcast_if_few, hashed
+from sparkcrawl.spark.sql import URL_KEY, assign, instant
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.parse import parse_content
 from sparkcrawl.stages.robots import apply_rules, newest_files
@@ -72,7 +73,7 @@ _SIGNALS: Final = schema.columns(
 _URLS: Final = schema.columns(host=schema.TEXT, url=schema.TEXT)
 
 # A list of up to so many pages is broadcast, so that the rows' bodies need no shuffle.
-_MOST_TO_BROADCAST: Final = 200_000
+
 _MARKDOWN_BATCH_ROWS: Final = 4  # each may have 10 MB
 _WARC_CHUNK_BYTES: Final = 1024 * 1024
 # The names that an unfinished export may have left in its folder.
@@ -235,7 +236,7 @@ class _PageScreen:
         return kept.select(*(f"`{name}`" for name in rows.columns))  # a join puts its columns first
 
     def _ready_to_join(self, page_ids: DataFrame) -> DataFrame:
-        return F.broadcast(page_ids) if page_ids.count() <= _MOST_TO_BROADCAST else hashed(page_ids)
+        return broadcast_if_few(page_ids, page_ids.count())
 
 
 def _forbidden_by_operator(urls: DataFrame, policy: UrlPolicy) -> DataFrame:

@@ -28,7 +28,7 @@ from sparkcrawl.store import schema
 from sparkcrawl.store.migrations import taken_down
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import State
-from sparkcrawl.store.transaction import Transaction, purge
+from sparkcrawl.store.transaction import SCRATCH, Transaction, purge
 from sparkcrawl.web.urls.domains import domain_of, is_address
 from sparkcrawl.web.urls.normalize import clean_host
 
@@ -52,7 +52,7 @@ def load_hosts(context: CrawlContext, path: str, column: str | None) -> LoadHost
     def work() -> LoadHostsSummary:
         with context.transaction() as txn:
             txn.expect(len(hosts), hosts=max(txn.state.total("hosts"), len(hosts)))
-            rows = txn.reader.files(txn.write_small("scratch", given), given.schema)
+            rows = txn.reader.files(txn.write(SCRATCH, given), given.schema)
             pairs = ", ".join(f"{text(name)}, `given_{name}`" for name in kinds)
             merged = f"map_filter(map_concat(metadata, map({pairs})), (_, it) -> it IS NOT NULL)"
             rows = assign(with_host_row(rows, txn.read("hostdb")), metadata=merged)

@@ -15,7 +15,8 @@ from sparkcrawl.errors import InputError, StorageError
 from sparkcrawl.results import Repeatable
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.failures import translate_errors
-from sparkcrawl.spark.sql import URL_KEY, assign, at, first_of_each, hashed, instant
+from sparkcrawl.spark.optimizer import at, first_of_each, hashed
+from sparkcrawl.spark.sql import URL_KEY, assign, instant
 from sparkcrawl.stages.changes import as_changes, removed, with_current
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, make_due

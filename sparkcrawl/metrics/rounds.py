@@ -13,7 +13,6 @@ from pyspark.sql import DataFrame
 from sparkcrawl.metrics.digest import Digest
 from sparkcrawl.metrics.latency import Tally, latency_metrics, latency_row, tally
 from sparkcrawl.store import schema
-from sparkcrawl.store.state import TableParts
 from sparkcrawl.store.transaction import Transaction
 
 # § The `metrics` table on the driver. It grows with rounds, never with URLs or hosts.
@@ -111,8 +110,8 @@ def record(
 ) -> None:
     if latency is not None:
         values = {**values, **latency_metrics(stage, latency)}
-        txn.append_small("latency", latency_row(round, stage, latency))
-    txn.append_small("metrics", _metric_rows(round, stage, values, at))
+        txn.append("latency", latency_row(round, stage, latency))
+    txn.append("metrics", _metric_rows(round, stage, values, at))
 
 
 def amend(
@@ -124,8 +123,8 @@ def amend(
     for part in reversed(txn.state.table("metrics").parts):
         rows = txn.reader.small((part,), schema.METRICS)
         if recorded := rows.filter(of_stage)["at"].to_pylist():
-            txn.withdraw("metrics", (part,))
-            txn.append_small("metrics", rows.filter(~outdated))
+            txn.swap("metrics", old=(part,))
+            txn.append("metrics", rows.filter(~outdated))
             at = recorded[0]
             break
     record(txn, round, stage, values, at)

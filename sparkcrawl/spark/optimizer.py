@@ -1,45 +1,100 @@
-"""An exact top N that never sorts the whole, and brings only a few rows to the driver."""
+"""Every trick on Spark's optimiser, each behind a name that says what it makes Spark do."""
 
+from datetime import datetime
 from typing import Final
 
-from pyspark.sql import Column, DataFrame, Row
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.spark.sql import number, parameter
+from sparkcrawl.spark.sql import assign, instant
 
-ORDER: Final = "priority DESC, behind, level, url"
+# A host's domain can change with the suffix list, so it is no part of a primary key. It always ends
+# the host, and so can be aggregated as a length. Aggregating text would make Spark sort.
+DOMAIN_OF_GROUP: Final = "right(host, max(domain_length))"
 
-# Bands are 1.6% wide, so there are at most 28,000 between the smallest float and the largest.
-_BAND: Final = "if(priority = 0, 0D, signum(priority) * floor(64 * (ln(abs(priority)) + 128)))"
+# False in every row that has a URL, for use as a join key. Spark would turn a constant into a join
+# condition, which 3.5.0 gets wrong in a left join that hashes its left side.
+UNFOLDED_FALSE: Final = "url IS NULL"
 
+_MOST_TO_BROADCAST: Final = 200_000
+_SPARK_SEED: Final = 42
 
-def best(rows: DataFrame, limit: int | None) -> tuple[DataFrame, int]:
-    """The first rows in `ORDER`, and how many they are. `rows` is read several times."""
-    bands = rows.groupBy(F.expr(_BAND).alias("band")).count().collect()
-    total = sum(size for _, size in bands)
-    if limit is None or total <= limit:
-        return rows, total
-    ahead = 0
-    for band, size in sorted(bands, reverse=True):
-        if ahead + size >= limit:
-            last = nth(rows.where(f"{_BAND} = {parameter(number(band), 'url')}"), limit - ahead)
-            return rows.where(up_to(last) if last else F.lit(False)), limit
-        ahead += size
-    raise AssertionError("the bands hold more rows than the limit")
+_Words = NDArray[np.uint32]
 
 
-def nth(rows: DataFrame, place: int) -> Row | None:
-    """The sort key of the row at a place, counted from 1."""
-    keys = rows.selectExpr(
-        "priority", "behind", "level", "url", f"row_number() OVER (ORDER BY {ORDER}) AS place"
-    )
-    # Spark sorts on an executor, and can spill. With a plain constant it would build a heap.
-    found = keys.where(f"place = {parameter(str(place), 'url')}").collect()
-    return found[0] if found else None
+def hashed(rows: DataFrame) -> DataFrame:
+    """Makes these rows the build side of a hash join, so that neither side is sorted."""
+    return rows.hint("shuffle_hash")
 
 
-def up_to(last: Row) -> Column:
-    """True for the rows that `ORDER` puts no later than this one."""
-    tie = F.struct(*(F.lit(last[name]).alias(name) for name in ("behind", "level", "url")))
-    priority, least = F.col("priority"), F.expr(parameter(number(last.priority), "url"))
-    return (priority >= least) & ((priority > least) | (F.struct("behind", "level", "url") <= tie))
+def broadcast_if_few(rows: DataFrame, count: int) -> DataFrame:
+    """Makes a join send these narrow rows to the other side, unless `count` is too many."""
+    return F.broadcast(rows) if count <= _MOST_TO_BROADCAST else hashed(rows)
+
+
+def parameter(constant: str, beside: str = "host") -> str:
+    """Returns SQL for a value that differs from round to round. `beside` must never be null.
+
+    Spark writes a plain constant into the code it generates, which Java must then compile afresh.
+    """
+    return f"array({constant})[int(`{beside}` IS NULL)]"
+
+
+def at(time: datetime, plus_seconds: float = 0) -> str:
+    """Returns SQL for an instant, as a `parameter` of rows that have a host."""
+    return parameter(instant(time, plus_seconds))
+
+
+def first_of_each(rows: DataFrame, group: str, order: str, count: int = 1) -> DataFrame:
+    """Returns each group's first rows in some order, in a single pass."""
+    place = f"row_number() OVER (PARTITION BY {group} ORDER BY {order})"
+    # Written as `place <= count`, it would gain two more passes that only pay for large groups.
+    return assign(rows, place=place).where(f"place - 1 < {count}").drop("place")
+
+
+def one_task_each(rows: DataFrame, partitions: int) -> DataFrame:
+    """Shuffles the rows of each `partition` into a task of their own.
+
+    Hashing their numbers would put some together, so each gets a text that hashes to its task.
+    """
+    tasks = np.empty(0, np.int32)
+    while len(np.unique(tasks)) < partitions:
+        texts = pa.array(np.arange(2 * len(tasks) + partitions)).cast(pa.string())
+        tasks = buckets_of(pa.chunked_array([texts]), partitions)
+    first_to_each = ", ".join(f"'{text}'" for text in np.unique(tasks, return_index=True)[1])
+    return rows.repartition(partitions, F.expr(f"array({first_to_each})[`partition`]"))
+
+
+def buckets_of(texts: pa.ChunkedArray, buckets: int) -> NDArray[np.int32]:
+    """Returns the task or bucket that Spark gives each text: `pmod(hash(text), buckets)`."""
+    runs = pc.run_end_encode(texts.combine_chunks())
+    hashes = _murmur3(runs.values).view(np.int32)
+    return np.repeat(hashes % buckets, np.diff(runs.run_ends, prepend=0))
+
+
+def _murmur3(texts: pa.Array) -> _Words:
+    """Returns Spark's variant, in which each byte after the last whole word is a word itself."""
+    lengths = pc.binary_length(texts).to_numpy()
+    hashes = np.full(len(texts), _SPARK_SEED, np.uint32)
+    for length in map(int, np.unique(lengths[lengths > 0])):
+        (places,) = np.nonzero(lengths == length)
+        data = texts.take(places).cast(pa.binary()).cast(pa.binary(length)).buffers()[1]
+        rows = np.frombuffer(data, np.int8, len(places) * length).reshape(-1, length)
+        whole, tail = np.hsplit(rows, [length - length % 4])
+        state = hashes[places]
+        for word in (*whole.copy().view("<u4").T, *tail.astype(np.uint32).T):
+            state ^= _rotated(word * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
+            state = _rotated(state, 13) * np.uint32(5) + np.uint32(0xE6546B64)
+        hashes[places] = state
+    hashes ^= lengths.astype(np.uint32)
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        hashes = (hashes ^ (hashes >> np.uint32(shift))) * np.uint32(factor)
+    return hashes
+
+
+def _rotated(words: _Words, bits: int) -> _Words:
+    return (words << np.uint32(bits)) | (words >> np.uint32(32 - bits))

@@ -45,34 +45,16 @@ def casts(schema: pa.Schema, present: Container[str] = ()) -> list[str]:
     return [f"CAST({values[each.name]} AS {sql_type(each.type)}) `{each.name}`" for each in schema]
 
 
-def parameter(constant: str, beside: str = "host") -> str:
-    """SQL for a value that differs from round to round, in rows whose `beside` is never null.
-
-    Spark writes a plain constant into the code it generates, which Java must then compile afresh.
-    """
-    return f"array({constant})[int(`{beside}` IS NULL)]"
-
-
 # § Small pieces of Spark SQL that the stages share.
 
 URL_KEY: Final = ["host", "url"]  # with the host, a join stays inside CrawlDb's buckets
 NO_LIMIT: Final = 2**31 - 1
-
-# A host's domain can change with the suffix list, so it is no part of a key. It always ends the
-# host, and so can be aggregated as a length, which spares Spark a sort.
-DOMAIN_OF_GROUP: Final = "right(host, max(domain_length))"
-
 
 ORIGIN: Final = "regexp_extract(url, '^[^/]*//[^/?#]*', 0)"
 
 
 def instant(time: datetime, plus_seconds: float = 0) -> str:
     return f"timestamp_millis({round((time.timestamp() + plus_seconds) * 1000)})"
-
-
-def at(time: datetime, plus_seconds: float = 0) -> str:
-    """An instant, as a parameter of rows that have a host."""
-    return parameter(instant(time, plus_seconds))
 
 
 def text(value: str) -> str:
@@ -92,15 +74,3 @@ def assign(rows: "DataFrame", **values: str) -> "DataFrame":
     """Sets columns, each from the rows as they were. One step, and so one pass of the analyser."""
     merged = {name: f"`{name}`" for name in rows.columns} | values
     return rows.selectExpr(*(f"{value} AS `{name}`" for name, value in merged.items()))
-
-
-def first_of_each(rows: "DataFrame", key: str, order: str) -> "DataFrame":
-    """Of the rows that share a key, the first in some order."""
-    place = f"row_number() OVER (PARTITION BY {key} ORDER BY {order})"
-    # Written as `place = 1`, it would gain two more passes that only pay for large groups.
-    return assign(rows, place=place).where("place - 1 = 0").drop("place")
-
-
-def hashed(rows: "DataFrame") -> "DataFrame":
-    """A hint that makes these rows the build side of a hash join, so that neither is sorted."""
-    return rows.hint("shuffle_hash")

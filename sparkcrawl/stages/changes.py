@@ -5,7 +5,8 @@ from typing import Final
 from pyspark.sql import DataFrame
 
 from sparkcrawl.spark import sql
-from sparkcrawl.spark.sql import URL_KEY, assign, hashed, one_of
+from sparkcrawl.spark.optimizer import hashed
+from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.store import schema
 
 LIVE: Final = ("fetched", "not_modified")

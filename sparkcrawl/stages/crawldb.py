@@ -5,14 +5,15 @@ from datetime import datetime
 
 from pyspark.sql import DataFrame
 
-from sparkcrawl.spark.sql import assign, at
+from sparkcrawl.spark.optimizer import at
+from sparkcrawl.spark.sql import assign
 from sparkcrawl.stages.changes import HAS_CONTENT, as_changes, remembering
 from sparkcrawl.stages.duplicates import marked, rivals_in_bucket, signature_changes, wrongly_marked
 from sparkcrawl.stages.hostdb import move_hosts, movements, relist_notices
 from sparkcrawl.stages.scope import CONFINED
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import State, TableParts
-from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.store.transaction import SCRATCH, Transaction
 
 _URLS_PER_HOST = 10  # a guess, until HostDb has counted them
 _TOTALLED = (*schema.STATUSES, "throttled", "watched")
@@ -92,7 +93,7 @@ def duplicate_changes(txn: Transaction, wrong: DataFrame) -> DataFrame | None:
     The URLs are written first, so that a round with no such URL does not scan CrawlDb for them.
     """
     table = txn.state.table("crawldb")
-    if not (parts := txn.stage(wrong, "host", table.buckets)):
+    if not (parts := txn.write(SCRATCH, wrong, table.buckets)):
         return None
     urls = txn.reader.in_place(txn.reader.files(parts, _WRONGLY_MARKED), parts, "host")
     return marked(txn.reader.look_up("crawldb", table.parts, urls))

@@ -20,7 +20,8 @@ from sparkcrawl.metrics.digest import Digest
 from sparkcrawl.metrics.latency import tally
 from sparkcrawl.results import IndexSummary
 from sparkcrawl.spark import sql
-from sparkcrawl.spark.sql import URL_KEY, assign, hashed, one_of, text
+from sparkcrawl.spark.optimizer import hashed
+from sparkcrawl.spark.sql import URL_KEY, assign, one_of, text
 from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import pages_held

@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.functions import pandas_udf
 
 from sparkcrawl.config import pattern_options
-from sparkcrawl.spark.sql import URL_KEY, assign, hashed, one_of
+from sparkcrawl.spark.optimizer import hashed
+from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages.changes import HAS_CONTENT, as_changes, remembering
 from sparkcrawl.store import schema
 from sparkcrawl.store.buckets import BucketReader, live_places

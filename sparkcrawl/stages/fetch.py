@@ -26,13 +26,13 @@ from sparkcrawl.metrics.rounds import amend, count_outcomes, outcomes_and_reason
 from sparkcrawl.results import FetchSummary
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.cluster import driver_addresses
-from sparkcrawl.spark.sql import URL_KEY, assign, hashed, instant
+from sparkcrawl.spark.optimizer import hashed, one_task_each
+from sparkcrawl.spark.sql import URL_KEY, assign, instant
 from sparkcrawl.stages import following
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.following import count_in_scope
 from sparkcrawl.stages.pacing import PacingTable, read_pacing
 from sparkcrawl.stages.parse import follow_signature_setting
-from sparkcrawl.stages.partitioning import one_task_each
 from sparkcrawl.stages.progress import ProgressMeter
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State, TableParts
@@ -244,8 +244,8 @@ class _PacingJournal:
             return
         rows = [pacing.row(key, self._mode) for key, pacing in self._coordinator.learnt().items()]
         with suppress(CrawlError), self._context.transaction(cancels_jobs=False) as txn:
-            txn.withdraw("pacing", self._last)
-            parts = txn.upsert_small("pacing", pa.Table.from_pylist(rows, schema.PACING))
+            txn.swap("pacing", old=self._last)
+            parts = txn.upsert("pacing", pa.Table.from_pylist(rows, schema.PACING))
             txn.change(lambda state: with_pacing_mode(state, self._mode))
             txn.commit("pacing", {})
             self._unsaved, self._last = False, parts
@@ -288,7 +288,7 @@ def keep_shared_pacing(txn: Transaction, shared: dict[str, Pacing], mode: str) -
     """Written after the tasks' own rows, since no one task knows all of a shared key's state."""
     if shared:
         rows = [pacing.row(key, mode) for key, pacing in shared.items()]
-        txn.upsert_small("pacing", pa.Table.from_pylist(rows, schema.PACING))
+        txn.upsert("pacing", pa.Table.from_pylist(rows, schema.PACING))
         txn.change(partial(with_pacing_mode, mode=mode))
 
 
@@ -518,7 +518,7 @@ def _keep(
     """Adds a slice's files to the tables, and to the segment."""
     _keep_pacing(txn, written["pacing"], segment.mode)
     for name in written.keys() - {"pacing", "frontier"}:
-        txn.attach(name, written[name])
+        txn.swap(name, new=written[name])
     grown = segment.holding(**{name: written[name] for name in _HELD_BY_SEGMENT})
     followed = txn.reader.count(written["fetchlist"])
     counts = {

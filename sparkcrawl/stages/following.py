@@ -9,7 +9,8 @@ from pyspark.sql import functions as F
 
 from sparkcrawl.config import Config
 from sparkcrawl.errors import InputError
-from sparkcrawl.spark.sql import NO_LIMIT, assign, hashed, number, parameter
+from sparkcrawl.spark.optimizer import hashed, parameter
+from sparkcrawl.spark.sql import NO_LIMIT, assign, number
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.generate import default_host_cap, listed_parts, plan
 from sparkcrawl.stages.pacing import KEY_BY_MODE

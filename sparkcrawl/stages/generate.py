@@ -16,20 +16,9 @@ from sparkcrawl.errors import InputError
 from sparkcrawl.metrics.depth import DepthHistory, depth_metrics
 from sparkcrawl.metrics.rounds import record
 from sparkcrawl.results import DropSummary, DryRunSummary, GeneratedSegment, GenerateSummary
-from sparkcrawl.spark.optimizer import ORDER, best, nth, up_to
+from sparkcrawl.spark.optimizer import at, hashed, parameter
 from sparkcrawl.spark.sizing import task_slots
-from sparkcrawl.spark.sql import (
-    NO_LIMIT,
-    ORIGIN,
-    URL_KEY,
-    assign,
-    at,
-    hashed,
-    number,
-    one_of,
-    parameter,
-    text,
-)
+from sparkcrawl.spark.sql import NO_LIMIT, ORIGIN, URL_KEY, assign, number, one_of, text
 from sparkcrawl.stages import hostdb
 from sparkcrawl.stages.changes import HAS_CONTENT
 from sparkcrawl.stages.context import CrawlContext, logger
@@ -39,6 +28,7 @@ from sparkcrawl.stages.pacing import KEY_BY_MODE
 from sparkcrawl.stages.partitioning import fetch_list, partition, resolve
 from sparkcrawl.stages.rules import Rules, has_rules
 from sparkcrawl.stages.schedule import due_at, least_size
+from sparkcrawl.stages.top_n import ORDER, best, nth, up_to
 from sparkcrawl.store import schema
 from sparkcrawl.store.buckets import in_buckets
 from sparkcrawl.store.state import Segment, State, TableParts
@@ -550,9 +540,9 @@ def drop_segment(context: CrawlContext, number: int) -> DropSummary:
                 raise InputError(
                     f"segment {number} has replaced earlier pages for good: update it, or roll back"
                 )
-            txn.withdraw("pages", pages)
+            txn.swap("pages", old=pages)
         # Or no update would see that a robots.txt has changed.
-        txn.withdraw("robots", segment.parts.get("robots", ()))
+        txn.swap("robots", old=segment.parts.get("robots", ()))
         txn.change(lambda state: state.without_segment(number))
         return context.commit(txn, "drop", DropSummary(segment=number, urls=segment.urls))
 

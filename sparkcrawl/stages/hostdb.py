@@ -9,17 +9,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcrawl.config import DAY, Config
-from sparkcrawl.spark.sql import (
-    DOMAIN_OF_GROUP,
-    NO_LIMIT,
-    ORIGIN,
-    assign,
-    at,
-    hashed,
-    number,
-    one_of,
-    text,
-)
+from sparkcrawl.spark.optimizer import DOMAIN_OF_GROUP, at, hashed
+from sparkcrawl.spark.sql import NO_LIMIT, ORIGIN, assign, number, one_of, text
 from sparkcrawl.stages.changes import IS_NAMED, IS_SEED, LIVE
 from sparkcrawl.stages.pacing import PacingTable, read_pacing
 from sparkcrawl.stages.rules import Rules

@@ -12,7 +12,8 @@ from pyspark.sql import functions as F
 from sparkcrawl.config import Index
 from sparkcrawl.metrics.rounds import record
 from sparkcrawl.results import IndexSummary
-from sparkcrawl.spark.sql import NO_LIMIT, URL_KEY, assign, first_of_each, hashed, one_of
+from sparkcrawl.spark.optimizer import UNFOLDED_FALSE, first_of_each, hashed
+from sparkcrawl.spark.sql import NO_LIMIT, URL_KEY, assign, one_of
 from sparkcrawl.stages import delivery, near_duplicates
 from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.context import CrawlContext, logger
@@ -155,9 +156,7 @@ def _content(pages: DataFrame, changes: DataFrame) -> DataFrame:
 
 
 def _started(content: DataFrame) -> DataFrame:
-    # Always false. A constant would turn this join key into a join condition, which Spark 3.5.0
-    # gets wrong in a left join that hashes its left side: every document would be empty.
-    return content.selectExpr("*", "url IS NULL is_deletion", f"{_NANOSECONDS} started")
+    return content.selectExpr("*", f"{UNFOLDED_FALSE} is_deletion", f"{_NANOSECONDS} started")
 
 
 def _finished(rows: DataFrame) -> DataFrame:

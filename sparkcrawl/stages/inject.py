@@ -25,8 +25,9 @@ from sparkcrawl.errors import InputError
 from sparkcrawl.metrics.rounds import record
 from sparkcrawl.results import InjectCounts, InjectSummary
 from sparkcrawl.spark import sql
+from sparkcrawl.spark.optimizer import at, first_of_each
 from sparkcrawl.spark.session import adopt
-from sparkcrawl.spark.sql import URL_KEY, assign, at, first_of_each
+from sparkcrawl.spark.sql import URL_KEY, assign
 from sparkcrawl.stages.changes import INJECTED, as_changes, with_current
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.crawldb import apply_changes, expect_changes
@@ -34,7 +35,7 @@ from sparkcrawl.stages.schedule import default_interval, longest_interval
 from sparkcrawl.store import schema
 from sparkcrawl.store.filesystem import is_web_address, locate
 from sparkcrawl.store.log import LOG_FOLDER, CommitLog
-from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.store.transaction import SCRATCH, Transaction
 
 # § Merges seeds into CrawlDb.
 
@@ -141,7 +142,7 @@ def inject_listed(
         check_room_for_crawl(context.log, seeds)
 
         def rows(txn: Transaction) -> DataFrame:
-            return txn.reader.files(txn.upload(Path(staging)), ACCEPTED_SEEDS)
+            return txn.reader.files(txn.write(SCRATCH, Path(staging)), ACCEPTED_SEEDS)
 
         return _inject(context, rows, seed_counts, known, (seeds, column), started)
 

@@ -16,14 +16,15 @@ from pyspark.sql import functions as F
 
 from sparkcrawl.config import Scope
 from sparkcrawl.spark import sql
-from sparkcrawl.spark.sql import DOMAIN_OF_GROUP, NO_LIMIT, URL_KEY, assign, hashed
+from sparkcrawl.spark.optimizer import DOMAIN_OF_GROUP, broadcast_if_few, hashed
+from sparkcrawl.spark.sql import NO_LIMIT, URL_KEY, assign
 from sparkcrawl.stages.changes import REMEMBERED
 from sparkcrawl.stages.scope import MOVED, SITEMAP, Roots, reach_of_redirect
 from sparkcrawl.store import schema
 from sparkcrawl.store.buckets import BucketReader
 from sparkcrawl.store.schema import CATALOG, versioned
 from sparkcrawl.store.state import TableParts
-from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.store.transaction import SCRATCH, Transaction
 from sparkcrawl.web.http.result import SETS_COOKIE
 from sparkcrawl.web.traps import FRUITFUL, HostYield
 
@@ -220,7 +221,6 @@ JUDGED: Final = schema.extended(
 )
 
 _HOSTS_IN_A_BATCH: Final = 256
-_MOST_TO_BROADCAST: Final = 200_000
 
 
 def judge(pages: DataFrame, yields: DataFrame, buckets: int, allowed: Sequence[str]) -> DataFrame:
@@ -241,8 +241,7 @@ def with_via(pages: DataFrame, judged: DataFrame, barren_pages: int) -> DataFram
     if not barren_pages:
         return pages
     barren = judged.selectExpr("host", "explode(barren) AS (url, links_via)")
-    is_few = barren_pages <= _MOST_TO_BROADCAST
-    return pages.join(barren.hint("broadcast") if is_few else hashed(barren), URL_KEY, how="left")
+    return pages.join(broadcast_if_few(barren, barren_pages), URL_KEY, how="left")
 
 
 def _task(batches: Iterable[pa.RecordBatch], allowed: frozenset[str]) -> Iterator[pa.RecordBatch]:
@@ -379,7 +378,7 @@ def settle_scores(txn: Transaction, pointers: DataFrame) -> Links:
     crawldb = txn.state.table("crawldb")
     if not txn.suits_bucket_tasks("crawldb"):
         return Links(pointers, crawldb.parts)
-    staged = txn.stage(pointers, "host", crawldb.buckets)
+    staged = txn.write(SCRATCH, pointers, crawldb.buckets)
     task = partial(rescore_bucket, version=txn.next_version())
     results = txn.map_buckets("crawldb", {"crawldb": crawldb.parts, "pointers": staged}, task)
     left = (*results.rest_of(staged), *results.output("pointers"))

@@ -14,7 +14,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcrawl.spark import sql
-from sparkcrawl.spark.sql import URL_KEY, assign, first_of_each, hashed
+from sparkcrawl.spark.optimizer import first_of_each, hashed
+from sparkcrawl.spark.sql import URL_KEY, assign
 from sparkcrawl.stages.duplicates import IS_ALIAS, KEEPER_FIRST, with_preference
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import TableParts
@@ -131,9 +132,8 @@ class Pass:
     def _rivals(self, candidates: DataFrame) -> DataFrame:
         """The keepers that share a band with a candidate."""
         probes = candidates.selectExpr(f"explode({_keys('minhash', 'NULL')}) band")
-        place = "row_number() OVER (PARTITION BY band ORDER BY url)"
-        found = assign(self._filed_under(probes), place=place)
-        return self._with_sketches(found.where(f"place - 1 < {MAX_KEEPERS_IN_BUCKET}"))
+        found = first_of_each(self._filed_under(probes), "band", "url", MAX_KEEPERS_IN_BUCKET)
+        return self._with_sketches(found)
 
     def _filed_under(self, keys: DataFrame) -> DataFrame:
         placed = keys.repartition(self.buckets, "band").distinct()

@@ -9,7 +9,8 @@ from typing import Final
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.spark.sql import assign, hashed, instant, number
+from sparkcrawl.spark.optimizer import hashed
+from sparkcrawl.spark.sql import assign, instant, number
 from sparkcrawl.store.state import State
 from sparkcrawl.store.tables import TableReader
 from sparkcrawl.store.transaction import WRITES_PER_COMMIT

@@ -7,7 +7,6 @@ from typing import Final
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from sparkcrawl.config import Config
 from sparkcrawl.errors import InputError
@@ -15,7 +14,8 @@ from sparkcrawl.metrics.latency import Tally
 from sparkcrawl.metrics.rounds import count_outcomes, outcomes_and_reasons, prefixed, record
 from sparkcrawl.results import FunctionError, ParseNotes, ParseSummary
 from sparkcrawl.spark import sql
-from sparkcrawl.spark.sql import URL_KEY, assign, hashed
+from sparkcrawl.spark.optimizer import broadcast_if_few, hashed
+from sparkcrawl.spark.sql import URL_KEY, assign
 from sparkcrawl.stages.changes import as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, pages_held
@@ -163,9 +163,6 @@ def _parse_rest(context: CrawlContext, txn: Transaction, segment: Segment) -> Ta
 # The segment that holds all pages until index. Rounds begin at 1.
 WHOLE_CRAWL: Final = 0
 
-# Up to so many URLs go to the bodies, which then need no shuffle.
-_MOST_TO_BROADCAST: Final = 200_000
-
 
 def parse_segment(context: CrawlContext, number: int) -> ParseSummary:
     """Parses those of a finished segment's responses that are still their URLs' latest."""
@@ -241,8 +238,7 @@ def _parse_stored(context: CrawlContext, txn: Transaction, which: str) -> tuple[
 
 
 def _responses(content: DataFrame, latest: DataFrame, count: int) -> DataFrame:
-    keys = F.broadcast(latest) if count <= _MOST_TO_BROADCAST else hashed(latest)
-    return content.join(keys, latest.columns, how="left_semi")
+    return content.join(broadcast_if_few(latest, count), latest.columns, how="left_semi")
 
 
 def _hand_on(

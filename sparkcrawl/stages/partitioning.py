@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import count
 from typing import Any
 
 import pyarrow as pa
@@ -13,8 +12,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcrawl.config import DAY, Fetch, Partition
-from sparkcrawl.spark import sql
-from sparkcrawl.spark.sql import assign, at, hashed
+from sparkcrawl.spark.optimizer import at, hashed, parameter
+from sparkcrawl.spark.sql import assign
 from sparkcrawl.store import schema
 
 # § Finds each host's address, for `partition.mode = "ip"`.
@@ -113,17 +112,6 @@ def nutch_partition(key: str, seed: int, partitions: int) -> int:
     return ((code ^ seed) & _POSITIVE) % partitions
 
 
-def one_task_each(rows: DataFrame, partitions: int) -> DataFrame:
-    """Shuffles each list into a task of its own. Hashing their numbers would put some together."""
-    tickets: dict[int, int] = {}
-    for ticket in count():
-        tickets.setdefault(_spark_hash(ticket) % partitions, ticket)
-        if len(tickets) == partitions:
-            break
-    by_partition = ", ".join(str(tickets[place]) for place in range(partitions))
-    return rows.repartition(partitions, F.expr(f"array({by_partition})[`partition`]"))
-
-
 def _host_loads(picked: DataFrame, settings: Partition) -> DataFrame:
     # Decimals add up to the same in any order, so the map is the same in every run.
     loads = picked.groupBy("host", "key").agg(
@@ -146,21 +134,7 @@ def _hashed_from(
     return light.selectExpr("host", "urls", "seconds", f"{place} hashed")
 
 
-def _spark_hash(number: int) -> int:
-    """Murmur3 of an int with seed 42, by which Spark shuffles."""
-
-    def rotated(word: int, bits: int) -> int:
-        return (word << bits | word >> 32 - bits) & _WORD
-
-    mixed = rotated(number * 0xCC9E2D51 & _WORD, 15) * 0x1B873593 & _WORD
-    code = (rotated(42 ^ mixed, 13) * 5 + 0xE6546B64 & _WORD) ^ 4
-    code = (code ^ code >> 16) * 0x85EBCA6B & _WORD
-    code = (code ^ code >> 13) * 0xC2B2AE35 & _WORD
-    code ^= code >> 16
-    return code - (code >> 31 << 32)
-
-
 def fetch_list(partitioned: DataFrame, segment: int) -> DataFrame:
     lineage = f"struct({', '.join(field.name for field in schema.LINK_CONTEXT)})"
-    rows = assign(partitioned, segment=sql.parameter(str(segment)), lineage=lineage, generation="0")
+    rows = assign(partitioned, segment=parameter(str(segment)), lineage=lineage, generation="0")
     return rows.select(*schema.FETCHLIST.names)

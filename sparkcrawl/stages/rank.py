@@ -11,8 +11,9 @@ from pyspark.sql import functions as F
 
 from sparkcrawl.config import Rank
 from sparkcrawl.results import RankedHost, RankSummary
+from sparkcrawl.spark.optimizer import hashed, parameter
 from sparkcrawl.spark.sizing import within_overhead
-from sparkcrawl.spark.sql import URL_KEY, assign, hashed, number, parameter
+from sparkcrawl.spark.sql import URL_KEY, assign, number
 from sparkcrawl.stages import centrality
 from sparkcrawl.stages.centrality import DAMPING, LOG_REGISTERS, MAX_DISTANCE, EdgeList, NodeValues
 from sparkcrawl.stages.context import CrawlContext, logger
@@ -250,7 +251,7 @@ def _rank_hosts(txn: Transaction, settings: Rank, checkpoint: Checkpoint) -> Gra
     graph = _read_graph(txn, host_graph, "hostdb", checkpoint)
     pagerank = pagerank_of(graph, settings, checkpoint)
     harmonic = harmonic_of(graph, settings, checkpoint)
-    txn.overwrite("hostdb", with_ranks(txn.read("hostdb"), ["host"], pagerank, harmonic))
+    _overwrite(txn, "hostdb", with_ranks(txn.read("hostdb"), ["host"], pagerank, harmonic))
     return graph
 
 
@@ -258,8 +259,14 @@ def _rank_pages(txn: Transaction, settings: Rank, checkpoint: Checkpoint) -> Gra
     logger.info("rank pages")
     graph = _read_graph(txn, page_graph, "crawldb", checkpoint)
     pagerank = pagerank_of(graph, settings, checkpoint)
-    txn.overwrite("crawldb", with_ranks(txn.read("crawldb"), URL_KEY, pagerank))
+    _overwrite(txn, "crawldb", with_ranks(txn.read("crawldb"), URL_KEY, pagerank))
     return graph
+
+
+def _overwrite(txn: Transaction, name: str, rows: DataFrame) -> None:
+    """Makes these rows the whole of a table."""
+    txn.swap(name, old=txn.state.table(name).parts)
+    txn.upsert(name, rows)
 
 
 def _read_graph(

@@ -4,20 +4,16 @@ A wall is a login form, a notice of maintenance or any one page, in the place of
 `shutouts` decides whether to believe it.
 """
 
-from collections import Counter
-from collections.abc import Container
 from typing import Final
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.spark.sql import URL_KEY, assign, hashed, one_of
+from sparkcrawl.spark.optimizer import hashed
+from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages.changes import NO_PAGE
 from sparkcrawl.store import schema
-from sparkcrawl.web.extract.records import WALLS
-from sparkcrawl.web.urls.logins import LOGIN, QUERY, may_be_login, without_query
+from sparkcrawl.web.urls.logins import LOGIN, QUERY
 
 # § Refusals: the responses with which a site turns a crawler away, as rows of `fetches`.
 

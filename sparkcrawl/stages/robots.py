@@ -10,14 +10,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcrawl.spark import sql
-from sparkcrawl.spark.sql import URL_KEY, hashed
+from sparkcrawl.spark.optimizer import hashed, parameter
+from sparkcrawl.spark.sql import URL_KEY
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.crawldb import make_due
 from sparkcrawl.store import schema
-from sparkcrawl.store.parquet import SMALL_BYTES, opened
-from sparkcrawl.store.schema import CATALOG
-from sparkcrawl.store.state import Segment, TableParts
-from sparkcrawl.store.tables import paths_of
+from sparkcrawl.store.state import Segment
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.robots import RobotsRules
 from sparkcrawl.web.urls.normalize import parse
@@ -70,9 +68,10 @@ def _rule_batches(batches: Iterable[pa.RecordBatch], agent: str) -> Iterator[pa.
 
 # § Finds the known URLs of which a changed robots.txt or tdmrep.json says something new.
 
+
 def changed_files(robots: DataFrame, segment: int) -> DataFrame:
     """The files that a segment found changed, each with its `old_body` and `old_tdmrep`."""
-    number = sql.parameter(str(segment))
+    number = parameter(str(segment))
     current = robots.where(f"segment = {number}")
     earlier = robots.where(f"segment < {number}")
     earlier = earlier.join(hashed(current.select("host")), "host", how="left_semi")

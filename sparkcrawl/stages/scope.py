@@ -7,7 +7,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcrawl.config import Scope
-from sparkcrawl.spark.sql import assign, hashed, one_of
+from sparkcrawl.spark.optimizer import hashed
+from sparkcrawl.spark.sql import assign, one_of
 from sparkcrawl.store.state import State
 from sparkcrawl.store.tables import TableReader
 from sparkcrawl.web.urls.normalize import BOUNDARIES

@@ -9,7 +9,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcrawl.config import DAY
-from sparkcrawl.spark.sql import URL_KEY, assign, at, hashed, one_of
+from sparkcrawl.spark.optimizer import at, hashed
+from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages import refusals
 from sparkcrawl.stages.changes import HAS_CONTENT, HELD, LIVE, NO_PAGE, as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext

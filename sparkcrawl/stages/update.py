@@ -10,7 +10,8 @@ from sparkcrawl.config import DAY, Schedule, Scope
 from sparkcrawl.metrics.notices import host_notices, notice_lines, notices, warning_lines
 from sparkcrawl.metrics.rounds import prefixed, record
 from sparkcrawl.results import UpdateSummary
-from sparkcrawl.spark.sql import URL_KEY, assign, at, hashed, one_of
+from sparkcrawl.spark.optimizer import at, hashed
+from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages import hostdb, refusals, shutouts
 from sparkcrawl.stages.changes import LIVE, as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext, logger
@@ -38,7 +39,7 @@ from sparkcrawl.stages.scope import MOVED, Roots, roots_of
 from sparkcrawl.store import schema
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import Segment, TableParts
-from sparkcrawl.store.transaction import Transaction, withhold
+from sparkcrawl.store.transaction import SCRATCH, Transaction, withhold
 from sparkcrawl.web.traps import FRUITFUL
 
 # § Merges a round's results and links onto the current CrawlDb rows.
@@ -279,7 +280,7 @@ def _find_stand_ins(txn: Transaction, segment: Segment, pages: DataFrame) -> Dat
     """Returns the round's `refusals.findings`, or None if there are none."""
     if segment.counts.get("may_stand_in") == 0 and not txn.state.shutout_count:
         return None
-    parts = txn.write("scratch", refusals.findings(pages, txn.read("shutouts")))
+    parts = txn.write(SCRATCH, refusals.findings(pages, txn.read("shutouts")))
     return txn.reader.files(parts, refusals.FINDINGS) if parts else None
 
 

@@ -49,13 +49,15 @@ def read_if_few(
     return _read_up_to(MAX_DRIVER_ROWS, files, root, parts, columns)
 
 
-def write_small(files: FileSystem, root: str, folder: str, rows: pa.Table) -> Part:
+def write_small(
+    files: FileSystem, root: str, folder: str, rows: pa.Table, name: str = FILE_NAME
+) -> Part:
     sink = pa.BufferOutputStream()
     pq.write_table(rows, sink, compression="zstd", write_page_checksum=True, store_schema=False)
     data = sink.getvalue().to_pybytes()
-    files.write(f"{root}/{folder}/{FILE_NAME}", data)
+    files.write(f"{root}/{folder}/{name}", data)
     files.sync(f"{root}/{folder}")
-    return Part(folder, {FILE_NAME: len(data)}, written_at=time.time())
+    return Part(folder, {name: len(data)}, written_at=time.time())
 
 
 def opened(path: str, source: BinaryIO | pa.BufferReader) -> pq.ParquetFile:
@@ -156,7 +158,7 @@ def encode(
     for table, rows in task(batches):
         if table not in files:
             files[table] = _ParquetStream(table, CATALOG[table].stored, _FEW_VALUES)
-        yield from files[table].write(_stamped(rows, version) if CATALOG[table].key else rows)
+        yield from files[table].write(stamped(rows, version) if CATALOG[table].key else rows)
     for file in files.values():
         yield from file.close()
 
@@ -176,7 +178,7 @@ def piece(table: str, data: bytes) -> pa.RecordBatch:
     return pa.record_batch([pa.array([table]), value], ["table", "value"])
 
 
-def _stamped(rows: pa.RecordBatch, version: int) -> pa.RecordBatch:
+def stamped(rows: pa.RecordBatch | pa.Table, version: int) -> pa.RecordBatch | pa.Table:
     rows = rows.append_column("_version", pa.repeat(version, rows.num_rows))
     return rows.append_column("_deleted", pa.repeat(False, rows.num_rows))
 

@@ -4,6 +4,8 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Final
 
 import pyarrow as pa
@@ -15,6 +17,7 @@ from pyspark.sql import functions as F
 from sparkcrawl.config import Schedule
 from sparkcrawl.errors import StorageError
 from sparkcrawl.spark import sql
+from sparkcrawl.spark.optimizer import hashed
 from sparkcrawl.spark.session import as_bucketed, call_site
 from sparkcrawl.spark.sizing import TaskSizer
 from sparkcrawl.store import schema
@@ -22,11 +25,12 @@ from sparkcrawl.store.filesystem import FileStatus, FileSystem, is_local
 from sparkcrawl.store.migrations import upgraded_rows
 from sparkcrawl.store.parquet import (
     ALL_DIFFERENT,
+    FILE_NAME,
     SEPARATOR,
-    SMALL_BYTES,
     SOUGHT_BY,
     read_if_few,
     read_small,
+    write_small,
 )
 from sparkcrawl.store.schema import CATALOG, versioned
 from sparkcrawl.store.state import Part, State, TableParts
@@ -86,7 +90,7 @@ class TableReader:
         Old versions are dropped after the join, so that only the rows found pay for it.
         """
         spec = CATALOG[name]
-        found = keys.hint("shuffle_hash").join(self.scan(name, parts), list(spec.key), "left")
+        found = hashed(keys).join(self.scan(name, parts), list(spec.key), "left")
         added = (column for column in spec.schema.names if column not in spec.key)
         return self._unsuperseded(found, name, parts).selectExpr(
             *(f"`{column}`" for column in keys.columns),
@@ -138,7 +142,7 @@ class TableReader:
         The driver adds up few rows itself. Of many, it adds up what tasks have added up.
         """
         if (rows := self.on_driver(parts, columns)) is not None:
-            return _add_up(_countable(rows, by), by).to_pylist()
+            return list(_add_up(_countable(rows, by), by).to_pylist())
         summed = _countable(columns.empty_table(), by).schema
 
         def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -149,7 +153,8 @@ class TableReader:
             yield from total.to_batches()
 
         sums = self.files(parts, columns).mapInArrow(task, sql.ddl(summed)).collect()
-        return _add_up(pa.Table.from_pylist([row.asDict() for row in sums], summed), by).to_pylist()
+        by_task = pa.Table.from_pylist([row.asDict() for row in sums], summed)
+        return list(_add_up(by_task, by).to_pylist())
 
     def count(self, parts: TableParts) -> int:
         return int(self.totals(parts, schema.columns())[0]["rows"])
@@ -167,7 +172,7 @@ class TableReader:
         )
         same_key = " AND ".join(f"`{column}` = later_{column}" for column in key)
         superseded = F.expr(f"{same_key} AND _version < later__version")
-        later = later.hint("shuffle_hash") if self._tuned else later
+        later = hashed(later) if self._tuned else later
         return rows.join(later, superseded, how="left_anti")
 
 
@@ -242,6 +247,20 @@ class PartWriter:
     def plain(self, rows: DataFrame, folder: str) -> TableParts:
         self._write(rows, folder)
         return self._part(folder, {file.name: file.size for file in self._written(folder)})
+
+    def from_driver(self, rows: pa.Table, folder: str, *, is_bucket: bool) -> TableParts:
+        """Writes one file with no Spark job. With `is_bucket`, it is a table's only bucket."""
+        name = bucket_file(0) if is_bucket else FILE_NAME
+        part = write_small(self._files, self._root, folder, rows, name)
+        return (replace(part, buckets=int(is_bucket)),)
+
+    def uploaded(self, local: Path, folder: str) -> TableParts:
+        """Copies a local folder's files to where executors can read them."""
+        sizes = {}
+        for file in sorted(local.iterdir()):
+            self._files.write(f"{self._root}/{folder}/{file.name}", file.read_bytes())
+            sizes[file.name] = file.stat().st_size
+        return (Part(folder, sizes),)
 
     def bucketed(
         self, rows: DataFrame, folder: str, key: Sequence[str], buckets: int, *, sort: bool

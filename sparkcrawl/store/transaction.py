@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from sparkcrawl.config import Storage
 from sparkcrawl.errors import CrawlError
 from sparkcrawl.spark import sql
+from sparkcrawl.spark.optimizer import hashed, parameter
 from sparkcrawl.spark.session import as_bucketed
 from sparkcrawl.spark.sizing import shuffle_width, within_overhead
 from sparkcrawl.store import parquet
@@ -29,10 +30,10 @@ from sparkcrawl.store.buckets import (
 from sparkcrawl.store.claim import LogWriter
 from sparkcrawl.store.filesystem import FileSystem
 from sparkcrawl.store.log import Change
-from sparkcrawl.store.parquet import FILE_NAME, write_small
+from sparkcrawl.store.parquet import FILE_NAME
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import DATA_FOLDER, Part, State, TableParts
-from sparkcrawl.store.tables import PartWriter, TableReader, bucket_file
+from sparkcrawl.store.tables import PartWriter, TableReader
 
 # § Checkpoints for iterative jobs: Parquet files that last until their transaction ends.
 #
@@ -70,6 +71,11 @@ class Checkpoints:
 
 # A row's `_version` is its commit's number times this, plus its write's place in that commit.
 WRITES_PER_COMMIT: Final = 1000
+
+SCRATCH: Final = "scratch"
+
+# A table in Arrow is written by the driver, with no Spark job.
+Rows: TypeAlias = DataFrame | pa.Table
 
 _GROWS_IN_PLACE_BYTES: Final = 64 * 1024
 
@@ -116,47 +122,64 @@ class Transaction:
         self.reader.expect(self.state, rows)
 
     def upsert(
-        self, name: str, rows: DataFrame, *, sort: bool = True, beside: TableParts = ()
+        self, name: str, rows: Rows, *, sort: bool = True, beside: TableParts = ()
     ) -> TableParts:
-        """Replaces rows by key, or removes those marked `_deleted`. No key may come twice.
+        """Replaces rows by primary key, or removes those marked `_deleted`. None may come twice.
 
         With `sort` off, even a table's base stays unsorted until it is compacted. `beside` has
         further rows for the same part, from `map_buckets`.
         """
         is_base = not self.state.table(name).parts  # changes are soon merged, and not worth sorting
         written = self.write(name, self._stamped(name, rows), sort=sort and is_base)
-        return self._add(name, self._parts.joined(beside, written))
+        return self.swap(name, new=self._parts.joined(beside, written))
 
-    def upsert_small(self, name: str, rows: pa.Table) -> TableParts:
-        """`upsert` from the driver, with no Spark job."""
-        versions = pa.repeat(self.next_version(), rows.num_rows)
-        stamped = rows.append_column("_version", versions)
-        stamped = stamped.append_column("_deleted", pa.repeat(False, rows.num_rows))
-        (part,) = self.write_small(name, stamped)
-        if self.state.table(name).buckets == 1:
-            folder = f"{self._root}/{part.folder}"
-            self._files.rename(f"{folder}/{FILE_NAME}", f"{folder}/{bucket_file(0)}")
-            self._files.sync(folder)
-            part = replace(part, files={bucket_file(0): part.size}, buckets=1)
-        return self._add(name, (part,))
+    def append(self, name: str, rows: Rows) -> TableParts:
+        """Adds rows to a table with no primary key.
 
-    def overwrite(self, name: str, rows: DataFrame) -> None:
-        """Makes these rows the whole of a keyed table, as its new base."""
-        self.withdraw(name, self.state.table(name).parts)
-        self.upsert(name, rows)
-
-    def append(self, name: str, rows: DataFrame) -> TableParts:
-        return self._add(name, self.write(name, _conformed(name, rows)))
-
-    def append_small(self, name: str, rows: pa.Table) -> None:
-        """Appends from the driver. The last such part is rewritten while it is tiny."""
+        Rows from the driver join the last such part while it is tiny, so that files stay few.
+        """
+        if isinstance(rows, DataFrame):
+            return self.swap(name, new=self.write(name, _conformed(name, rows)))
         tiny = tuple(
             part
             for part in self.state.table(name).parts
             if part.files.get(FILE_NAME, _GROWS_IN_PLACE_BYTES) < _GROWS_IN_PLACE_BYTES
         )[-1:]
         earlier = self.reader.small(tiny, CATALOG[name].schema)
-        self._swap(name, tiny, self.write_small(name, pa.concat_tables([earlier, rows])))
+        return self.swap(name, tiny, self.write(name, pa.concat_tables([earlier, rows])))
+
+    def write(
+        self, name: str, rows: Rows | Path, buckets: int | None = None, *, sort: bool = True
+    ) -> TableParts:
+        """Writes rows, or a local folder's Parquet files, as a part that is in no table yet.
+
+        It has the named table's layout. A part of `SCRATCH` has none, unless `buckets` places its
+        rows by host. Unless `swap` adds the part to a table, it ends with the transaction.
+        """
+        folder = self._new_folder(name)
+        if isinstance(rows, Path):
+            return self._parts.uploaded(rows, folder)
+        key: Sequence[str] = ["host"] if buckets else []
+        if name != SCRATCH:
+            key, buckets = CATALOG[name].key, buckets or self.state.table(name).buckets
+        if not isinstance(rows, DataFrame):
+            return self._parts.from_driver(rows, folder, is_bucket=bool(key) and buckets == 1)
+        if name != SCRATCH:
+            self.reader.sizer.include(CATALOG[name])
+        if key and buckets:
+            return self._parts.bucketed(rows, folder, key, buckets, sort=sort and name != SCRATCH)
+        return self._parts.plain(rows, folder)
+
+    def swap(self, name: str, old: TableParts = (), new: TableParts = ()) -> TableParts:
+        """Takes some parts out of a table and adds others, which it returns."""
+
+        def swapped(state: State) -> State:
+            kept = (part for part in state.table(name).parts if part not in old)
+            return state.with_table(name, parts=(*kept, *new))
+
+        if old or new:
+            self.change(swapped)
+        return new
 
     def split(
         self, rows: DataFrame, task: parquet.TableTask, names: Sequence[str]
@@ -169,12 +192,6 @@ class Transaction:
         pieces = rows.mapInArrow(encode, parquet.PIECES)
         return self._parts.split(pieces, self._new_folder("fetch"), names)
 
-    def attach(self, name: str, parts: TableParts) -> None:
-        self._add(name, parts)
-
-    def withdraw(self, name: str, parts: TableParts) -> None:
-        self._swap(name, parts, ())
-
     def merge(self, name: str, parts: TableParts) -> None:
         """Rewrites some parts of a table as one: for a keyed table, its last few, or all."""
         if not parts:
@@ -185,7 +202,7 @@ class Transaction:
         else:
             tasks = 1 + sum(part.size for part in parts) // 2**27
             merged = self.write(name, self.reader.scan(name, parts).coalesce(tasks))
-        self._swap(name, parts, merged)
+        self.swap(name, parts, merged)
 
     def rewrite(
         self, name: str, which: str | Column | DataFrame, change: Callable[[DataFrame], DataFrame]
@@ -218,36 +235,9 @@ class Transaction:
             self.discard(parts)
         return results
 
-    def stage(self, rows: DataFrame, column: str, buckets: int) -> TableParts:
-        """Writes rows in buckets by a column, for this transaction."""
-        folder = self._new_folder("scratch")
-        return self._parts.bucketed(rows, folder, [column], buckets, sort=False)
-
-    def write(
-        self, name: str, rows: DataFrame, buckets: int | None = None, *, sort: bool = True
-    ) -> TableParts:
-        """Writes rows as they are, in a table's layout, and adds them to no table."""
-        folder, key = self._new_folder(name), CATALOG[name].key
-        self.reader.sizer.include(CATALOG[name])
-        if not key:
-            return self._parts.plain(rows, folder)
-        buckets = buckets or self.state.table(name).buckets
-        return self._parts.bucketed(rows, folder, key, buckets, sort=sort)
-
-    def write_small(self, name: str, rows: pa.Table) -> TableParts:
-        return (write_small(self._files, self._root, self._new_folder(name), rows),)
-
-    def upload(self, local: Path) -> TableParts:
-        """Copies a folder's files to where executors can read them, for this transaction."""
-        folder, sizes = self._new_folder("scratch"), {}
-        for file in sorted(local.iterdir()):
-            self._files.write(f"{self._root}/{folder}/{file.name}", file.read_bytes())
-            sizes[file.name] = file.stat().st_size
-        return (Part(folder, sizes),)
-
     def checkpoints(self) -> Checkpoints:
         """A place for an iterative job's intermediate rows, for this transaction."""
-        return Checkpoints(self.reader, self._files, self._root, self._new_folder("scratch"))
+        return Checkpoints(self.reader, self._files, self._root, self._new_folder(SCRATCH))
 
     def discard(self, parts: TableParts) -> None:
         """Marks parts to be removed at the end, unless the commit names them."""
@@ -288,9 +278,11 @@ class Transaction:
         rest = self.write(name, rows.where("NOT _deleted") if is_base else rows)
         return self._parts.joined(in_arrow, rest)
 
-    def _stamped(self, name: str, rows: DataFrame) -> DataFrame:
+    def _stamped(self, name: str, rows: Rows) -> Rows:
+        if not isinstance(rows, DataFrame):
+            return parquet.stamped(rows, self.next_version())
         deleted = "coalesce(_deleted, false)" if "_deleted" in rows.columns else "false"
-        stamp = sql.parameter(f"bigint({self.next_version()})", beside=CATALOG[name].key[0])
+        stamp = parameter(f"bigint({self.next_version()})", beside=CATALOG[name].key[0])
         return _conformed(name, rows, f"{stamp} _version", f"{deleted} _deleted")
 
     def _grow(self, name: str, rows: int) -> None:
@@ -310,18 +302,6 @@ class Transaction:
         label = f"{self.state.version + 1:07}-{self._writer.token}-{self._writer.next_write()}"
         self._folders.append(f"{DATA_FOLDER}/{name}/{label}")
         return self._folders[-1]
-
-    def _add(self, name: str, parts: TableParts) -> TableParts:
-        if parts:
-            self._swap(name, (), parts)
-        return parts
-
-    def _swap(self, name: str, old: TableParts, new: TableParts) -> None:
-        def swap(state: State) -> State:
-            kept = (part for part in state.table(name).parts if part not in old)
-            return state.with_table(name, parts=(*kept, *new))
-
-        self.change(swap)
 
 
 def _conformed(name: str, rows: DataFrame, *more: str) -> DataFrame:
@@ -366,7 +346,7 @@ def _matching(rows: DataFrame, test: Column | DataFrame, *, wanted: bool) -> Dat
     if isinstance(test, Column):
         return rows.where(test if wanted else ~F.coalesce(test, F.lit(False)))
     how = "left_semi" if wanted else "left_anti"
-    return rows.join(test.hint("shuffle_hash"), test.columns, how).select(*rows.columns)
+    return rows.join(hashed(test), test.columns, how).select(*rows.columns)
 
 
 def _replaced(state: State, name: str, rewritten: Mapping[str, TableParts]) -> State:

@@ -9,7 +9,7 @@ import pytest
 
 from sparkcrawl import CrawlError, InputError
 from sparkcrawl.cli.main import main
-from sparkcrawl.stages import index, near_duplicates
+from sparkcrawl.stages import near_duplicates
 from sparkcrawl.web.extract import minhash
 from tests.support.crawls import crawl_of, rows
 from tests.support.indexing import opensearch_stand_in, page, updated_round, words

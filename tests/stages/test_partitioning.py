@@ -4,8 +4,9 @@ from collections import Counter
 import pytest
 
 from sparkcrawl.config import Partition
+from sparkcrawl.spark.optimizer import one_task_each
 from sparkcrawl.stages import partitioning
-from sparkcrawl.stages.partitioning import nutch_partition, one_task_each, pack, partition
+from sparkcrawl.stages.partitioning import nutch_partition, pack, partition
 from sparkcrawl.store import schema
 from tests.support.frames import frame
 

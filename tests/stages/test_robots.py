@@ -4,7 +4,6 @@ import json
 from base64 import b64encode
 from unittest.mock import Mock
 
-import pyarrow as pa
 import pytest
 
 from sparkcrawl.stages import robots

@@ -1,6 +1,5 @@
 """Each case is a host of its own, so that one plan judges them all."""
 
-import pyarrow as pa
 import pytest
 
 from sparkcrawl.stages import refusals, shutouts

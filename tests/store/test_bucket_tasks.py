@@ -9,12 +9,12 @@ import pytest
 from sparkcrawl import StorageError
 from sparkcrawl.config import Schedule, Scope
 from sparkcrawl.spark.failures import translate_errors
+from sparkcrawl.spark.optimizer import buckets_of
 from sparkcrawl.spark.sql import assign
 from sparkcrawl.stages import crawldb, update
-from sparkcrawl.stages.duplicates import mark_duplicates
+from sparkcrawl.stages.duplicates import wrongly_marked
 from sparkcrawl.stages.links import Links, by_target, pointers, settle_scores, with_tried
 from sparkcrawl.store import buckets, schema
-from sparkcrawl.store.buckets import buckets_of
 from sparkcrawl.store.schema import versioned
 from sparkcrawl.store.tables import bucket_of
 from tests.support.crawls import crawl_of, day
@@ -115,10 +115,10 @@ def test_links_change_the_same_rows_in_the_same_way(reader, drafting):
 def test_the_same_duplicates_are_marked(reader, drafting):
     with drafting(task_bytes=TASK_BYTES) as txn:
         touched = random_versions(txn, "signatures", random.Random(2), LARGE_HOST)
-        wanted = mark_duplicates(txn.read("signatures"), reader.scan("signatures", touched), ())
+        wanted = wrongly_marked(txn.read("signatures"), reader.scan("signatures", touched), ())
         found = listed(crawldb._duplicate_marks(txn, touched))
         assert found == listed(wanted)
-        assert {row.status for row in found} == {"fetched", "duplicate"}
+        assert {row.keeps for row in found} == {True, False}
 
 
 def test_a_bucket_that_is_too_large_is_compacted_by_spark(log, reader, drafting):

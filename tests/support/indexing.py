@@ -49,11 +49,11 @@ def updated_round(crawl, *slices, old_status="unfetched"):
         records, parts, links = [], (), 0
         for pages in slices:
             parsed = [place(url) | stamps | columns for url, columns in pages.items() if columns]
-            parts += txn.write_small("pages", pa.Table.from_pylist(parsed, CATALOG["pages"].stored))
+            parts += txn.write("pages", pa.Table.from_pylist(parsed, CATALOG["pages"].stored))
             records += [_record(url, columns, old_status) for url, columns in pages.items()]
             links += sum(len(row.get("outlinks", ())) for row in parsed)
         txn.expect(len(records), urls=max(len(records), links), pages=len(records))
-        txn.attach("pages", parts)
+        txn.swap("pages", new=parts)
         layers = txn.upsert("crawldb", frame(context.spark, schema.CHANGES, records))
         done = ("fetch", "parse", "update")
         segment = Segment(number, 0, len(records), 1, "host", done, counts={"links": links})
