@@ -72,8 +72,6 @@ _SIGNALS: Final = schema.columns(
 )
 _URLS: Final = schema.columns(host=schema.TEXT, url=schema.TEXT)
 
-# A list of up to so many pages is broadcast, so that the rows' bodies need no shuffle.
-
 _MARKDOWN_BATCH_ROWS: Final = 4  # each may have 10 MB
 _WARC_CHUNK_BYTES: Final = 1024 * 1024
 # The names that an unfinished export may have left in its folder.

@@ -148,7 +148,7 @@ class TableReader:
         def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             total = summed.empty_table()
             for batch in batches:
-                more = _countable(pa.Table.from_batches([batch]), by)
+                more = _countable(pa.Table.from_batches([batch]).select(columns.names), by)
                 total = _add_up(pa.concat_tables([total, more]), by)
             yield from total.to_batches()
 
