@@ -69,7 +69,7 @@ def expect_changes(
 ) -> None:
     """Sizes tasks and tables for so many changed rows, which may bring CrawlDb to `urls`."""
     hosts = max(txn.state.total("hosts"), rows // _URLS_PER_HOST if new_hosts else 0)
-    txn.expect(rows, urls=urls, hosts=hosts, pages=pages_held(txn.state) + new_pages)
+    txn.expect(rows, urls=urls, hosts=hosts, pages=pages_stored(txn.state) + new_pages)
 
 
 def amend_hosts(txn: Transaction, rows: DataFrame) -> int:
@@ -99,7 +99,7 @@ def duplicate_changes(txn: Transaction, wrong: DataFrame) -> DataFrame | None:
     return marked(txn.reader.look_up("crawldb", table.parts, urls))
 
 
-def pages_held(state: State) -> int:
+def pages_stored(state: State) -> int:
     return sum(map(state.total, HAS_CONTENT))
 
 

@@ -24,7 +24,7 @@ from sparkcrawl.spark.optimizer import hashed
 from sparkcrawl.spark.sql import URL_KEY, assign, one_of, text
 from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.context import CrawlContext, logger
-from sparkcrawl.stages.crawldb import pages_held
+from sparkcrawl.stages.crawldb import pages_stored
 from sparkcrawl.store import schema
 from sparkcrawl.store.log import CommitLog, faulty_files
 from sparkcrawl.store.schema import CATALOG
@@ -234,7 +234,7 @@ def catch_up(context: CrawlContext) -> IndexSummary | None:
 def resend(context: CrawlContext, *, ends_command: bool = True) -> IndexSummary:
     """Sends every document, and a deletion for each other URL that may ever have been one."""
     with context.transaction() as txn:
-        txn.expect(pages_held(txn.state))
+        txn.expect(pages_stored(txn.state))
         documents = _documents(context, txn.state)
         former = _ever_indexable(txn, context.log).subtract(txn.read("documents").select(*URL_KEY))
         deletions = former.selectExpr(*sql.casts(schema.DOCUMENTS, URL_KEY))
@@ -265,7 +265,7 @@ def _check_sample(context: CrawlContext, state: State) -> tuple[int, int]:
 
     A count of the whole index would not do, since others may write to it too.
     """
-    context.reader.expect(state, pages_held(state))
+    context.reader.expect(state, pages_stored(state))
     sample = sample_of_sent(_documents(context, state), _SAMPLE_SIZE)
     urls = [url for (url,) in sample.collect()]
     return count_missing(urls, context.config.index) if urls else 0, len(urls)

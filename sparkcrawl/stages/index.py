@@ -17,7 +17,7 @@ from sparkcrawl.spark.sql import NO_LIMIT, URL_KEY, assign, one_of
 from sparkcrawl.stages import delivery, near_duplicates
 from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.context import CrawlContext, logger
-from sparkcrawl.stages.crawldb import apply_changes, duplicate_changes, pages_held
+from sparkcrawl.stages.crawldb import apply_changes, duplicate_changes, pages_stored
 from sparkcrawl.stages.delivery import Publisher, catch_up, publishing
 from sparkcrawl.stages.duplicates import IS_ALIAS, wrongly_marked
 from sparkcrawl.stages.near_duplicates import Regrouping, regroup, slices_for
@@ -176,7 +176,7 @@ def prune_if_due(txn: Transaction, segment: Segment, settings: Index) -> None:
     """It reads every page's links, so it waits until half of the pages have been visited again."""
     visits = sum(segment.counts.get(outcome, 0) for outcome in ("fetched", "not_modified"))
     txn.change(lambda state: state.with_totals({"visits": visits}))
-    held = pages_held(txn.state)
+    held = pages_stored(txn.state)
     if (again := txn.state.total("visits") - held) > 0 and again >= held / 2:
         txn.change(lambda state: state.with_totals({"visits": -again}))
         if prune_anchors(txn):
@@ -258,7 +258,7 @@ class IndexStep:
         txn, segment, started = self._txn, self._segment, time.monotonic()
         logger.info(f"index, round {segment.number}" if segment else "index")
         links = segment.counts.get("links") if segment else 0
-        held = pages_held(txn.state) + (0 if self._use_crawldb else self._urls)
+        held = pages_stored(txn.state) + (0 if self._use_crawldb else self._urls)
         txn.expect(self._urls + (links or 0), pages=held)
         pages = txn.reader.scan("pages", self._own("pages"))
         if links != 0:
@@ -348,7 +348,7 @@ def _choose_keepers_again(context: CrawlContext) -> None:
     preferred = context.config.index.prefer
     with context.transaction() as txn:
         txn.change(lambda state: replace(state, preferred=preferred))
-        if held := pages_held(txn.state):
+        if held := pages_stored(txn.state):
             logger.info("index.prefer has changed: choosing keepers again")
             txn.expect(held)
             wrong = wrongly_marked(txn.read("signatures"), None, preferred)

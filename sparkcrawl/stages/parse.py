@@ -18,7 +18,7 @@ from sparkcrawl.spark.optimizer import broadcast_if_few, hashed
 from sparkcrawl.spark.sql import URL_KEY, assign
 from sparkcrawl.stages.changes import as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext, logger
-from sparkcrawl.stages.crawldb import apply_changes, pages_held
+from sparkcrawl.stages.crawldb import apply_changes, pages_stored
 from sparkcrawl.stages.refusals import MAY_STAND_IN
 from sparkcrawl.stages.update import after_reparse
 from sparkcrawl.store import schema
@@ -150,7 +150,7 @@ def _parse_rest(context: CrawlContext, txn: Transaction, segment: Segment) -> Ta
     parsed = txn.reader.count(segment.parts.get("pages", ()))
     if parsed >= fetched:
         return ()
-    txn.expect(segment.urls, pages=pages_held(txn.state) + fetched)
+    txn.expect(segment.urls, pages=pages_stored(txn.state) + fetched)
     content = txn.reader.scan("content", segment.parts["content"])
     if parsed:
         done = txn.reader.scan("pages", segment.parts["pages"]).select(*URL_KEY)
@@ -211,9 +211,9 @@ def follow_signature_setting(context: CrawlContext) -> None:
         return
     logger.info("parse.signature has changed: hashing the stored pages again")
     with context.transaction() as txn:
-        txn.expect(pages_held(txn.state))
+        txn.expect(pages_stored(txn.state))
         latest = txn.read("pages").select(*URL_KEY, "segment")
-        content = _responses(txn.read("content"), latest, pages_held(txn.state))
+        content = _responses(txn.read("content"), latest, pages_stored(txn.state))
         pages = parse_content(content, context.config, context.policy)
         changes = with_signatures(txn.read("crawldb"), pages)
         apply_changes(txn, changes, context.clock.now(), any_signed=True)
@@ -230,7 +230,7 @@ def with_signatures(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
 
 def _parse_stored(context: CrawlContext, txn: Transaction, which: str) -> tuple[TableParts, int]:
     """Replaces the pages whose responses are stored. Also gives the number that were wanted."""
-    txn.expect(pages_held(txn.state))
+    txn.expect(pages_stored(txn.state))
     latest = txn.read("pages").where(which).select(*URL_KEY, "segment")
     wanted = latest.count()
     content = _responses(txn.read("content").where(which), latest, wanted)

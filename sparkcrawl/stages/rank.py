@@ -17,7 +17,7 @@ from sparkcrawl.spark.sql import URL_KEY, assign, number
 from sparkcrawl.stages import centrality
 from sparkcrawl.stages.centrality import DAMPING, LOG_REGISTERS, MAX_DISTANCE, EdgeList, NodeValues
 from sparkcrawl.stages.context import CrawlContext, logger
-from sparkcrawl.stages.crawldb import pages_held
+from sparkcrawl.stages.crawldb import pages_stored
 from sparkcrawl.store import schema
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.extract.records import NOFOLLOW
@@ -277,7 +277,7 @@ def _read_graph(
 ) -> Graph:
     tables = txn.read(nodes), txn.read("pages")
     # Sized after the reads, since links do not need the tiny batches that pages' text does.
-    txn.expect(txn.state.total("urls") + _LINKS_PER_PAGE * pages_held(txn.state))
+    txn.expect(txn.state.total("urls") + _LINKS_PER_PAGE * pages_stored(txn.state))
     return build(*tables, checkpoint)
 
 
