@@ -27,9 +27,9 @@ def stage_results(context: CrawlContext, web: Web, meter: Meter) -> Cost:
         pages = txn._parts.plain(rows, txn._new_folder("pages"))  # in no buckets, as a fetch's are
         txn.swap("pages", new=pages)
         with meter() as cost:
-            close_fetch(context, txn, segment.holding(fetches=fetches))
+            close_fetch(context, txn, segment.with_parts(fetches=fetches))
         counts = {"links": segment.urls * LINKS_PER_PAGE, "may_stand_in": 0}
-        done = txn.state.segment(segment.number).holding(pages=pages).after("parse", **counts)
+        done = txn.state.segment(segment.number).with_parts(pages=pages).after("parse", **counts)
         txn.change(lambda state: replace(state, segments=(done,)))
         txn.commit("benchmark", {})
     return cost

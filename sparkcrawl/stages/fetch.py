@@ -344,7 +344,7 @@ def close_fetch(context: CrawlContext, txn: Transaction, segment: Segment) -> Fe
     record(txn, segment.number, "fetch", values, context.clock.now(), counted.digest)
     if segment.counts.get("followed"):
         _count_followed(context, txn, segment)
-    closed = segment.holding(latency=by_host).after("fetch", **outcomes)
+    closed = segment.with_parts(latency=by_host).after("fetch", **outcomes)
     txn.change(lambda state: state.with_segment(closed))
     return {"segment": segment.number, "urls": segment.urls, "outcomes": outcomes}
 
@@ -519,7 +519,7 @@ def _keep(
     _keep_pacing(txn, written["pacing"], segment.mode)
     for name in written.keys() - {"pacing", "frontier"}:
         txn.swap(name, new=written[name])
-    grown = segment.holding(**{name: written[name] for name in _HELD_BY_SEGMENT})
+    grown = segment.with_parts(**{name: written[name] for name in _HELD_BY_SEGMENT})
     followed = txn.reader.count(written["fetchlist"])
     counts = {
         "settled": txn.reader.count(grown.parts["fetches"]),

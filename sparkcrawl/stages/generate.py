@@ -580,7 +580,7 @@ def _write_segment(
     urls = sum(depths.values())
     segment = Segment(number, now.timestamp(), urls, partitions, config.partition.mode, top_n=top_n)
     history = DepthHistory.from_json(txn.state.depths).add(now, depths, config.depth).to_json()
-    txn.change(lambda state: state.with_segment(segment.holding(fetchlist=parts)))
+    txn.change(lambda state: state.with_segment(segment.with_parts(fetchlist=parts)))
     txn.change(lambda state: replace(state, depths=history))
     return number, {
         "urls": urls,

@@ -128,7 +128,7 @@ def parse(context: CrawlContext, number: int) -> ParseSummary:
     logger.info(f"parse, round {number}")
     with context.transaction() as txn:
         segment = txn.state.segment(number)
-        segment = segment.holding(pages=_parse_rest(context, txn, segment))
+        segment = segment.with_parts(pages=_parse_rest(context, txn, segment))
         counted = count_pages(txn, segment.parts["pages"])
         outcomes, _ = outcomes_and_reasons(counted)
         values = prefixed("outcome", outcomes)
@@ -251,7 +251,7 @@ def _hand_on(
         apply_changes(txn, changes, now, any_signed=True)
         urls, done = sum(counted.counts.values()), ("fetch", "parse", "update")
         segment = Segment(number, now.timestamp(), urls, 0, "host", done, reparsed=True)
-        txn.change(lambda state: state.with_segment(segment.holding(pages=parts)))
+        txn.change(lambda state: state.with_segment(segment.with_parts(pages=parts)))
     return summarize(txn.reader, number, parts, counted)
 
 

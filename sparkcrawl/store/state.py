@@ -73,7 +73,7 @@ class Segment:
     def after(self, stage: str, **counts: int) -> "Segment":
         return replace(self, done=(*self.done, stage), counts={**self.counts, **counts})
 
-    def holding(self, **added: TableParts) -> "Segment":
+    def with_parts(self, **added: TableParts) -> "Segment":
         grown = {name: (*self.parts.get(name, ()), *parts) for name, parts in added.items()}
         return replace(self, parts={**self.parts, **grown})
 

@@ -38,7 +38,7 @@ def test_a_commit_whose_reply_is_lost_counts_once(log):
 
 def test_a_commit_reads_back_as_it_was_written(log):
     parts = (Part("data/crawldb/1", {"bucket_00000.parquet": 7}, 4, 1.5),)
-    segment = Segment(1, 2.5, 10, 2, "host").holding(fetches=parts).after("fetch", gone=1)
+    segment = Segment(1, 2.5, 10, 2, "host").with_parts(fetches=parts).after("fetch", gone=1)
 
     def fill(state):
         state = state.with_table("crawldb", parts=parts, buckets=4).with_segment(segment)

@@ -58,7 +58,7 @@ def updated_round(crawl, *slices, old_status="unfetched"):
         done = ("fetch", "parse", "update")
         segment = Segment(number, 0, len(records), 1, "host", done, counts={"links": links})
         txn.change(lambda state: replace(state, unindexed=(*state.unindexed, *layers)))
-        txn.change(lambda state: state.with_segment(segment.holding(pages=parts)))
+        txn.change(lambda state: state.with_segment(segment.with_parts(pages=parts)))
         context.commit(txn, "update", {})
 
 
