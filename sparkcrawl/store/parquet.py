@@ -1,7 +1,10 @@
-"""Parquet files that a Python task encodes itself, at a fraction of the cost of Java's writer.
+"""Parquet files that Arrow reads and writes, on the driver or in a Python task.
 
-Only Java can reach every file system, so the encoded bytes go on to Spark's text sink. That adds a
-separator after each row, so a file is cut at the byte with which Parquet ends.
+The driver handles small parts itself, which saves a Spark job.
+
+A task encodes files at a fraction of the cost of Java's writer. Only Java can reach every file
+system, so the encoded bytes go on to Spark's text sink. That adds a separator after each row, so a
+file is cut at the byte with which Parquet ends.
 """
 
 import io
@@ -9,7 +12,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import BinaryIO, Final
+from typing import Any, BinaryIO, Final
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,8 +21,6 @@ from sparkcrawl.errors import damaged
 from sparkcrawl.store.filesystem import FileSystem
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import Part, TableParts
-
-# § Parts so small that the driver reads and writes them itself, with no Spark job.
 
 SMALL_BYTES: Final = 4 * 1024 * 1024
 # Of larger files, the driver reads only narrow columns.
@@ -31,8 +32,19 @@ _BATCH_ROWS: Final = 32_768
 FILE_NAME: Final = "rows.parquet"
 
 
+# Columns that are not worth a dictionary, and those whose statistics let a reader skip rows.
+ALL_DIFFERENT: Final = (
+    *("url", "body", "text", "main_text", "minhash"),
+    *("score", "share", "signature", "old_signature"),
+)
+SOUGHT_BY: Final = ("host", "segment", "round", "fetched_at", "next_fetch", "status")
+
+
+# Reading and writing on the driver.
+
+
 def read_small(files: FileSystem, root: str, parts: TableParts, columns: pa.Schema) -> pa.Table:
-    """Reads parts on the driver. A column that an older release's file lacks is null."""
+    """Reads parts on the driver. A column that a file lacks is null."""
     table = _read_up_to(math.inf, files, root, parts, columns)
     assert table is not None
     return table
@@ -41,7 +53,7 @@ def read_small(files: FileSystem, root: str, parts: TableParts, columns: pa.Sche
 def read_if_few(
     files: FileSystem, root: str, parts: TableParts, columns: pa.Schema
 ) -> pa.Table | None:
-    """`read_small`, or None where Spark should do the reading."""
+    """Reads parts as `read_small` does, or returns None if they are large enough to need Spark."""
     if sum(part.size for part in parts) <= SMALL_BYTES:
         return read_small(files, root, parts, columns)
     if sum(len(part.files) for part in parts) > MAX_DRIVER_FILES:
@@ -53,7 +65,7 @@ def write_small(
     files: FileSystem, root: str, folder: str, rows: pa.Table, name: str = FILE_NAME
 ) -> Part:
     sink = pa.BufferOutputStream()
-    pq.write_table(rows, sink, compression="zstd", write_page_checksum=True, store_schema=False)
+    pq.write_table(rows, sink, **_writer_options(rows.schema))
     data = sink.getvalue().to_pybytes()
     files.write(f"{root}/{folder}/{name}", data)
     files.sync(f"{root}/{folder}")
@@ -124,20 +136,10 @@ def _naming_file(path: str) -> Iterator[None]:
         raise damaged(path) from error
 
 
-# § Parquet files that a Python task encodes itself, at a fraction of the cost of Java's writer.
-#
-# Only Java can reach every file system, so the encoded bytes go on to Spark's text sink. That adds
-# a separator after each row, so a file is cut at the byte with which Parquet ends.
+# Encoding in a Python task.
 
 SEPARATOR: Final = b"1"
 PIECES: Final = "table string, value string"
-
-# Columns that are not worth a dictionary, and those whose statistics let a reader skip rows.
-ALL_DIFFERENT: Final = (
-    *("url", "body", "text", "main_text", "minhash"),
-    *("score", "share", "signature", "old_signature"),
-)
-SOUGHT_BY: Final = ("host", "segment", "round", "fetched_at", "next_fetch", "status")
 
 ROW_GROUP_BYTES = 16 * 2**20  # before compression
 
@@ -146,14 +148,14 @@ _FEW_VALUES: Final = 32
 _MANY_VALUES: Final = 4096
 _NARROW_ROWS_AT_ONCE: Final = 131_072
 
-# Gives batches of rows, each with the name of its table.
+# A task yields batches of rows, each with the name of its table.
 TableTask = Callable[[Iterable[pa.RecordBatch]], Iterable[tuple[str, pa.RecordBatch]]]
 
 
 def encode(
     batches: Iterable[pa.RecordBatch], task: TableTask, version: int
 ) -> Iterator[pa.RecordBatch]:
-    """Runs a task, and gives one Parquet file for each table that it fills, as `PIECES`."""
+    """Runs a task, and yields one Parquet file for each table that it fills, as `PIECES`."""
     files: dict[str, _ParquetStream] = {}
     for table, rows in task(batches):
         if table not in files:
@@ -164,7 +166,7 @@ def encode(
 
 
 def encode_tables(tables: Iterable[tuple[str, pa.Table]]) -> Iterator[pa.RecordBatch]:
-    """One Parquet file for each named table of narrow rows that is not empty, as `PIECES`."""
+    """Yields one Parquet file, as `PIECES`, for each table that has rows. They must be narrow."""
     for name, rows in tables:
         if rows.num_rows:
             file = _ParquetStream(name, rows.schema, _MANY_VALUES)
@@ -179,12 +181,13 @@ def piece(table: str, data: bytes) -> pa.RecordBatch:
 
 
 def stamped(rows: pa.RecordBatch | pa.Table, version: int) -> pa.RecordBatch | pa.Table:
+    """Adds the `_version` and `_deleted` columns, which a table with a primary key stores."""
     rows = rows.append_column("_version", pa.repeat(version, rows.num_rows))
     return rows.append_column("_deleted", pa.repeat(False, rows.num_rows))
 
 
 class _ParquetStream:
-    """One table's file, which is handed on a row group at a time."""
+    """Encodes one table's file, and hands it on a row group at a time."""
 
     def __init__(self, table: str, columns: pa.Schema, values_at_once: int) -> None:
         self._table, self._schema = table, columns
@@ -192,15 +195,7 @@ class _ParquetStream:
         self._bytes = 0
         self._sink = io.BytesIO()
         self._writer = pq.ParquetWriter(
-            self._sink,
-            self._schema,
-            compression="zstd",
-            compression_level=1,
-            use_dictionary=[name for name in _leaves(self._schema) if name not in ALL_DIFFERENT],
-            write_statistics=list(SOUGHT_BY),
-            write_page_checksum=True,
-            write_batch_size=values_at_once,
-            store_schema=False,
+            self._sink, columns, write_batch_size=values_at_once, **_writer_options(columns)
         )
 
     def write(self, rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -228,8 +223,20 @@ class _ParquetStream:
             yield piece(self._table, data)
 
 
+def _writer_options(columns: pa.Schema) -> dict[str, Any]:
+    """Returns the options with which Arrow writes every file, on the driver or in a task."""
+    return {
+        "compression": "zstd",
+        "compression_level": 1,
+        "use_dictionary": [name for name in _leaves(columns) if name not in ALL_DIFFERENT],
+        "write_statistics": list(SOUGHT_BY),
+        "write_page_checksum": True,
+        "store_schema": False,
+    }
+
+
 def _leaves(fields: Iterable[pa.Field], parent: str = "") -> Iterator[str]:
-    """The paths by which Parquet knows the columns, those inside lists and maps included."""
+    """Yields the paths by which Parquet knows the columns, including those in lists and maps."""
     for field in fields:
         path, kind = parent + field.name, field.type
         if pa.types.is_map(kind):
