@@ -1,4 +1,4 @@
-"""The data of each chart in the report."""
+"""The report's figures: how numbers are written, how a chart is laid out, and what each shows."""
 
 import math
 from collections import Counter
@@ -11,7 +11,7 @@ from sparkcrawl.metrics.rounds import PERCENTILES, STAGES, Rounds, StageRun
 from sparkcrawl.store import schema
 from sparkcrawl.web.http.result import THROTTLING
 
-# § Formats numbers for people. A missing one is a dash.
+# Numbers as people read them. A missing one is a dash.
 
 MISSING = "–"
 # An operator's block with no end is stored with this one.
@@ -63,15 +63,13 @@ def block_end(timestamp: float) -> str:
 
 
 def _scaled(value: float, units: dict[str, float]) -> str:
-    """Three digits, in the largest unit that the value fills."""
+    """Returns the value to three digits, in the largest unit of which it makes at least one."""
     fitting = (unit for unit, worth in units.items() if float(f"{value / worth:.3g}") >= 1)
     unit = next(fitting, list(units)[-1])
     return f"{float(f'{value / units[unit]:.3g}'):g}{unit}"
 
 
-# § The geometry of a chart by round, in percent of its plot. `charts.html` draws it.
-#
-# With percentages in place of a viewBox, a chart takes any width while its text keeps its size.
+# The geometry of a chart.
 
 ROUND_LABELS = 8
 MAX_BAR_WIDTH = 9
@@ -85,7 +83,7 @@ class Series:
 
 
 class Mark(NamedTuple):
-    """A bar's upper left corner and size, or a point."""
+    """A mark is a point, or a bar with its upper left corner and its size."""
 
     colour: str
     x: float
@@ -96,6 +94,12 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
+    """A chart has one place for each round. `charts.html` draws it.
+
+    Positions are in percent of the plot. With no viewBox, a chart can take any width while its text
+    keeps its size.
+    """
+
     kind: Literal["bars", "lines"]  # bars are stacked
     rounds: Sequence[int]
     candidates: Sequence[Series]
@@ -104,7 +108,7 @@ class Chart:
 
     @property
     def series(self) -> list[Series]:
-        """Those with something to show."""
+        """Returns the candidates that have a value other than zero in a charted round."""
         return [each for each in self.candidates if any(map(each.values.get, self.rounds))]
 
     def grid(self) -> list[tuple[float, str]]:
@@ -134,7 +138,7 @@ class Chart:
         ]
 
     def tooltips(self) -> Iterator[tuple[float, float, str]]:
-        """Each round's strip of the plot, as its left edge and width, and its figures."""
+        """Yields the left edge, the width and the text of each round's strip of the plot."""
         width, series = 100 / len(self.rounds), self.series
         for place, number in enumerate(self.rounds):
             shown = [each for each in series if each.values.get(number)]
@@ -148,7 +152,7 @@ class Chart:
         return math.prod(self._scale())
 
     def _scale(self) -> tuple[float, int]:
-        """A round step, and how many of them, four at most, hold the largest value."""
+        """Returns a round step, and how many steps (four at most) reach the largest value."""
         columns = [[each.values.get(n, 0) for each in self.candidates] for n in self.rounds]
         # A sum of shares can pass 1 by a rounding error.
         peak = max(map(sum if self.kind == "bars" else max, columns)) * (1 - 1e-9)
@@ -158,7 +162,7 @@ class Chart:
         return step, math.ceil(peak / step)
 
 
-# § The data of each chart in the report.
+# The data of each of the report's charts and tables.
 
 CHARTED_ROUNDS = 60
 DEPTH_SHADES = 8
@@ -201,7 +205,7 @@ class ShareRow(NamedTuple):
 
 
 class UrlCount(NamedTuple):
-    """How many URLs have this status and reason now."""
+    """This is the number of URLs that have one status and reason now."""
 
     status: str
     reason: str
@@ -242,7 +246,7 @@ def growth(rounds: Rounds) -> Chart:
 
 
 def depth(rounds: Rounds) -> Chart:
-    """Each round's URLs as shares by depth. Past `DEPTH_SHADES` depths, neighbours are joined."""
+    """Charts each round's URLs as shares by depth, in at most `DEPTH_SHADES` bands."""
     runs = rounds.by_round("generate")
     counts = {n: runs[n].group("depth") for n in charted(rounds) if n in runs}
     bands = _depth_bands({name for each in counts.values() for name in each if each[name]})
@@ -284,7 +288,7 @@ def statuses(totals: Mapping[str, int]) -> list[ShareRow]:
 
 
 def errors(rounds: Rounds, present: Iterable[UrlCount]) -> list[ErrorRow]:
-    """The commonest reasons why a URL gave no page, or a page no document."""
+    """Returns the commonest reasons why a URL gave no page, or a page gave no document."""
     reasons = rounds.totals("fetch", "reason")
     urls = Counter(dict.fromkeys((*reasons, "parse_failed"), 0))
     for each in present:
@@ -321,7 +325,7 @@ def _share(counts: Mapping[str, float], names: list[str]) -> float:
 
 
 def _depth_bands(seen: set[str]) -> list[tuple[str, str, list[str]]]:
-    """Each band's label, shade and depths, such as `3` or `10+`."""
+    """Returns each band's label, its shade, and the names of its depths, such as `3` or `10+`."""
     names = sorted(seen - {"unknown"}, key=lambda name: (name.endswith("+"), int(name.rstrip("+"))))
     size = min(len(names), DEPTH_SHADES)
     bands = []

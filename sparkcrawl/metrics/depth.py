@@ -9,14 +9,14 @@ from typing import Any, Self
 
 from sparkcrawl.config import Depth
 
-# Every commit record holds the history, so past this many spans, neighbours are joined.
+# Every commit contains the history, so neighbouring spans are joined to keep within this many.
 MAX_SPANS = 32
 
 DepthCounts = Mapping[int | None, int]
 
 
 def depth_metrics(counts: DepthCounts, metric_max: int) -> dict[str, float]:
-    """A segment's depth metrics, from its URLs by depth (None: unknown)."""
+    """Returns a segment's depth metrics, from its counts of URLs by depth (None if unknown)."""
     shallow, deep = _split(counts, metric_max)
     metrics = {
         **{f"depth.{depth}": count for depth, count in enumerate(shallow)},
@@ -31,12 +31,12 @@ def depth_metrics(counts: DepthCounts, metric_max: int) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class DepthSpan:
-    """The URLs of known depth in one segment, or in several that follow each other."""
+    """A span counts the URLs of known depth in one segment, or in several consecutive ones."""
 
     start: datetime
     end: datetime
     shallow: tuple[int, ...]  # by depth
-    deep: int  # in the top scope, whatever `metric_max` was at the time
+    deep: int  # of depth `metric_max` or more, as that was set at the time
 
     @property
     def total(self) -> int:
@@ -55,13 +55,13 @@ class DepthSpan:
 
 @dataclass(frozen=True)
 class DepthHistory:
-    """Depth counts since the crawl began, in the order of generation, and coarser with age."""
+    """The history lists the crawl's spans, oldest first. Older spans cover more segments."""
 
     spans: tuple[DepthSpan, ...] = ()
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any] | None) -> Self:
-        """The inverse of `to_json`. None or `{}` is the history of a new crawl."""
+        """Reads what `to_json` wrote. None or `{}` gives the history of a new crawl."""
         spans = (
             DepthSpan(
                 datetime.fromisoformat(start), datetime.fromisoformat(end), tuple(shallow), deep
@@ -78,7 +78,7 @@ class DepthHistory:
         return {"spans": spans}
 
     def add(self, at: datetime, counts: DepthCounts, settings: Depth) -> "DepthHistory":
-        """The history with one more segment. One with no URL of known depth leaves no trace."""
+        """Returns the history with one more segment, unless that has no URL of known depth."""
         shallow, deep = _split(counts, settings.metric_max)
         while shallow and not shallow[-1]:
             shallow.pop()
@@ -93,11 +93,11 @@ class DepthHistory:
     def probability_at_most(
         self, x: float, *, now: datetime | None = None, window: float | None = None
     ) -> float:
-        """P(depth ≤ x) among the URLs handed out whose depth is known; NaN if there are none.
+        """Returns P(depth ≤ x) among the generated URLs of known depth, or NaN if there are none.
 
-        A segment counts if it was generated in `(now - window, now]`. `now` defaults to the time
-        of the newest segment, and `window`, in seconds, to the whole crawl. URLs in the top scope
-        count as deeper than any finite x, so from `metric_max` up the answer is a lower bound.
+        A segment counts if it was generated in `(now - window, now]`. `now` defaults to the time of
+        the newest segment, and `window`, in seconds, to the whole crawl. URLs of depth `metric_max`
+        or more count as deeper than any finite x, so from there up the answer is a lower bound.
         """
         if not self.spans:
             return math.nan
@@ -105,9 +105,9 @@ class DepthHistory:
         return _share([span for span in self.spans if _in_window(span, now, window)], x)
 
     def steering_share(self, now: datetime, settings: Depth) -> float:
-        """P(depth ≤ `target_depth`) over the window and the latest segment, however old that is.
+        """Returns P(depth ≤ `target_depth`) over the window and the latest segment, however old.
 
-        NaN without a target or without data. NaN is below no target, so it steers nothing.
+        It is NaN without a target or without data. NaN is below no target, so it steers nothing.
         """
         if settings.target_depth is None:
             return math.nan
@@ -116,7 +116,7 @@ class DepthHistory:
 
 
 def _split(counts: DepthCounts, metric_max: int) -> tuple[list[int], int]:
-    """The counts of each depth below `metric_max`, and of all the deeper ones together."""
+    """Returns the count of each depth below `metric_max`, and the sum of all deeper ones."""
     deep = sum(n for depth, n in counts.items() if depth is not None and depth >= metric_max)
     return [counts.get(depth, 0) for depth in range(metric_max)], deep
 
@@ -138,7 +138,7 @@ def _share(spans: Iterable[DepthSpan], depth: float) -> float:
 
 
 def _coarsen(spans: tuple[DepthSpan, ...], now: datetime, window: float) -> tuple[DepthSpan, ...]:
-    """Join the two neighbours that are shortest for their age, outside the window if any are."""
+    """Joins the two neighbours that are shortest for their age, outside the window if possible."""
 
     def loss(index: int) -> tuple[bool, float]:
         joined = spans[index].join(spans[index + 1])

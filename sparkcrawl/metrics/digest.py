@@ -40,7 +40,7 @@ class Digest:
 
     @classmethod
     def merged(cls, digests: Iterable["Digest"]) -> Self:
-        """One digest for many. It is faster and closer than merging them one by one."""
+        """Merges many digests at once, which is faster and more exact than one by one."""
         parts: list[Digest] = []
         weights: dict[float, int] = {}
         sums: list[float] = []
@@ -69,7 +69,7 @@ class Digest:
         return sum(self.weights)
 
     def percentile(self, percent: float) -> float:
-        """The least value that `percent` of the samples do not exceed; NaN without samples."""
+        """Returns the least value that `percent` of the samples do not exceed, or NaN if empty."""
         return self.percentiles(percent)[0]
 
     def percentiles(self, *percents: float) -> list[float]:
@@ -101,7 +101,7 @@ class Digest:
         raise InputError("these bytes are not a latency digest")
 
     def to_tdigest(self) -> Any:
-        """The same centroids as a `tdigest.TDigest`."""
+        """Returns the same centroids as a `tdigest.TDigest`."""
         try:
             import tdigest
         except ImportError:
@@ -119,7 +119,7 @@ class Digest:
 
 
 def _cluster(weights: Mapping[float, int]) -> dict[float, int]:
-    """Fewer centroids for the same samples.
+    """Returns fewer centroids for the same samples.
 
     The extremes and the common values stay as they are. Averaged with a neighbour, a common value
     would move by a hair, and its rank by all its ties.

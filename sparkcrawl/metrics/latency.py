@@ -18,7 +18,7 @@ from pyspark.sql.types import BinaryType, StructField, StructType
 from sparkcrawl.metrics.digest import Digest
 from sparkcrawl.store import schema
 
-# Each task sends the driver one digest of about 16 KB, so this bounds what the driver holds.
+# Each task sends the driver one digest of about 16 KB, so this bounds the driver's memory.
 MAX_TASKS = 1000
 BATCH_ROWS = 10_000
 
@@ -30,7 +30,7 @@ LatencyRow = tuple[
 
 @dataclass(frozen=True)
 class Tally:
-    """Rows by label, the sum of each further column, and the digest of the latencies."""
+    """A tally has the number of rows by label, each further column's sum, and a latency digest."""
 
     counts: dict[str, int] = field(default_factory=dict)
     sums: dict[str, int] = field(default_factory=dict)
@@ -47,9 +47,9 @@ class Tally:
 
 
 def tally(rows: DataFrame) -> Tally:
-    """Sum up `label`, `latency_ms` and any further long columns, in one job with no shuffle.
+    """Sums up `label`, `latency_ms` and any further long columns, in one job with no shuffle.
 
-    A null counts for nothing in its own column, and leaves the rest of its row counted.
+    A null is skipped in its own column, and the rest of its row still counts.
     """
     summed = [name for name in rows.columns if name not in ("label", "latency_ms")]
     parts = _summarise_tasks(rows, partial(_tally_task, summed=summed))
@@ -64,14 +64,14 @@ def latency_metrics(stage: str, digest: Digest) -> dict[str, float]:
 
 
 def latency_row(round: int, stage: str, digest: Digest) -> pa.Table:
-    """The `latency` table's row for all hosts."""
+    """Returns the `latency` table's row for all hosts together."""
     return pa.Table.from_batches([_batch([_row(round, stage, None, digest)])])
 
 
 def latency_by_host(samples: DataFrame, round: int, stage: str) -> DataFrame:
-    """A `latency` row for each host with a sample.
+    """Returns a `latency` row for each host that has a sample.
 
-    Sorted samples stream past one task, which never holds all of a large host's at once.
+    The samples are sorted by host and streamed, so a large host's are never all in memory.
     """
 
     def digest_hosts(batches: Batches) -> Iterator[pa.RecordBatch]:
@@ -107,7 +107,7 @@ def _merged_by_stage(latency: DataFrame) -> dict[str, Digest]:
 
 
 def _summarise_tasks(rows: DataFrame, summarise: Callable[[Batches], bytes]) -> list[bytes]:
-    """What `summarise` makes of each task's rows."""
+    """Runs `summarise` on each task's rows, and returns the results."""
 
     def run(batches: Batches) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch([pa.array([summarise(batches)], schema.BYTES)], names=["summary"])
@@ -140,7 +140,7 @@ def _merge_task(batches: Batches) -> bytes:
 
 
 def _host_digests(batches: Batches) -> Iterator[tuple[str, Digest]]:
-    """One digest a host, from batches that are sorted by host."""
+    """Yields each host with its digest, from batches that are sorted by host."""
     for host, runs in groupby(_host_runs(batches), key=itemgetter(0)):
         digests = [Digest.of(samples) for _, samples in runs]
         yield host, digests[0] if len(digests) == 1 else Digest.merged(digests)

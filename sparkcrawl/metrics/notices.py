@@ -1,4 +1,4 @@
-"""What a user is told of a host that is held back: what happened, and what to do."""
+"""The messages on hosts that have shut us out or cannot be crawled, and what to do about them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Final
@@ -10,7 +10,8 @@ from sparkcrawl.store.state import Notice, Shutout
 _RENEW: Final = "if a login has expired, log in again and renew fetch.cookie_file"
 _ASK: Final = "ask the site's owner to let your crawler in"
 _WAIT: Final = "wait until the site is back, or for a week, after which it is believed"
-_WORDS: Final = {
+# For each reason of a shutout: what the host does, and what the user can do.
+_SHUTOUT_WORDS: Final = {
     "http_401": ("answers 401 Unauthorized", _RENEW),
     "redirect": ("redirects its pages to {location}", _RENEW),
     "http_403": ("answers 403 Forbidden", f"{_RENEW}, or else {_ASK}"),
@@ -21,7 +22,7 @@ _WORDS: Final = {
     "soft_404": ("says of its pages that they are not found", _WAIT),
     "challenge": ("answers with a challenge page", _ASK),
 }
-_CAUSES: Final = {
+_NOTICE_MESSAGES: Final = {
     "unreachable": (
         "{host} does not answer ({detail}). Its URLs are retried, ever more rarely, and its "
         "documents go after a week of that. What to do: check its name, the proxy and "
@@ -54,7 +55,7 @@ def host_notices(listed: Iterable[Notice]) -> list[HostNotice]:
             "cause": each.cause,
             "detail": each.detail,
             "since": None if each.since is None else iso(each.since),
-            "message": _CAUSES[each.cause].format(host=each.host, detail=each.detail),
+            "message": _NOTICE_MESSAGES[each.cause].format(host=each.host, detail=each.detail),
         }
         for each in listed
     ]
@@ -68,19 +69,19 @@ def notices(shutouts: Iterable[Shutout]) -> list[ShutoutNotice]:
             "location": each.location,
             "since": iso(each.since),
             "held": each.held,
-            "message": _message(each),
+            "message": _shutout_message(each),
         }
         for each in shutouts
     ]
 
 
 def warning_lines(shown: Sequence[ShutoutNotice], total: int, most: int = 5) -> Iterator[str]:
-    """The first few messages, and where to find the rest of `total`."""
+    """Yields the first few shutouts' messages, and where to find the rest of `total`."""
     return _lines(shown, total, most, "more shut us out: the table `shutouts` lists every host")
 
 
 def notice_lines(shown: Sequence[HostNotice], total: int, most: int = 5) -> Iterator[str]:
-    """The same for the other notices."""
+    """Yields the first few notices' messages, and where to find the rest of `total`."""
     return _lines(shown, total, most, "more such notices: the table `notices` lists them all")
 
 
@@ -92,8 +93,8 @@ def _lines(
         yield f"{more:,} {rest}"
 
 
-def _message(shutout: Shutout) -> str:
-    event, remedy = _WORDS[shutout.reason]
+def _shutout_message(shutout: Shutout) -> str:
+    event, remedy = _SHUTOUT_WORDS[shutout.reason]
     host, held = shutout.host, shutout.held
     kept = f", so {held:,} {'URL is' if held == 1 else 'URLs are'} on hold" if held else ""
     accept = "delete what is on hold" if held else "end this warning"

@@ -1,4 +1,7 @@
-"""Sends a crawl's metrics to a Pushgateway."""
+"""A crawl's metrics for Prometheus, as text or pushed to a Pushgateway.
+
+No label names a host, a URL or a round, so the series are few.
+"""
 
 import os
 from base64 import urlsafe_b64decode
@@ -26,9 +29,8 @@ from sparkcrawl.errors import CrawlError, InputError
 from sparkcrawl.metrics.rounds import PERCENTILES, STAGES, TIMED_STAGES, Rounds
 from sparkcrawl.store import schema
 
-# § A crawl as Prometheus text. No label names a host, a URL or a round, so the series are few.
-
-# Sites choose their status codes. The reasons seen first keep their series, so no counter falls.
+# Sites choose their status codes, so reasons have no natural limit. The first ones seen keep their
+# series, so that no counter falls, and later ones count as `other`.
 MAX_REASONS = 100
 
 ValuesByName = Mapping[str, float]
@@ -47,7 +49,7 @@ def crawl_registry(rounds: Rounds, totals: ValuesByName, blocked_hosts: int) -> 
         *(_latency(rounds, stage) for stage in TIMED_STAGES),
     ]
     registry = CollectorRegistry()
-    registry.register(_Fixed(families))
+    registry.register(_FixedCollector(families))
     return registry
 
 
@@ -80,7 +82,7 @@ def _generate(rounds: Rounds) -> Iterator[Metric]:
 
 def _work(rounds: Rounds) -> Iterator[Metric]:
     fetches = _with_zeros(schema.OUTCOMES, rounds.totals("fetch", "outcome"))
-    reasons = _bounded(rounds.totals("fetch", "reason"))
+    reasons = _bounded_reasons(rounds.totals("fetch", "reason"))
     parses = rounds.totals("parse", "outcome")
     documents = {name: rounds.total("index", name) for name in ("indexed", "deleted", "rejected")}
     yield _counter("fetches", "URLs that fetch dealt with.", outcome=fetches)
@@ -93,7 +95,7 @@ def _work(rounds: Rounds) -> Iterator[Metric]:
 
 
 def _depth(rounds: Rounds) -> Metric:
-    """The depth histogram. A URL in its round's deepest group is in the `+Inf` bucket alone."""
+    """Returns the depth histogram. URLs of depth `metric_max` or more count only in `+Inf`."""
     depths = rounds.totals("generate", "depth")
     buckets, so_far = [], 0.0
     for depth in sorted(int(name) for name in depths if name.isdecimal()):
@@ -108,7 +110,7 @@ def _depth(rounds: Rounds) -> Metric:
 
 
 def _latency(rounds: Rounds, stage: str) -> Metric:
-    """The latency summaries. Count and sum only grow, while the quantiles are recent."""
+    """Returns a stage's latency summary: the crawl's count and sum, and the latest quantiles."""
     name = f"sparkcrawl_{stage}_latency_seconds"
     family = SummaryMetricFamily(name, f"Time to {stage} a page; quantiles of the latest round.")
     if run := rounds.latest(stage, having=f"{stage}_latency_p50_ms"):
@@ -121,11 +123,11 @@ def _latency(rounds: Rounds, stage: str) -> Metric:
 
 
 def _with_zeros(names: Iterable[str], values: ValuesByName) -> ValuesByName:
-    """A value for every name, so that `rate()` shows a series' first rise."""
+    """Returns a value for every name, so that `rate()` shows a series' first rise."""
     return {name: values.get(name, 0) for name in names}
 
 
-def _bounded(reasons: ValuesByName) -> ValuesByName:
+def _bounded_reasons(reasons: ValuesByName) -> ValuesByName:
     kept: Counter[str] = Counter()
     for place, (reason, count) in enumerate(reasons.items()):
         kept[reason if place < MAX_REASONS else "other"] += int(count)
@@ -147,7 +149,7 @@ def _family(
     value: float | None,
     label: Mapping[str, ValuesByName],
 ) -> Metric:
-    """One series with `value`, or one for each value of the one label."""
+    """Returns a family of one series with `value`, or of one for each value of its only label."""
     family = kind(f"sparkcrawl_{name}", about, value, labels=list(label) or None)
     for series in label.values():
         for member, amount in series.items():
@@ -156,14 +158,14 @@ def _family(
 
 
 @dataclass(eq=False)
-class _Fixed(Collector):
+class _FixedCollector(Collector):
     families: list[Metric]
 
     def collect(self) -> Iterable[Metric]:
         return self.families
 
 
-# § Sends a crawl's metrics to a Pushgateway.
+# Pushing to a Pushgateway.
 
 TIMEOUT = 30
 USER = "SPARKCRAWL_PUSHGATEWAY_USER"
@@ -171,7 +173,7 @@ PASSWORD = "SPARKCRAWL_PUSHGATEWAY_PASSWORD"
 
 
 class MetricGroup(NamedTuple):
-    """The Pushgateway group to which a crawl's metrics are pushed."""
+    """This names the Pushgateway group to which a crawl's metrics are pushed."""
 
     gateway: str
     job: str
@@ -179,14 +181,14 @@ class MetricGroup(NamedTuple):
 
 
 def metric_group(address: str, crawl: str) -> MetricGroup:
-    """A group for the crawl, unless the address has a `/metrics/job` path that names one."""
-    gateway, job, rest = _split(address).geturl().rstrip("/").partition("/metrics/job")
+    """Returns the group that the address's `/metrics/job` path names, or else the crawl's own."""
+    gateway, job, rest = _parse_address(address).geturl().rstrip("/").partition("/metrics/job")
     if not job:
         name = crawl.encode(errors="replace").decode()
         return MetricGroup(gateway.removesuffix("/metrics"), "sparkcrawl", {"crawl": name})
     try:
         words = f"job{rest}".split("/")
-        labels = dict(_label(*pair) for pair in zip(words[::2], words[1::2], strict=True))
+        labels = dict(_group_label(*pair) for pair in zip(words[::2], words[1::2], strict=True))
         return MetricGroup(gateway, labels.pop("job"), labels)
     except (ValueError, KeyError):
         raise InputError(
@@ -202,13 +204,15 @@ def push(group: MetricGroup, registry: CollectorRegistry) -> None:
     try:
         push_to_gateway(group.gateway, group.job, registry, group.labels, TIMEOUT, handler)
     except HTTPError as refusal:
-        raise CrawlError(f"{gateway} answered {refusal.code}: {_explain(refusal)}") from None
+        raise CrawlError(
+            f"{gateway} answered {refusal.code}: {_explain_refusal(refusal)}"
+        ) from None
     except (OSError, HTTPException) as error:
         cause = " ".join(str(getattr(error, "reason", error)).split())
         raise CrawlError(f"cannot reach {gateway}: {cause}") from None
 
 
-def _split(address: str) -> SplitResult:
+def _parse_address(address: str) -> SplitResult:
     # No message repeats the address, which may hold a password.
     try:
         parts = urlsplit(address if "://" in address else f"http://{address}")
@@ -225,13 +229,13 @@ def _split(address: str) -> SplitResult:
     raise InputError("a Pushgateway's address must look like http://HOST:PORT")
 
 
-def _label(name: str, value: str) -> tuple[str, str]:
+def _group_label(name: str, value: str) -> tuple[str, str]:
     if name.endswith("@base64"):  # the gateway's way to take any text in a path
         return name.removesuffix("@base64"), urlsafe_b64decode(f"{unquote(value)}==").decode()
     return name, unquote(value)
 
 
-def _explain(refusal: HTTPError) -> str:
+def _explain_refusal(refusal: HTTPError) -> str:
     with refusal:
         if refusal.code == 401:
             return f"check {USER} and {PASSWORD}"

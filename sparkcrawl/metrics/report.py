@@ -1,4 +1,4 @@
-"""Fills the report's template. All that goes into it is escaped."""
+"""The HTML report: the data that it shows, and the filling of its template."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,11 +14,9 @@ from sparkcrawl.metrics.digest import Digest
 from sparkcrawl.metrics.rounds import Rounds
 from sparkcrawl.store.schema import HOST_RANKS
 
-# § Top-N lists of the hosts that an operator should look at.
-
 LISTED = 10
 
-_SHOWN = (
+_SHOWN_COLUMNS = (
     "host",
     "ok",
     "delta_ok",
@@ -37,6 +35,8 @@ class Shortlist:
 
 @dataclass(frozen=True)
 class NotableHosts:
+    """These are the lists of hosts that an operator should look at."""
+
     largest: Shortlist = field(default_factory=Shortlist)
     slowest: Shortlist = field(default_factory=Shortlist)
     blocked: Shortlist = field(default_factory=Shortlist)
@@ -45,56 +45,9 @@ class NotableHosts:
     finished: Shortlist = field(default_factory=Shortlist)
 
 
-def count_blocked(hostdb: DataFrame, now: datetime) -> int:
-    return _narrow(hostdb, now).where("blocked").count()
-
-
-def notable_hosts(hostdb: DataFrame, crawldb: DataFrame, now: datetime) -> NotableHosts:
-    # A URL that has failed stays `unfetched` while it is retried, and is no work left undone.
-    untried = crawldb.where("status = 'unfetched' AND retries = 0").groupBy("host").count()
-    has_untried, is_open = F.col("count").isNotNull(), ~F.col("blocked")
-    lists = {  # which hosts belong, and the column whose largest values come first
-        "largest": (F.col("ok") > 0, "ok"),
-        "slowest": (F.col("latency_p95_ms").isNotNull(), "latency_p95_ms"),
-        "blocked": (F.col("blocked"), "unfetched"),
-        "dried_up": ((F.col("delta_ok") <= 1) & has_untried & is_open, "ok"),
-        "finished": ((F.col("ok") > 0) & ~has_untried & is_open, "ok"),
-        "ranked": (F.col("harmonic").isNotNull(), "harmonic"),
-    }
-    hosts = _narrow(hostdb, now).join(untried, "host", how="left").persist()
-    try:
-        counts = [F.count_if(belongs).alias(name) for name, (belongs, _) in lists.items()]
-        (totals,) = hosts.agg(*counts).collect()
-        shortlists = {
-            name: Shortlist(totals[name], _first(hosts, belongs, by))
-            for name, (belongs, by) in lists.items()
-            if totals[name]
-        }
-    finally:
-        hosts.unpersist()
-    return NotableHosts(**shortlists)
-
-
-def _narrow(hostdb: DataFrame, now: datetime) -> DataFrame:
-    # As a number, a time reaches the driver unchanged by its time zone.
-    until = F.col("blocked_until").cast("double")
-    blocked = F.coalesce(until > now.timestamp(), F.lit(False))
-    # An operator's column of any type may stand in a rank's place.
-    ranks = (F.expr(f"try_cast({name} AS double) {name}") for name in HOST_RANKS)
-    return hostdb.select(*_SHOWN, *ranks, until.alias("blocked_until"), blocked.alias("blocked"))
-
-
-def _first(hosts: DataFrame, belongs: Column, by: str) -> list[dict[str, Any]]:
-    rows = hosts.where(belongs).orderBy(F.desc(by), "host").limit(LISTED).collect()
-    return [row.asDict() for row in rows]
-
-
-# § Fills the report's template. All that goes into it is escaped.
-
-
 @dataclass(frozen=True)
 class Snapshot:
-    """The data that the page shows, as of one commit."""
+    """A snapshot is the data that the page shows, as of one commit."""
 
     name: str
     version: int
@@ -104,11 +57,12 @@ class Snapshot:
     latency: Mapping[str, Digest]  # by stage, over the whole crawl
     hosts: NotableHosts
     warnings: Sequence[str] = ()  # of the hosts that have shut us out
-    notices: Sequence[str] = ()  # of what else is held back or given up
+    notices: Sequence[str] = ()  # of hosts that cannot be crawled for other reasons
     reasons: Sequence[charts.UrlCount] = ()
 
 
 def render(crawl: Snapshot) -> str:
+    """Returns the report's page. Everything that goes into the template is escaped."""
     templates = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -129,3 +83,49 @@ def render(crawl: Snapshot) -> str:
         at=lambda position: f"{round(position, 2) + 0:g}%",
     )
     return templates.get_template("page.html").render(crawl=crawl, figures=charts)
+
+
+def count_blocked(hostdb: DataFrame, now: datetime) -> int:
+    return _shown_hosts(hostdb, now).where("blocked").count()
+
+
+def notable_hosts(hostdb: DataFrame, crawldb: DataFrame, now: datetime) -> NotableHosts:
+    # A URL that has failed stays `unfetched` while it is retried, so it must be left out here.
+    untried = crawldb.where("status = 'unfetched' AND retries = 0").groupBy("host").count()
+    has_untried, is_open = F.col("count").isNotNull(), ~F.col("blocked")
+    lists = {  # which hosts belong, and the column whose largest values come first
+        "largest": (F.col("ok") > 0, "ok"),
+        "slowest": (F.col("latency_p95_ms").isNotNull(), "latency_p95_ms"),
+        "blocked": (F.col("blocked"), "unfetched"),
+        "dried_up": ((F.col("delta_ok") <= 1) & has_untried & is_open, "ok"),
+        "finished": ((F.col("ok") > 0) & ~has_untried & is_open, "ok"),
+        "ranked": (F.col("harmonic").isNotNull(), "harmonic"),
+    }
+    hosts = _shown_hosts(hostdb, now).join(untried, "host", how="left").persist()
+    try:
+        counts = [F.count_if(belongs).alias(name) for name, (belongs, _) in lists.items()]
+        (totals,) = hosts.agg(*counts).collect()
+        shortlists = {
+            name: Shortlist(totals[name], _top_hosts(hosts, belongs, by))
+            for name, (belongs, by) in lists.items()
+            if totals[name]
+        }
+    finally:
+        hosts.unpersist()
+    return NotableHosts(**shortlists)
+
+
+def _shown_hosts(hostdb: DataFrame, now: datetime) -> DataFrame:
+    # As a number, a time reaches the driver unchanged by its time zone.
+    until = F.col("blocked_until").cast("double")
+    blocked = F.coalesce(until > now.timestamp(), F.lit(False))
+    # An operator's column of any type may stand in a rank's place.
+    ranks = (F.expr(f"try_cast({name} AS double) {name}") for name in HOST_RANKS)
+    return hostdb.select(
+        *_SHOWN_COLUMNS, *ranks, until.alias("blocked_until"), blocked.alias("blocked")
+    )
+
+
+def _top_hosts(hosts: DataFrame, belongs: Column, by: str) -> list[dict[str, Any]]:
+    rows = hosts.where(belongs).orderBy(F.desc(by), "host").limit(LISTED).collect()
+    return [row.asDict() for row in rows]

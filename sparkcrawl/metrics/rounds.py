@@ -1,4 +1,7 @@
-"""Puts a stage's metrics into the commit that ends the stage."""
+"""The `metrics` table: how it is read, and how a stage records its metrics in it.
+
+The table grows with rounds, never with URLs or hosts, so the driver reads it whole.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,8 +18,6 @@ from sparkcrawl.metrics.latency import Tally, latency_metrics, latency_row, tall
 from sparkcrawl.store import schema
 from sparkcrawl.store.transaction import Transaction
 
-# § The `metrics` table on the driver. It grows with rounds, never with URLs or hosts.
-
 STAGES = ("inject", "generate", "fetch", "parse", "update", "index")
 TIMED_STAGES = ("fetch", "parse", "index")
 PERCENTILES = (50, 95, 99)
@@ -32,7 +33,7 @@ class Metric(NamedTuple):
 
 @dataclass(frozen=True)
 class StageRun:
-    """What one stage recorded in one round. Where it ran again, the later run is another."""
+    """A run is what one stage recorded in one round. A stage that ran again has several."""
 
     round: int
     stage: str
@@ -43,14 +44,14 @@ class StageRun:
         return self.values.get(name, 0)
 
     def group(self, prefix: str) -> dict[str, float]:
-        """For `outcome`, the values of `outcome.X` by X."""
+        """Returns the values under a prefix: for `outcome`, those of each `outcome.X`, by X."""
         split = ((*name.partition("."), value) for name, value in self.values.items())
         return {member: value for group, dot, member, value in split if dot and group == prefix}
 
 
 @dataclass(frozen=True)
 class Rounds:
-    """Every stage's runs, oldest round first."""
+    """This contains every stage's runs, oldest round first."""
 
     runs: Sequence[StageRun] = ()
 
@@ -70,14 +71,14 @@ class Rounds:
 
     @property
     def numbers(self) -> list[int]:
-        """The rounds, without inject's round 0."""
+        """Returns the rounds' numbers, without inject's round 0."""
         return sorted({run.round for run in self.runs} - {0})
 
     def of_stage(self, stage: str) -> list[StageRun]:
         return [run for run in self.runs if run.stage == stage]
 
     def by_round(self, stage: str) -> dict[int, StageRun]:
-        """Each round's latest run of a stage."""
+        """Returns each round's latest run of a stage."""
         return {run.round: run for run in self.of_stage(stage)}
 
     def latest(self, stage: str, having: str) -> StageRun | None:
@@ -87,17 +88,14 @@ class Rounds:
         return sum(run.get(name) for run in self.of_stage(stage))
 
     def totals(self, stage: str, prefix: str) -> dict[str, float]:
-        """A group's sums, in the order of first appearance and then of size, which is stable."""
+        """Returns a group's sums in a stable order: by first appearance, and then by size."""
         sums: Counter[str] = Counter()
         for run in self.of_stage(stage):
             sums.update(dict(sorted(run.group(prefix).items(), key=lambda m: (-m[1], m[0]))))
         return dict(sums)
 
 
-# § Puts a stage's metrics into the commit that ends the stage.
-
-# The label by which `outcomes_and_reasons` reads a tally.
-OUTCOME_AND_REASON = "concat_ws('|', outcome, reason) AS label"
+# Recording metrics.
 
 
 def record(
@@ -108,6 +106,7 @@ def record(
     at: datetime,
     latency: Digest | None = None,
 ) -> None:
+    """Puts a stage's metrics into the commit that ends the stage."""
     if latency is not None:
         values = {**values, **latency_metrics(stage, latency)}
         txn.append("latency", latency_row(round, stage, latency))
@@ -134,10 +133,12 @@ def count_outcomes(rows: DataFrame, **summed: str) -> Tally:
     """Tallies rows by outcome and reason, with their latencies and the sums of some SQL values."""
     sums = (f"bigint({value}) AS {name}" for name, value in summed.items())
     answered = rows.where("outcome IS NOT NULL")
-    return tally(answered.selectExpr(OUTCOME_AND_REASON, "latency_ms", *sums))
+    label = "concat_ws('|', outcome, reason) AS label"
+    return tally(answered.selectExpr(label, "latency_ms", *sums))
 
 
 def outcomes_and_reasons(counted: Tally) -> tuple[dict[str, int], dict[str, int]]:
+    """Splits a tally from `count_outcomes` into counts by outcome and counts by reason."""
     outcomes: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
     for label, count in sorted(counted.counts.items()):
