@@ -1,4 +1,4 @@
-"""Chooses the file system that serves a path."""
+"""What depends on where Spark runs: the driver's address, shipped files and the file system."""
 
 import re
 from typing import TYPE_CHECKING, Final
@@ -9,18 +9,20 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-# § Where the driver is, for a socket beside Spark's own.
-
-_LOOPBACK = "127.0.0.1"
+_LOOPBACK: Final = "127.0.0.1"
+_SHIPPED_FILE_SETTINGS: Final = (
+    *("spark.files", "spark.archives"),
+    *("spark.yarn.dist.files", "spark.yarn.dist.archives"),
+)
 
 
 def is_local_master(master: str | None) -> bool:
-    """Whether tasks run in the driver's own process."""
+    """Returns whether tasks run in the driver's own process."""
     return bool(re.fullmatch(r"local(\[.*\])?", master or ""))
 
 
 def driver_addresses(spark: "SparkSession") -> tuple[str, str]:
-    """The address to bind, and the host by which executors reach it."""
+    """Returns the address at which the driver can listen, and the host that executors call."""
     context = spark.sparkContext
     if is_local_master(context.master):
         return _LOOPBACK, _LOOPBACK
@@ -28,28 +30,20 @@ def driver_addresses(spark: "SparkSession") -> tuple[str, str]:
     return context.getConf().get("spark.driver.bindAddress", host).strip("[]"), host.strip("[]")
 
 
-# § The files that spark-submit has put into the working folders of an application.
-
-_LISTS: Final = (
-    *("spark.files", "spark.archives"),
-    *("spark.yarn.dist.files", "spark.yarn.dist.archives"),
-)
-
-
 def shipped_names(spark: "SparkSession") -> set[str]:
-    """The name of each: what follows `#` in its URI, or else the end of its path."""
+    """Returns the names of the files that spark-submit has put into the working folders.
+
+    A file's name is what follows `#` in its URI, or else the end of its path.
+    """
     conf = spark.sparkContext.getConf()
-    uris = (uri for key in _LISTS for uri in conf.get(key, "").split(",") if uri)
+    uris = (uri for name in _SHIPPED_FILE_SETTINGS for uri in conf.get(name, "").split(",") if uri)
     return {uri.partition("#")[2] or uri.rpartition("/")[2] for uri in uris}
-
-
-# § Chooses the file system that serves a path.
 
 
 def open_filesystem(
     spark: "SparkSession | None", path: str, *, single_writer: bool = False
 ) -> FileSystem:
-    """A local path needs no Spark, which keeps `status` and `history` quick."""
+    """Returns a path's file system. A local one needs no Spark, which keeps `status` quick."""
     if is_local(path):
         return LocalFileSystem()
     from sparkcrawl.spark.hadoop import HadoopFileSystem

@@ -41,7 +41,7 @@ def translate_errors(command: str) -> Iterator[None]:
 
 
 def check_java_is_running(error: Exception) -> None:
-    """Asks Java, since its end shows as any kind of error, by what was waiting for it."""
+    """Raises a clear error if Java has ended, which can otherwise show as any kind of error."""
     try:
         if jvm := SparkContext._jvm:
             jvm.java.lang.System.nanoTime()
@@ -74,7 +74,7 @@ def explain(command: str, error: Exception) -> CrawlError:
 
 
 def first_sentence(error: Exception) -> str:
-    """What Spark says of a query, less its error class and the plan."""
+    """Returns what Spark says of a query, without its error class and the plan."""
     line = _text_of(error).strip().partition("\n")[0]
     return re.sub(r"^\[[\w.]+\] | SQLSTATE.*|; line.*", "", line).rstrip(".; ")
 

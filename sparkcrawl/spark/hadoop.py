@@ -109,7 +109,7 @@ class HadoopFileSystem:
         return False
 
     def sync(self, folder: str) -> None:
-        """Nothing to do: a closed file has been replicated or uploaded."""
+        """Does nothing, since a closed file has been replicated or uploaded already."""
 
     def rename(self, source: str, target: str) -> None:
         # Left to itself, Hadoop replaces the target on one store and moves into it on another.
@@ -132,7 +132,7 @@ class HadoopFileSystem:
         return children
 
     def _array_of(self, kind: Any, items: Any) -> Any:
-        """Py4J finds a method only if an array is of the very type that it declares."""
+        """Copies items into a Java array of `kind`, since Py4J matches only the declared type."""
         array = self._gateway.new_array(kind, len(items))
         self._jvm.System.arraycopy(items, 0, array, 0, len(items))
         return array
@@ -163,7 +163,11 @@ class HadoopFileSystem:
 
     @cached_property
     def _creates_conditionally(self) -> bool:
-        """The capability speaks for the client alone. Some servers ignore the condition."""
+        """Returns whether the store refuses to overwrite a file when it is asked to refuse.
+
+        This is tried out, because Hadoop's capability describes only the client, and some servers
+        ignore the condition.
+        """
         if not self._store.hasPathCapability(self._path(self._root), _CONDITIONAL_CREATE):
             return False
         with self._draft(f"{self._root}/", b"first") as draft:

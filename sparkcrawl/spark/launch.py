@@ -22,84 +22,14 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-# § Says what to install where Java is missing or will not run this Spark.
-
-_ADVICE = "install Java 17, as with `apt install openjdk-17-jre-headless`, or set JAVA_HOME to it"
-
-
-def check_java(spark_version: str) -> None:
-    home = os.environ.get("JAVA_HOME")
-    java = shutil.which(f"{home}/bin/java" if home else "java")
-    if java is None:
-        where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
-        raise CrawlError(f"{where}: {_ADVICE}")
-    found, (oldest, newest) = _version_of(java), supported(spark_version)
-    if found is None:
-        raise CrawlError(f"{java} does not run: {_ADVICE}")
-    if not oldest <= found <= newest:
-        raise CrawlError(f"Spark {spark_version} does not run on Java {found}: {_ADVICE}")
-
-
-def supported(spark_version: str) -> tuple[int, int]:
-    release = tuple(map(int, spark_version.split(".")[:2]))
-    if release < (4, 0):
-        return 8, 17
-    return (17, 21) if release < (4, 2) else (17, 25)
-
-
-def _version_of(java: str) -> int | None:
-    release = Path(java).resolve().parent.parent / "release"
-    try:
-        if release.is_file():  # quicker than starting a JVM
-            text = release.read_text()
-        else:
-            text = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
-    except OSError:
-        return None
-    found = re.search(r'(?:JAVA_VERSION=|version )"(?:1\.)?(\d+)', text)
-    return int(found[1]) if found else None
-
-
-# § Options that make the command line's own Java start sooner, and waste less on its compiler.
-
-JAVA_OPTIONS: Final = (
-    "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages "
-    "-XX:-DontCompileHugeMethods "
-    # Left to itself, Java's compiler takes a third of the CPU time of a session's first minutes.
-    "-XX:InlineSmallCode=1000 -XX:MaxInlineLevel=9 -XX:FreqInlineSize=120 -XX:LoopOptsCount=5 "
-    # Spark loads 25,000 classes of its own, which would be verified and cause full collections.
-    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:MetaspaceSize=256m"
-)
-# In a few rounds on little data, Java's optimising compiler costs more time than it wins back.
-# Nor should the heap grow to save the last few percent of garbage collection.
-QUICK_START: Final = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:GCTimeRatio=19"
-
-# By the number of classes that a crawl loads from them.
-_BUSIEST_JARS: Final = (
-    *("spark-catalyst_", "scala-library", "spark-core_", "scala-reflect", "spark-sql_"),
-    *("log4j-core", "spark-sql-api_", "parquet-", "hadoop-client-", "jackson-databind"),
-    *("arrow-", "janino", "spark-common-", "spark-config_", "spark-network-common_"),
-    *("netty-common", "netty-transport-4", "antlr4-runtime", "jackson-module-scala", "ivy"),
-)
-
-
-def class_path(spark_home: str) -> str:
-    """The jars to search first. Java looks for each class in one jar after another, of some 280."""
-    folder = Path(spark_home, "jars")
-    jars = (jar for prefix in _BUSIEST_JARS for jar in sorted(folder.glob(f"{prefix}*.jar")))
-    return os.pathsep.join(map(str, jars))
-
-
-# § The command line's Spark session: the one that spark-submit prepared, or a quiet local one.
-
-_ALWAYS: Final = {
+_COMMON_SETTINGS: Final = {
     "spark.speculation": "false",  # a second copy of a fetch task would repeat its requests
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.codegen.cache.maxEntries": "2000",  # a round compiles more than Spark's 100 classes
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
 
-_LOCAL: Final = {
+_LOCAL_SETTINGS: Final = {
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": "16",
     "spark.sql.catalogImplementation": "in-memory",
@@ -124,13 +54,30 @@ _OPTION_VARIABLES: Final = (
 )
 
 
+# These options make a local Java start sooner, and spend less time in its compiler.
+JAVA_OPTIONS: Final = (
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:+UseTransparentHugePages "
+    "-XX:-DontCompileHugeMethods "
+    # Left to itself, Java's compiler takes a third of the CPU time of a session's first minutes.
+    "-XX:InlineSmallCode=1000 -XX:MaxInlineLevel=9 -XX:FreqInlineSize=120 -XX:LoopOptsCount=5 "
+    # Spark loads 25,000 classes of its own, which would be verified and cause full collections.
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:MetaspaceSize=256m"
+)
+# In a few rounds on little data, Java's optimising compiler costs more time than it wins back.
+# Nor should the heap grow to save the last few percent of garbage collection.
+QUICK_START: Final = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:GCTimeRatio=19"
+
+
 def debugging() -> bool:
     return os.environ.get("SPARKCRAWL_DEBUG", "0") not in ("", "0")
 
 
 @contextmanager
 def spark_session(*, small: bool = False) -> Iterator["SparkSession"]:
-    """For a `small` crawl, a local Java is set to start quickly, not to reach its top speed."""
+    """Yields the active session, or else starts one and stops it afterwards.
+
+    For a `small` crawl, a local Java is set to start quickly, not to reach its top speed.
+    """
     from pyspark.sql import SparkSession
 
     if not debugging():
@@ -139,7 +86,9 @@ def spark_session(*, small: bool = False) -> Iterator["SparkSession"]:
         yield running
         return
     on_interrupt = signal.getsignal(signal.SIGINT)
-    spark = _submitted() if "PYSPARK_GATEWAY_PORT" in os.environ else _launched(small)
+    spark = (
+        _submitted_session() if "PYSPARK_GATEWAY_PORT" in os.environ else _launched_session(small)
+    )
     with suppress(ValueError):  # pyspark has put its own handler in place of ours
         signal.signal(signal.SIGINT, on_interrupt)
     if not debugging():
@@ -168,7 +117,7 @@ def use_this_python_locally(spark: "SparkSession") -> None:
 
 @cache
 def _silence_pyspark() -> None:
-    """It logs each bad query, and Py4J each interruption, with a traceback."""
+    """Stops the tracebacks that PySpark logs for a bad query, and Py4J for an interruption."""
     with suppress(ImportError):  # before Spark 4
         from pyspark.logger import PySparkLogger
 
@@ -179,17 +128,17 @@ def _silence_pyspark() -> None:
     logging.getLogger("py4j").propagate = False
 
 
-def _submitted() -> "SparkSession":
+def _submitted_session() -> "SparkSession":
     from pyspark.sql import SparkSession
 
-    return SparkSession.builder.config(map=dict(_ALWAYS)).getOrCreate()
+    return SparkSession.builder.config(map=dict(_COMMON_SETTINGS)).getOrCreate()
 
 
-def _launched(small: bool) -> "SparkSession":
+def _launched_session(small: bool) -> "SparkSession":
     import pyspark
 
     check_java(pyspark.__version__)
-    settings, own = dict(_ALWAYS), _users_own_options()
+    settings, own = dict(_COMMON_SETTINGS), _users_own_options()
     if not _names_a_cluster(own):
         for name, value in _LOCAL_ENVIRONMENT.items():
             os.environ.setdefault(name, value)
@@ -212,8 +161,8 @@ def _launched(small: bool) -> "SparkSession":
 
 
 def _local_settings(own: str, spark_home: str, small: bool) -> dict[str, str]:
-    """Ours, except where the user's `own` options say something on the same matter."""
-    settings = dict(_LOCAL)
+    """Returns a local session's settings, less those that clash with the user's `own` options."""
+    settings = dict(_LOCAL_SETTINGS)
     if not re.search(r"\+Use\w+GC|defaultJavaOptions", own):  # Java refuses two collectors
         settings["spark.driver.defaultJavaOptions"] = f"{JAVA_OPTIONS} {QUICK_START * small}"
     if not re.search("extraClassPath|class-path", own):
@@ -224,7 +173,7 @@ def _local_settings(own: str, spark_home: str, small: bool) -> dict[str, str]:
 
 
 def _users_own_options() -> str:
-    """All that the user has told Spark's launcher and Java."""
+    """Returns all the options that the user has given to Spark's launcher and Java, as text."""
     folder = os.environ.get("SPARK_CONF_DIR") or f"{os.environ.get('SPARK_HOME', '')}/conf"
     defaults = Path(folder, "spark-defaults.conf")
     lines = defaults.read_text().splitlines() if defaults.is_file() else []
@@ -239,7 +188,10 @@ def _names_a_cluster(options: str) -> bool:
 
 @contextmanager
 def _output_into(file: IO[bytes]) -> Iterator[None]:
-    """The JVM keeps the streams that it starts with, so its log never reaches the terminal."""
+    """Sends stdout and stderr to a file for the length of the block.
+
+    The JVM keeps the streams that it starts with, so its log never reaches the terminal.
+    """
     streams = () if debugging() else (1, 2)
     saved = {stream: os.dup(stream) for stream in streams}
     try:
@@ -250,3 +202,61 @@ def _output_into(file: IO[bytes]) -> Iterator[None]:
         for stream, copy in saved.items():
             os.dup2(copy, stream)
             os.close(copy)
+
+
+# The Java that a launch needs.
+
+_JAVA_ADVICE = (
+    "install Java 17, as with `apt install openjdk-17-jre-headless`, or set JAVA_HOME to it"
+)
+
+
+def check_java(spark_version: str) -> None:
+    """Raises an error that says what to install, if Java is missing or cannot run this Spark."""
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(f"{home}/bin/java" if home else "java")
+    if java is None:
+        where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
+        raise CrawlError(f"{where}: {_JAVA_ADVICE}")
+    found, (oldest, newest) = _java_version(java), supported(spark_version)
+    if found is None:
+        raise CrawlError(f"{java} does not run: {_JAVA_ADVICE}")
+    if not oldest <= found <= newest:
+        raise CrawlError(f"Spark {spark_version} does not run on Java {found}: {_JAVA_ADVICE}")
+
+
+def supported(spark_version: str) -> tuple[int, int]:
+    """Returns the oldest and the newest version of Java on which this Spark runs."""
+    release = tuple(map(int, spark_version.split(".")[:2]))
+    if release < (4, 0):
+        return 8, 17
+    return (17, 21) if release < (4, 2) else (17, 25)
+
+
+def _java_version(java: str) -> int | None:
+    release = Path(java).resolve().parent.parent / "release"
+    try:
+        if release.is_file():  # quicker than starting a JVM
+            text = release.read_text()
+        else:
+            text = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+    except OSError:
+        return None
+    found = re.search(r'(?:JAVA_VERSION=|version )"(?:1\.)?(\d+)', text)
+    return int(found[1]) if found else None
+
+
+# The jars from which a crawl loads most classes come first.
+_BUSIEST_JARS: Final = (
+    *("spark-catalyst_", "scala-library", "spark-core_", "scala-reflect", "spark-sql_"),
+    *("log4j-core", "spark-sql-api_", "parquet-", "hadoop-client-", "jackson-databind"),
+    *("arrow-", "janino", "spark-common-", "spark-config_", "spark-network-common_"),
+    *("netty-common", "netty-transport-4", "antlr4-runtime", "jackson-module-scala", "ivy"),
+)
+
+
+def class_path(spark_home: str) -> str:
+    """Returns the jars to search first. Java looks for each class in some 280 jars, in turn."""
+    folder = Path(spark_home, "jars")
+    jars = (jar for prefix in _BUSIEST_JARS for jar in sorted(folder.glob(f"{prefix}*.jar")))
+    return os.pathsep.join(map(str, jars))

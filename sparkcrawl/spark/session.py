@@ -1,4 +1,4 @@
-"""Starts a local session's first Python worker early, while the driver is still planning."""
+"""Our own Spark sessions. They are clones of the caller's, whose settings are never touched."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -10,8 +10,6 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkcrawl.errors import InputError
 from sparkcrawl.spark.cluster import is_local_master
-
-# § Sessions of our own beside the caller's, whose settings are never touched.
 
 _READING: Final = {
     "spark.sql.session.timeZone": "UTC",
@@ -62,7 +60,7 @@ _working: WeakKeyDictionary[SparkSession, SparkSession] = WeakKeyDictionary()
 
 
 def working_session(spark: SparkSession) -> SparkSession:
-    """The session in which stages run."""
+    """Returns the session in which stages run."""
     if spark not in _working:
         _working[spark] = _clone(spark, _WORKING)
         jvm: Any = spark._jvm
@@ -73,12 +71,27 @@ def working_session(spark: SparkSession) -> SparkSession:
 
 
 def query_session(spark: SparkSession) -> SparkSession:
-    """A session for one query of a user's, where our tables can have their plain names."""
+    """Returns a session for one query of a user's, in which our tables have their plain names."""
     return _clone(spark, _READING)
 
 
+def warm_up_workers(spark: SparkSession) -> None:
+    """Starts a local session's first Python worker early, while the driver is still planning.
+
+    It runs one empty task in the background, and ignores a fault, which real work will show.
+    """
+
+    def run() -> None:
+        with suppress(Exception):
+            session.range(1, numPartitions=1).mapInArrow(lambda rows: rows, "id long").collect()
+
+    if is_local_master(spark.sparkContext.master):
+        session = working_session(spark)
+        threading.Thread(target=run, daemon=True).start()
+
+
 def adopt(spark: SparkSession, rows: DataFrame) -> DataFrame:
-    """A caller's DataFrame, to be run under our settings."""
+    """Returns a caller's DataFrame in our session, so that it runs under our settings."""
     view = f"sparkcrawl_{id(rows)}"
     rows.createOrReplaceGlobalTempView(view)
     try:
@@ -89,17 +102,17 @@ def adopt(spark: SparkSession, rows: DataFrame) -> DataFrame:
 
 @contextmanager
 def call_site(spark: SparkSession, name: str) -> Iterator[None]:
-    """Names the block's jobs in Spark's UI. Unnamed, each step of a plan searches Java's stack."""
+    """Names the block's jobs in Spark's UI, which saves Spark a search of Java's stack."""
     context = spark.sparkContext
-    before = {key: context.getLocalProperty(key) for key in ("callSite.short", "callSite.long")}
-    for key in before:
-        context.setLocalProperty(key, name)
+    before = {each: context.getLocalProperty(each) for each in ("callSite.short", "callSite.long")}
+    for each in before:
+        context.setLocalProperty(each, name)
     try:
         yield
     finally:
         with suppress(Exception):  # a lost JVM, which the block's own error reports
-            for key, value in before.items():
-                context.setLocalProperty(key, value)  # type: ignore[arg-type]
+            for each, value in before.items():
+                context.setLocalProperty(each, value)  # type: ignore[arg-type]
 
 
 def as_bucketed(rows: DataFrame, buckets: int, column: str) -> DataFrame:
@@ -132,18 +145,3 @@ def _clone(spark: SparkSession, settings: Mapping[str, str]) -> SparkSession:
     for name, value in settings.items():
         clone.conf.set(name, value)
     return clone
-
-
-# § Starts a local session's first Python worker early, while the driver is still planning.
-
-
-def warm_up_workers(spark: SparkSession) -> None:
-    """Runs one empty task in the background. A fault shows later, in real work."""
-
-    def run() -> None:
-        with suppress(Exception):
-            session.range(1, numPartitions=1).mapInArrow(lambda rows: rows, "id long").collect()
-
-    if is_local_master(spark.sparkContext.master):
-        session = working_session(spark)
-        threading.Thread(target=run, daemon=True).start()

@@ -1,6 +1,6 @@
-"""Task sizing: how many tasks, buckets and rows to a batch, and whether to compile code.
+"""Task sizing: how many tasks, buckets and rows to a batch, how much memory, whether to compile.
 
-A stage says once how many rows it expects. All else is decided here.
+A stage says how many rows it expects, and the rest is decided here.
 """
 
 import math
@@ -11,55 +11,6 @@ from pyspark.sql import SparkSession
 
 from sparkcrawl.spark.cluster import is_local_master
 from sparkcrawl.store.schema import TableSpec
-
-# § How many tasks a cluster can run at once.
-
-# Dynamic allocation may have no maximum, or one in the thousands that stands for none.
-EXECUTORS_IF_UNLIMITED: Final = 32
-MOST_SLOTS: Final = 1024
-
-
-def task_slots(spark: SparkSession, rows: int = MOST_SLOTS) -> int:
-    """The cores at hand; or those that dynamic allocation can add, up to one for each row."""
-    return max(spark.sparkContext.defaultParallelism, min(_reachable(spark), rows))
-
-
-def _reachable(spark: SparkSession) -> int:
-    def setting(name: str) -> str:
-        return spark.conf.get(f"spark.{name}", None) or ""
-
-    if setting("dynamicAllocation.enabled").lower() != "true" or setting("default.parallelism"):
-        return 0
-    if is_local_master(setting("master")):  # where Spark allocates nothing
-        return 0
-    executors = int(setting("dynamicAllocation.maxExecutors") or EXECUTORS_IF_UNLIMITED)
-    each = int(float(setting("executor.cores") or 1) / float(setting("task.cpus") or 1))
-    return min(executors * each, MOST_SLOTS)
-
-
-# § How much memory a Python task may take before its executor's container is killed.
-
-_INTERPRETER_MIB: Final = 150
-_LEAST_OVERHEAD_MIB: Final = 384
-_PYTHON_OVERHEAD_FACTORS: Final = {"yarn": 0.1, "k8s": 0.4}  # Spark's defaults
-
-
-def within_overhead(spark: SparkSession, wanted_bytes: int) -> int:
-    """So many bytes; or on YARN and Kubernetes, at most a task's share of the memory overhead."""
-    conf = spark.sparkContext._jsc.sc().conf()
-    if not (usual := _PYTHON_OVERHEAD_FACTORS.get(conf.get("spark.master").partition(":")[0])):
-        return wanted_bytes
-    factor = conf.getDouble("spark.executor.memoryOverheadFactor", usual)
-    by_factor = max(factor * conf.getSizeAsMb("spark.executor.memory", "1g"), _LEAST_OVERHEAD_MIB)
-    overhead = conf.getSizeAsMb("spark.executor.memoryOverhead", "0") or by_factor
-    overhead += conf.getSizeAsMb("spark.executor.pyspark.memory", "0")
-    tasks = conf.getInt("spark.executor.cores", 1) / conf.getDouble("spark.task.cpus", 1.0)
-    return min(wanted_bytes, int(max(overhead / tasks - _INTERPRETER_MIB, 0) * 2**20))
-
-
-# § Task sizing: how many tasks, buckets and rows to a batch, and whether to compile code.
-#
-# A stage says once how many rows it expects. All else is decided here.
 
 ROWS_PER_TASK: Final = 400_000
 # Below this many rows, another task costs more than it saves.
@@ -74,7 +25,7 @@ MAX_BUCKETS: Final = 65_536  # Spark refuses more than 100,000
 
 @dataclass(frozen=True)
 class Workload:
-    """The size of the next jobs."""
+    """A workload is the size of the next jobs."""
 
     rows: int = 0  # that are shuffled
     crawldb_rows: int = 0
@@ -105,7 +56,7 @@ class TaskSizer:
         self._workload = Workload()
 
     def expect(self, rows: int, crawldb_rows: int, crawldb_buckets: int) -> None:
-        """Starts on new work. No shuffle is wider than CrawlDb, or Spark would shuffle that too."""
+        """Sizes the next jobs. No shuffle is wider than CrawlDb, or that would be shuffled too."""
         self._cores = task_slots(self._spark)
         self._apply(Workload(rows, crawldb_rows, crawldb_buckets))
 
@@ -124,11 +75,65 @@ class TaskSizer:
 
 
 def shuffle_width(spark: SparkSession) -> int:
-    """How many tasks the next shuffle has."""
+    """Returns how many tasks the next shuffle has."""
     return int(str(spark.conf.get("spark.sql.shuffle.partitions")))
 
 
 def _shares(load: int, most_in_each: int, cores: int) -> int:
-    """A power of two, so that tasks and buckets line up and need no shuffle between them."""
+    """Returns how many tasks or buckets share a load.
+
+    It is a power of two, so that tasks and buckets line up and need no shuffle between them.
+    """
     wanted = max(1, math.ceil(load / most_in_each), min(cores, load // ROWS_WORTH_A_TASK))
     return 1 << (wanted - 1).bit_length()
+
+
+# The cores and the memory that a cluster offers.
+
+# Dynamic allocation may have no maximum, or one in the thousands that stands for none.
+EXECUTORS_IF_UNLIMITED: Final = 32
+MOST_SLOTS: Final = 1024
+
+
+def task_slots(spark: SparkSession, rows: int = MOST_SLOTS) -> int:
+    """Returns how many tasks can run at once.
+
+    That is the cores at hand or, if more, those that dynamic allocation can reach, up to one for
+    each row.
+    """
+    return max(spark.sparkContext.defaultParallelism, min(_allocatable_cores(spark), rows))
+
+
+def _allocatable_cores(spark: SparkSession) -> int:
+    def setting(name: str) -> str:
+        return spark.conf.get(f"spark.{name}", None) or ""
+
+    if setting("dynamicAllocation.enabled").lower() != "true" or setting("default.parallelism"):
+        return 0
+    if is_local_master(setting("master")):  # where Spark allocates nothing
+        return 0
+    executors = int(setting("dynamicAllocation.maxExecutors") or EXECUTORS_IF_UNLIMITED)
+    each = int(float(setting("executor.cores") or 1) / float(setting("task.cpus") or 1))
+    return min(executors * each, MOST_SLOTS)
+
+
+_INTERPRETER_MIB: Final = 150
+_LEAST_OVERHEAD_MIB: Final = 384
+_PYTHON_OVERHEAD_FACTORS: Final = {"yarn": 0.1, "k8s": 0.4}  # Spark's defaults
+
+
+def within_overhead(spark: SparkSession, wanted_bytes: int) -> int:
+    """Returns how many of the wanted bytes a Python task may take.
+
+    YARN and Kubernetes kill an executor that exceeds its memory overhead, so there a task gets at
+    most its share of that.
+    """
+    conf = spark.sparkContext._jsc.sc().conf()
+    if not (usual := _PYTHON_OVERHEAD_FACTORS.get(conf.get("spark.master").partition(":")[0])):
+        return wanted_bytes
+    factor = conf.getDouble("spark.executor.memoryOverheadFactor", usual)
+    by_factor = max(factor * conf.getSizeAsMb("spark.executor.memory", "1g"), _LEAST_OVERHEAD_MIB)
+    overhead = conf.getSizeAsMb("spark.executor.memoryOverhead", "0") or by_factor
+    overhead += conf.getSizeAsMb("spark.executor.pyspark.memory", "0")
+    tasks = conf.getInt("spark.executor.cores", 1) / conf.getDouble("spark.task.cpus", 1.0)
+    return min(wanted_bytes, int(max(overhead / tasks - _INTERPRETER_MIB, 0) * 2**20))

@@ -1,4 +1,4 @@
-"""Small pieces of Spark SQL that the stages share."""
+"""Spark SQL for our schemas, for literals, and for small expressions that the stages share."""
 
 from collections.abc import Container, Iterable
 from datetime import datetime
@@ -11,7 +11,12 @@ from sparkcrawl.store.schema import BOOL, BYTES, DOUBLE, INT, LONG, SCORE, TEXT,
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# § Schemas and constants, spelt as Spark SQL.
+
+URL_KEY: Final = ["host", "url"]  # with the host, a join stays inside CrawlDb's buckets
+NO_LIMIT: Final = 2**31 - 1
+
+ORIGIN: Final = "regexp_extract(url, '^[^/]*//[^/?#]*', 0)"
+
 
 _SQL_TYPES: Final = {
     TEXT: "string",
@@ -40,17 +45,9 @@ def ddl(schema: pa.Schema) -> str:
 
 
 def casts(schema: pa.Schema, present: Container[str] = ()) -> list[str]:
-    """SQL that selects a schema's columns, with nulls for those that are not present."""
+    """Returns SQL that selects a schema's columns, with nulls for those that are not present."""
     values = {name: f"`{name}`" if name in present else "NULL" for name in schema.names}
     return [f"CAST({values[each.name]} AS {sql_type(each.type)}) `{each.name}`" for each in schema]
-
-
-# § Small pieces of Spark SQL that the stages share.
-
-URL_KEY: Final = ["host", "url"]  # with the host, a join stays inside CrawlDb's buckets
-NO_LIMIT: Final = 2**31 - 1
-
-ORIGIN: Final = "regexp_extract(url, '^[^/]*//[^/?#]*', 0)"
 
 
 def instant(time: datetime, plus_seconds: float = 0) -> str:
@@ -58,7 +55,7 @@ def instant(time: datetime, plus_seconds: float = 0) -> str:
 
 
 def text(value: str) -> str:
-    """A literal that stays text whatever it holds, and however Spark is set to read escapes."""
+    """Returns a literal for any text. It is in hex, so Spark's rules on escapes cannot alter it."""
     return f"string(X'{value.encode(errors='replace').hex()}')"
 
 
@@ -71,6 +68,6 @@ def number(value: float | None) -> str:
 
 
 def assign(rows: "DataFrame", **values: str) -> "DataFrame":
-    """Sets columns, each from the rows as they were. One step, and so one pass of the analyser."""
+    """Sets columns, each computed from the rows as they were, in one pass of Spark's analyser."""
     merged = {name: f"`{name}`" for name in rows.columns} | values
     return rows.selectExpr(*(f"{value} AS `{name}`" for name, value in merged.items()))
