@@ -1,1 +1,1 @@
-"""Tables on the commit log: reading, writing, compaction and vacuum."""
+"""A crawl's storage: the commit log, and the tables whose files its commits name."""

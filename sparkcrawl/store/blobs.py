@@ -19,7 +19,7 @@ _SEPARATOR = b"\0"
 
 
 def write_blobs(spark: SparkSession, chunks: DataFrame, folder: str) -> list[str]:
-    """Writes each partition of `chunks` (name, data) as the file `folder/name`; gives the names.
+    """Writes each partition of `chunks` (name, data) as `folder/name`, and returns the names.
 
     A partition holds one file's chunks in order, or none. A file's last byte must be zero, as is
     that of a gzip member of under 16 MiB. A file of the same name is replaced.
@@ -56,7 +56,7 @@ def write_blobs(spark: SparkSession, chunks: DataFrame, folder: str) -> list[str
 
 
 class _ByPartition(AccumulatorParam[dict[int, str]]):
-    """A retried task overwrites its own entry."""
+    """Collects a file name for each partition, so that a retried task replaces its own entry."""
 
     def zero(self, value: dict[int, str]) -> dict[int, str]:
         return {}

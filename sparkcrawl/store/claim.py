@@ -22,13 +22,13 @@ _WATCH_SECONDS = 5
 
 
 class LogWriter:
-    """A command's write access to the log. It can commit for as long as it holds the claim."""
+    """A writer makes one command's commits, for as long as the command has the claim."""
 
     def __init__(self, log: CommitLog, command: str, run_id: str | None, lease: float) -> None:
         self.log = log
         self.token = uuid.uuid4().hex[:12]
         self.next_write = itertools.count().__next__
-        # Goes with the command's first commit, or with its release if it ends well without one.
+        # This change joins the command's first commit, or its release if it succeeds without one.
         self.pending: Change | None = None
         self._lease = lease
         self._claim = Claim(self.token, command, run_id, _machine(), _process(os.getpid()) or "", 0)
@@ -62,7 +62,7 @@ class LogWriter:
                 self.commit("release", lambda state: state)
         except BaseException as error:
             self.pending = None
-            # Work that `on_lost` cancelled fails in its own words, which hide the cause.
+            # If `on_lost` cancelled the work, report the lost claim, not the error that followed.
             if isinstance(error, Exception):
                 self.check(self.log.read())
             raise
@@ -72,9 +72,9 @@ class LogWriter:
                 self.commit("release", lambda state: state)
 
     def _take(self, state: State) -> State:
-        held, run_id = state.claim, self._claim.run_id
-        if held and stands(held) and not (run_id and held.run_id == run_id):
-            raise CrawlBusyError(f"another writer holds {self.log.root}: {describe(held)}")
+        current, run_id = state.claim, self._claim.run_id
+        if current and stands(current) and not (run_id and current.run_id == run_id):
+            raise CrawlBusyError(f"another writer holds {self.log.root}: {describe(current)}")
         return replace(self._labelled(state, "claim"), claim=self._renewed())
 
     def _labelled(self, state: State, action: str) -> State:
@@ -98,6 +98,7 @@ class LogWriter:
 
 
 def stands(claim: Claim) -> bool:
+    """Returns whether a claim is in force: it has not expired, and its process may be alive."""
     if claim.expires < time.time():
         return False
     if claim.machine != _machine():
@@ -112,14 +113,17 @@ def describe(claim: Claim) -> str:
 
 
 def _machine() -> str:
-    """An id for this machine's process namespace, since containers can share a host name."""
+    """Returns an id for this machine's process namespace, as containers can share a host name."""
     with suppress(OSError):
         return f"{socket.gethostname()}@{Path('/proc/self/ns/pid').stat().st_ino}"
     return socket.gethostname()
 
 
 def _process(pid: int) -> str | None:
-    """A live process's id, with its start time where known, since ids are used again."""
+    """Returns a process's id and start time, or None if it has ended.
+
+    The start time, where it is known, tells apart two processes that got the same id.
+    """
     try:
         os.kill(pid, 0)
     except ProcessLookupError:

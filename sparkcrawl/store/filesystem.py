@@ -1,4 +1,4 @@
-"""The local file system."""
+"""The driver's access to files: the interface, helpers for paths, and the local file system."""
 
 import os
 import re
@@ -12,12 +12,11 @@ from typing import BinaryIO, NamedTuple, Protocol
 
 from sparkcrawl.errors import InputError, StorageError
 
-# § The interface of a file system as the driver uses it, and helpers for paths.
-
 TEMPORARY_NAME = r"\.[0-9a-f]{32}\.tmp"
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 _WEB_SCHEME = re.compile(r"(https?|s?ftps?|wss?):/", re.IGNORECASE)
+_MISSING = (FileNotFoundError, NotADirectoryError)
 
 
 class FileStatus(NamedTuple):
@@ -28,22 +27,22 @@ class FileStatus(NamedTuple):
 
 
 class FileSystem(Protocol):
-    """Local or Hadoop storage. Paths are as `locate` gives them; failures raise `StorageError`."""
+    """This is local or Hadoop storage. Paths come from `locate`; failures raise `StorageError`."""
 
     def uri(self, path: str) -> str:
-        """The path as Spark must be given it."""
+        """Returns the path in the form that Spark needs."""
 
     def stat(self, path: str) -> FileStatus | None:
-        """The status of a file or folder, or None if it is missing."""
+        """Returns the status of a file or folder, or None if it is missing."""
 
     def names(self, folder: str) -> list[str]:
-        """The names in a folder, sorted; none if it is missing. Cheaper than `entries`."""
+        """Returns a folder's sorted names, or none if it is missing. This is the cheap listing."""
 
     def entries(self, folder: str) -> list[FileStatus]:
-        """What a folder holds, sorted by name; nothing if it is missing."""
+        """Returns a folder's entries, sorted by name, or none if it is missing."""
 
     def read(self, path: str) -> bytes | None:
-        """A small file's content, or None if it is missing."""
+        """Returns a small file's content, or None if it is missing."""
 
     def open(self, path: str) -> BinaryIO:
         """Opens a file as a seekable stream."""
@@ -52,7 +51,7 @@ class FileSystem(Protocol):
         """Creates or replaces a file, and the folders above it."""
 
     def publish(self, path: str, data: bytes) -> bool:
-        """Creates a whole file in one step, unless it exists. False if it did."""
+        """Creates a whole file in one step, or returns False if it exists already."""
 
     def sync(self, folder: str) -> None:
         """Makes the files that Spark wrote into a folder survive a power cut."""
@@ -69,28 +68,23 @@ def is_local(path: str) -> bool:
 
 
 def is_web_address(text: str) -> bool:
-    """Whether a path is a web URL. Hadoop could open some, but a typo must send no request."""
+    """Returns whether a path is a web URL. Hadoop opens some, but a typo must send no request."""
     return _WEB_SCHEME.match(text.strip()) is not None
 
 
 def temporary_name() -> str:
-    """A hidden name for a file or folder that is still being written."""
+    """Returns a hidden name for a file or folder that is still being written."""
     return f".{uuid.uuid4().hex}.tmp"
 
 
 def locate(path: str | Path) -> str:
-    """An absolute path on this machine, or a Hadoop URI with no final slash."""
+    """Returns a path as an absolute one on this machine, or as a Hadoop URI with no final slash."""
     text = str(path)
     if is_web_address(text):
         raise InputError("a web address was given in place of a path or a Hadoop URI")
     if not is_local(text):
         return text.rstrip("/")
     return str(Path(re.sub(r"^file:(//(localhost)?(?=/))?", "", text)).expanduser().resolve())
-
-
-# § The local file system.
-
-_MISSING = (FileNotFoundError, NotADirectoryError)
 
 
 class LocalFileSystem:

@@ -1,4 +1,7 @@
-"""Run ids: how a repeated command is recognised, and what it then reports."""
+"""The commit log: numbered JSON files, each of which is published at most once.
+
+The log also shows whether a command has finished under a run id, and what it then reported.
+"""
 
 import hashlib
 import json
@@ -14,8 +17,6 @@ from sparkcrawl.results import Summary
 from sparkcrawl.store.filesystem import FileSystem
 from sparkcrawl.store.migrations import upgraded_commit
 from sparkcrawl.store.state import FORMAT_VERSION, State, decode, encode
-
-# § The commit log: numbered JSON files, each published at most once.
 
 LOG_FOLDER = "_log"
 
@@ -42,7 +43,7 @@ class CommitLog:
         return None if data is None else decode(data, self.path(version), upgraded_commit)
 
     def read(self, version: int | None = None) -> State:
-        """A commit, by default the latest. An earlier one comes with today's takedowns."""
+        """Returns a commit, by default the latest. An earlier one gets the latest's takedowns."""
         latest = self.latest()
         if latest is None:
             raise InputError(f"{self.root} is not a crawl: `sparkcrawl inject` creates one")
@@ -97,10 +98,8 @@ class CommitLog:
             return found == data
 
 
-# § Checks that the files which a commit names are there, and whole.
-
-
 def faulty_files(log: CommitLog, state: State) -> list[str]:
+    """Returns a message for each file of a commit that is missing or has the wrong size."""
     faults = []
     for part in state.parts():
         folder = f"{log.root}/{part.folder}"
@@ -113,11 +112,8 @@ def faulty_files(log: CommitLog, state: State) -> list[str]:
     return faults
 
 
-# § Run ids: how a repeated command is recognised, and what it then reports.
-
-
 def fingerprint(arguments: object) -> str:
-    """Returns the hash by which a run knows a command again. A path counts as its text."""
+    """Returns the hash by which a run recognises a repeated command. A path counts as its text."""
     return short_hash(json.dumps(arguments, sort_keys=True, default=str))
 
 
@@ -127,7 +123,7 @@ def short_hash(text: str) -> str:
 
 
 def already_done(log: CommitLog, run_id: str | None, signature: str) -> Summary:
-    """What the commit that finished a command said, if that commit is still kept."""
+    """Returns the summary of a repeated command, from its last commit if that is still kept."""
     for commit, before in pairwise(log.newest_first()):
         if signature not in before.run(run_id).finished:
             return {**(commit.summary if commit.run_id == run_id else {}), "already_done": True}

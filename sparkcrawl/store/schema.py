@@ -1,8 +1,10 @@
-"""Every table, with all that the rest of the code needs to know about it.
+"""Every table's columns, as Arrow schemas, and the catalog that says how each table is stored.
+
+`docs/tables.md` explains the columns.
 
 To add a table, add its entry to `CATALOG`. Storage, `sql`, `export`, `check`, compaction and
 takedowns all go by these entries. A command then writes rows with `Transaction.upsert` if the table
-has a key, and with `Transaction.append` if not.
+has a primary key, and with `Transaction.append` if not.
 """
 
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ from typing import Final, Literal
 
 import pyarrow as pa
 
-# § Every table's columns, as Arrow schemas. `docs/tables.md` explains them.
+# Columns.
 
 TEXT: Final = pa.string()
 INT: Final = pa.int32()
@@ -87,11 +89,11 @@ CRAWLDB: Final = columns(
     scheduled_wait=DOUBLE,  # seconds, before `max_interval` applied; 0 where `next_fetch` is final
     is_listing=BOOL,  # last parsed as a sitemap or feed
     pagerank=DOUBLE,
-    doubtful_size=LONG,  # of the copy that we hold, if that was cut short or not wholly rendered
+    doubtful_size=LONG,  # of the stored copy, if that was cut short or not wholly rendered
     signals=TEXT,  # the opt-out headers and robots.txt signals that came with that copy, as JSON
     gist=TEXT,  # of that copy
     is_alias=BOOL,  # that copy names another URL as canonical
-    via=LONG,  # of an unfetched URL that only barren pages link to; see `web.tasks.yields`
+    via=LONG,  # of an unfetched URL that only barren pages link to; see `web.traps`
     seed_target=BOOL,  # it has depth 0 since a seed redirects to it
     is_foreign=BOOL,  # it is out of scope, and was let in as a sitemap
     usual_interval=INT,  # its own `interval`, while that is longer since the page is lost
@@ -106,7 +108,7 @@ CHANGES: Final = extended(
     old_signature=TEXT,
     outcome=TEXT,  # of the fetch that changed it, if one did
     lost_page=BOOL,  # its row in `pages`, if it has one, must go
-    reach=INT,  # of the pointers to it; see `stages.update.scope`
+    reach=INT,  # of the links and redirects to it; see `stages.scope`
     is_local_seed=BOOL,  # a seed with a literal address, or `localhost`
     revived=BOOL,  # no longer a duplicate
 )
@@ -151,7 +153,7 @@ HOSTDB: Final = columns(
 # The columns of HostDb that only steer the crawl, and that the view `notices` speaks of.
 HOST_HEALTH: Final = tuple(HOSTDB.names[HOSTDB.names.index("seed_origins") :])
 
-# What each host's pages have yielded; see `web.tasks.yields`.
+# What each host's pages have yielded; see `web.traps`.
 YIELDS: Final = columns(
     host=TEXT,
     seen=BYTES,  # the hashes of its latest passages
@@ -169,7 +171,8 @@ SHUTOUTS: Final = columns(
     gist=TEXT,  # of the one page that it serves in the place of all
 )
 
-# What a page passes on to its links. It travels with the URL from generate to update.
+# The link context is what a page passes on to its links. It travels with the URL from generate to
+# update, in the column `lineage`.
 LINK_CONTEXT: Final = pa.struct(
     columns(
         score=SCORE,
@@ -180,7 +183,7 @@ LINK_CONTEXT: Final = pa.struct(
         sitemap=BOOL,
         metadata=TEXT_MAP,
         via=LONG,
-        copy_hash=TEXT,  # the `gist` of the last copy that we held
+        copy_hash=TEXT,  # the `gist` of the last copy that we stored
     )
 )
 
@@ -281,7 +284,7 @@ HOSTINFO: Final = columns(
     crawl_delay=DOUBLE,
 )
 
-# Where each key stands now; `hostinfo` tells how it got there.
+# The present state of each politeness key. `hostinfo` has its history.
 PACING: Final = columns(
     key=TEXT,
     mode=TEXT,
@@ -338,7 +341,7 @@ PAGES: Final = columns(
     **_EXTRACTED,
     unavailable_after=TIME,
     looks_like=TEXT,  # `login`, `maintenance`, or `shell` for a page that needs JavaScript
-    passages=pa.list_(LONG),  # see `web.extract.passages`
+    passages=pa.list_(LONG),  # see `web.traps.passages`
     pattern=TEXT,
     gist=TEXT,  # a hash of the passages, or else the signature
 )
@@ -403,24 +406,24 @@ SEEDS: Final = columns(
 )
 
 
-# § Every table, with all that the rest of the code needs to know about it.
-#
-# To add a table, add its entry to `CATALOG`. Storage, `sql`, `export`, `check`, compaction and
-# takedowns all go by these entries. A command then writes rows with `Transaction.upsert` if the
-# table has a key, and with `Transaction.append` if not.
+# The catalog.
 
 Measure = Literal["urls", "hosts", "pages"]
 
 
 @dataclass(frozen=True)
 class TableSpec:
-    """A table with a key keeps the newest row of each key. One without a key only grows."""
+    """This says how a table is stored.
+
+    A table with a primary key keeps the newest row for each value of it, and its base is sorted by
+    it. A table without one only grows.
+    """
 
     schema: pa.Schema
-    key: tuple[str, ...] = ()  # rows are bucketed by the first column, and a base sorted by all
-    grows_with: Measure = "urls"  # sets a keyed table's number of buckets
+    key: tuple[str, ...] = ()  # the primary key; its first column chooses a row's bucket
+    grows_with: Measure = "urls"  # sets the number of buckets, given a primary key
     weight: int = 1  # of a row, in CrawlDb rows
-    batch_rows: int = 4096  # how many rows are safe to hold at once
+    batch_rows: int = 4096  # how many rows are fit in memory at once
     public: bool = True  # users can query it
     hidden: tuple[str, ...] = ("lineage",)  # columns that only carry things between stages
     from_fetch: bool = False  # fetch tasks write its rows
@@ -437,7 +440,7 @@ def versioned(columns: pa.Schema) -> pa.Schema:
 
 
 _BY_URL: Final = ("host", "url")
-_LARGEST_ROWS: Final = 4  # in a batch, where each may hold 10 MB of text and as much main text
+_LARGEST_ROWS: Final = 4  # in a batch, where each may have 10 MB of text and as much main text
 
 CATALOG: Final = {
     "crawldb": TableSpec(
@@ -471,7 +474,7 @@ CATALOG: Final = {
         from_fetch=True,
         erased="before index",
     ),
-    # The links that one slice of a fetch hands to the next. Only open segments hold such parts.
+    # The links that one slice of a fetch hands to the next. Only open segments have such parts.
     "frontier": TableSpec(FETCHLIST, public=False, from_fetch=True, erased="before index"),
     "fetches": TableSpec(
         FETCHES,

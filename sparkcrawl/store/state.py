@@ -1,4 +1,7 @@
-"""Encodes and decodes a commit as JSON. The annotations of `State` are its schema."""
+"""The state that a commit records, which is everything about a crawl except its rows.
+
+A commit is stored as JSON, and the annotations of `State` are its schema.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -12,8 +15,6 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 
-# § The state that one commit records: everything about a crawl except its rows.
-
 FORMAT_VERSION = 3
 
 DATA_FOLDER = "data"
@@ -25,7 +26,7 @@ Record = dict[str, Any]  # a commit's JSON
 
 @dataclass(frozen=True)
 class Part:
-    """The Parquet files of one write."""
+    """A part is the Parquet files of one write."""
 
     folder: str  # relative to the crawl
     files: Mapping[str, int]  # name: bytes
@@ -46,15 +47,15 @@ def distinct(*groups: TableParts) -> TableParts:
 
 @dataclass(frozen=True)
 class Table:
-    """A table's parts. In a keyed table the first is the base, and the others are changes."""
+    """A table is its parts. With a primary key, the first is the base and the rest are changes."""
 
     parts: TableParts = ()
-    buckets: int = 1  # of a keyed table, and so of each of its parts
+    buckets: int = 1  # of a table with a primary key, and so of each of its parts
 
 
 @dataclass(frozen=True)
 class Segment:
-    """A round that is under way. It names its own parts, so compaction need not wait for it."""
+    """A segment is a round under way. It names its own parts, so compaction need not wait."""
 
     number: int
     generated_at: float
@@ -74,6 +75,7 @@ class Segment:
         return replace(self, done=(*self.done, stage), counts={**self.counts, **counts})
 
     def with_parts(self, **added: TableParts) -> "Segment":
+        """Returns the segment with more parts for the named tables."""
         grown = {name: (*self.parts.get(name, ()), *parts) for name, parts in added.items()}
         return replace(self, parts={**self.parts, **grown})
 
@@ -83,7 +85,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class Claim:
-    """The writer's lock. It ends when it expires, its process dies, or its run takes it over."""
+    """A claim is the writer's lock, until it expires, its process dies or its run takes it over."""
 
     token: str
     command: str
@@ -95,7 +97,7 @@ class Claim:
 
 @dataclass(frozen=True)
 class Run:
-    """The progress of the commands under one run id."""
+    """A run is the progress of the commands under one run id."""
 
     finished: tuple[str, ...] = ()
     rounds: int = 0
@@ -104,7 +106,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Block:
-    """An operator's block of a key, or their lifting of its blocks."""
+    """This records that an operator has blocked a politeness key, or lifted its blocks."""
 
     mode: str
     until: float | None = None
@@ -113,7 +115,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Shutout:
-    """A row of the `shutouts` table, copied here so that `status` needs no Spark."""
+    """This is a copy of a row of the `shutouts` table, so that `status` needs no Spark."""
 
     host: str
     reason: str
@@ -125,7 +127,7 @@ class Shutout:
 
 @dataclass(frozen=True)
 class Notice:
-    """A row of the `notices` view, copied here so that `status` needs no Spark."""
+    """This is a copy of a row of the `notices` view, so that `status` needs no Spark."""
 
     host: str
     cause: str
@@ -135,7 +137,7 @@ class Notice:
 
 @dataclass(frozen=True)
 class Setting:
-    """A value that a command was given, for one setting or one entry of a table."""
+    """This is a value that a command was given, for one setting or one entry of a table."""
 
     path: tuple[str, ...]
     value: Any
@@ -174,19 +176,19 @@ class State:
     pacing_modes: tuple[str, ...] = ()
     host_columns: Mapping[str, str] = field(default_factory=dict)
     preferred: tuple[str, ...] = ()  # the `index.prefer` by which keepers were chosen
-    last_rollback: int = 0  # its version: a search engine may hold what it undid
+    last_rollback: int = 0  # its version: a search engine may still have what it undid
     shutouts: tuple[Shutout, ...] = ()  # the latest few of `shutout_count`
     shutout_count: int = 0
     signature_of: str | None = None  # the `parse.signature` of CrawlDb's signatures
     render_mode: str = "never"  # the `fetch.render` of the last segment
-    rendering_since: float | None = None  # a validator stored before then may be a shell's
+    rendering_since: float | None = None  # an ETag from before then may be an unrendered page's
     notices: tuple[Notice, ...] = ()  # the first few of `notice_count`
     notice_count: int = 0
     url_rules: str = ""  # a hash of the operator's rules on what may be requested
     engine: str | None = None  # identifies the search index that has been sent every document
     settings: tuple[Setting, ...] = ()
     takedowns: tuple[str, ...] | None = ()  # hosts; None in an unmigrated commit
-    unsettled: tuple[str, ...] = ()  # hosts whose takedown or return the tables have yet to follow
+    unsettled: tuple[str, ...] = ()  # hosts taken down or let back, whose rows do not show it yet
     unmigrated: Unmigrated | None = None
 
     def with_takedowns(self, hosts: Iterable[str], changed: Iterable[str]) -> "State":
@@ -194,7 +196,7 @@ class State:
         return replace(self, takedowns=tuple(sorted(hosts)), unsettled=tuple(sorted(unsettled)))
 
     def unerased(self) -> list[str]:
-        """The hosts that are taken down, and may still have rows."""
+        """Returns the hosts that are taken down, and may still have rows."""
         return sorted(set(self.unsettled).intersection(self.takedowns or ()))
 
     def with_render_mode(self, mode: str, now: float) -> "State":
@@ -215,18 +217,20 @@ class State:
         return next(segment for segment in self.segments if segment.number == number)
 
     def waiting(self, stage: str, after: str | None = None) -> Segment | None:
-        """The oldest segment that is ready for a stage."""
+        """Returns the oldest segment that is ready for a stage."""
         return next((s for s in self.segments if s.waits_for(stage, after)), None)
 
     def parts(self) -> TableParts:
-        """Every part that this commit needs."""
-        held = (parts for segment in self.segments for parts in segment.parts.values())
-        return distinct(*(table.parts for table in self.tables.values()), *held, self.unindexed)
+        """Returns every part that this commit needs."""
+        of_segments = (parts for segment in self.segments for parts in segment.parts.values())
+        return distinct(
+            *(table.parts for table in self.tables.values()), *of_segments, self.unindexed
+        )
 
     def parts_of(self, name: str) -> TableParts:
-        """A table's parts, and those of its kind that open segments hold."""
-        held = (segment.parts.get(name, ()) for segment in self.segments)
-        return distinct(self.table(name).parts, *held)
+        """Returns a table's parts, with those that open segments have for it."""
+        of_segments = (segment.parts.get(name, ()) for segment in self.segments)
+        return distinct(self.table(name).parts, *of_segments)
 
     def with_table(self, name: str, **changes: Any) -> "State":
         return replace(self, tables={**self.tables, name: replace(self.table(name), **changes)})
@@ -258,9 +262,6 @@ class State:
         after = Run((*before.finished, *finished), before.rounds + rounds, before.pages + pages)
         others = [(name, run) for name, run in self.runs.items() if name != run_id]
         return replace(self, runs=dict([*others, (run_id, after)][-REMEMBERED_RUNS:]))
-
-
-# § Encodes and decodes a commit as JSON. The annotations of `State` are its schema.
 
 
 def encode(state: State) -> bytes:

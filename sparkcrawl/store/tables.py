@@ -1,4 +1,4 @@
-"""Writes a DataFrame into a new folder, and says which files it became."""
+"""Reads the files that a commit names as DataFrames, and writes DataFrames as new parts."""
 
 import re
 import time
@@ -35,7 +35,7 @@ from sparkcrawl.store.parquet import (
 from sparkcrawl.store.schema import CATALOG, versioned
 from sparkcrawl.store.state import Part, State, TableParts
 
-# § Reads the files that a commit names.
+# Reading.
 
 _READ_OPTIONS: Final = {
     "ignoreMissingFiles": "false",
@@ -54,7 +54,7 @@ class TableReader:
     def __init__(
         self, spark: SparkSession, files: FileSystem, root: str, tuned: bool = True
     ) -> None:
-        """A session that is not `tuned` for buckets is left to choose its own joins."""
+        """Makes a reader. Unless the session is `tuned` for buckets, Spark chooses the joins."""
         self.spark = spark
         self.schedule: Schedule | None = None  # by which an unmigrated CrawlDb is read
         self._tuned = tuned
@@ -68,37 +68,37 @@ class TableReader:
         self.sizer.expect(urls if rows is None else rows, urls, state.table("crawldb").buckets)
 
     def table(self, state: State, name: str) -> DataFrame:
-        """A table's rows, less those of hosts that are taken down and not erased yet."""
+        """Returns a table's rows, less those of hosts that are taken down but not yet erased."""
         rows = upgraded_rows(name, self.rows(name, state.table(name).parts), state, self.schedule)
         hidden = state.unerased() if CATALOG[name].erased else []
         return rows.where(~F.col("host").isin(hidden)) if hidden else rows
 
     def rows(self, name: str, parts: TableParts) -> DataFrame:
-        """The rows that these parts of a table add up to."""
+        """Returns the current rows of these parts of a table, without old or deleted ones."""
         spec = CATALOG[name]
         if not spec.key:
             return self.scan(name, parts)
         return self.newest(name, parts).where("NOT _deleted").drop("_version", "_deleted")
 
     def newest(self, name: str, parts: TableParts, columns: pa.Schema | None = None) -> DataFrame:
-        """The last version of each key, even if that is its deletion."""
+        """Returns the newest row for each primary key, even if that row marks a deletion."""
         return self._unsuperseded(self.scan(name, parts, columns), name, parts)
 
-    def look_up(self, name: str, parts: TableParts, keys: DataFrame) -> DataFrame:
-        """Adds a table's columns to rows with its key, as a left join does.
+    def look_up(self, name: str, parts: TableParts, wanted: DataFrame) -> DataFrame:
+        """Adds a table's columns to rows that have its primary key, as a left join does.
 
         Old versions are dropped after the join, so that only the rows found pay for it.
         """
         spec = CATALOG[name]
-        found = hashed(keys).join(self.scan(name, parts), list(spec.key), "left")
+        found = hashed(wanted).join(self.scan(name, parts), list(spec.key), "left")
         added = (column for column in spec.schema.names if column not in spec.key)
         return self._unsuperseded(found, name, parts).selectExpr(
-            *(f"`{column}`" for column in keys.columns),
+            *(f"`{column}`" for column in wanted.columns),
             *(f"if(_deleted, NULL, `{column}`) `{column}`" for column in added),
         )
 
     def scan(self, name: str, parts: TableParts, columns: pa.Schema | None = None) -> DataFrame:
-        """Every stored row of some parts. `columns` may name more than the table's own."""
+        """Returns every stored row of some parts. `columns` may name more than the table's own."""
         spec = CATALOG[name]
         if self._tuned:
             self.sizer.include(spec)
@@ -120,18 +120,18 @@ class TableReader:
         return rows
 
     def as_bytes(self, parts: TableParts) -> DataFrame:
-        """The `path` and `content` of each file, in its bucket's task."""
+        """Returns the `path` and `content` of each file, in its bucket's task."""
         files = self.spark.read.options(**_READ_OPTIONS).load(
             self._literal_paths(parts), "binaryFile"
         )
         return self.in_place(files, parts, "path").select("path", "content")
 
     def on_driver(self, parts: TableParts, columns: pa.Schema) -> pa.Table | None:
-        """Reads narrow columns on the driver, far sooner than a Spark job. None for many rows."""
+        """Reads narrow columns on the driver to save a job, or returns None if rows are many."""
         return read_if_few(self._files, self._root, parts, columns)
 
     def small(self, parts: TableParts, columns: pa.Schema) -> pa.Table:
-        """The rows of a table that is always small."""
+        """Reads a table that is always small, on the driver."""
         return read_small(self._files, self._root, parts, columns)
 
     def totals(
@@ -139,7 +139,8 @@ class TableReader:
     ) -> list[dict[str, Any]]:
         """Returns each group's `rows`, and its sum of every other column. Groups must be few.
 
-        The driver adds up few rows itself. Of many, it adds up what tasks have added up.
+        The driver adds up a small table itself. Tasks add up a large one, and the driver adds their
+        sums.
         """
         if (rows := self.on_driver(parts, columns)) is not None:
             return list(_add_up(_countable(rows, by), by).to_pylist())
@@ -170,8 +171,8 @@ class TableReader:
         later = self.scan(name, parts[1:]).selectExpr(
             *(f"`{column}` later_{column}" for column in (*key, "_version"))
         )
-        same_key = " AND ".join(f"`{column}` = later_{column}" for column in key)
-        superseded = F.expr(f"{same_key} AND _version < later__version")
+        same_row = " AND ".join(f"`{column}` = later_{column}" for column in key)
+        superseded = F.expr(f"{same_row} AND _version < later__version")
         later = hashed(later) if self._tuned else later
         return rows.join(later, superseded, how="left_anti")
 
@@ -197,7 +198,7 @@ def _add_up(rows: pa.Table, by: Sequence[str]) -> pa.Table:
     )
 
 
-# § Writes a DataFrame into a new folder, and says which files it became.
+# Writing.
 
 _WRITE_OPTIONS: Final = {
     "compression": "zstd",
@@ -229,7 +230,7 @@ def write_options(local: bool) -> Mapping[str, str]:
 
 
 def bucket_file(bucket: int, piece: int = 0) -> str:
-    """The name of a bucket's file. Spark reads the bucket from the digits that end it."""
+    """Returns the name of a bucket's file. Spark reads the bucket from the digits that end it."""
     return f"bucket{piece or ''}_{bucket:05}.parquet"
 
 
@@ -272,7 +273,7 @@ class PartWriter:
         return self._part(folder, self._move(folder, folder, names), buckets)
 
     def split(self, pieces: DataFrame, folder: str, names: Sequence[str]) -> dict[str, TableParts]:
-        """One action that stores several tables' files, from what `streaming.encode` gave."""
+        """Stores several tables' files in one action, from the pieces of `parquet.encode`."""
         self._write(pieces, folder, "table", **_AS_BYTES)
         return {name: self._as_parquet(f"{folder}/table={name}") for name in names}
 
@@ -296,7 +297,7 @@ class PartWriter:
         return {name: self._part(targets[name], files, buckets) for name, files in sizes.items()}
 
     def joined(self, first: TableParts, second: TableParts) -> TableParts:
-        """Makes one part of two that have the same buckets, and no key in common."""
+        """Makes one part of two that have the same buckets, and no primary key in common."""
         if not (first and second):
             return first or second
         (kept,), (moved,) = first, second
@@ -306,7 +307,7 @@ class PartWriter:
         return self._part(kept.folder, sizes, kept.buckets)
 
     def _move(self, source: str, target: str, names: Mapping[FileStatus, str]) -> dict[str, int]:
-        """Moves files between folders under new names, and gives their sizes by those."""
+        """Moves files between folders under new names, and returns their sizes by new name."""
         old = [f"{self._root}/{source}/{file.name}" for file in names]
         new = [f"{self._root}/{target}/{name}" for name in names.values()]
         with ThreadPoolExecutor(_RENAMES_AT_ONCE) as threads:
@@ -329,7 +330,7 @@ class PartWriter:
         return [entry for entry in entries if _TASK_FILE.fullmatch(entry.name)]
 
     def _written(self, folder: str) -> list[FileStatus]:
-        """The files with rows. Spark's first task writes one even if it has none."""
+        """Returns the files that have rows, and deletes the empty one that a first task leaves."""
         files = self._task_files(folder)
         if not files:
             raise StorageError(

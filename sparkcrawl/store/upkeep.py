@@ -1,4 +1,4 @@
-"""Frees the space of old commits, and of writes that were never committed."""
+"""Keeps a crawl's storage small: chooses the parts to compact, and deletes what is not needed."""
 
 import re
 import time
@@ -11,28 +11,37 @@ from sparkcrawl.store.log import LOG_FOLDER, CommitLog
 from sparkcrawl.store.schema import CATALOG, TableSpec
 from sparkcrawl.store.state import DATA_FOLDER, State, TableParts
 
-# § Decides which parts of a table are worth rewriting as one.
+# Compaction.
 
 MAX_CHANGES: Final = 12
-REWRITE_COST: Final = 2  # of a byte of the base, in readings of a byte of changes
+REWRITE_COST: Final = 2  # rewriting a byte of the base costs as much as reading 2 of changes
 MAX_SMALL_PARTS: Final = 24
 SMALL_PART_BYTES: Final = 16 * 1024 * 1024
 
 
 def due_for_merging(state: State) -> dict[str, TableParts]:
-    chosen = {name: _due(CATALOG[name], table.parts) for name, table in state.tables.items()}
+    """Returns the parts of each table that are worth rewriting as one."""
+    chosen = {
+        name: _parts_to_merge(CATALOG[name], table.parts) for name, table in state.tables.items()
+    }
     return {name: parts for name, parts in chosen.items() if parts}
 
 
-def _due(spec: TableSpec, parts: TableParts) -> TableParts:
+def _parts_to_merge(spec: TableSpec, parts: TableParts) -> TableParts:
     if not spec.key:
         return _small_parts(parts)
-    # A round reads at most the keys of a table with large rows, so only many parts cost it much.
-    return _keyed_parts_to_merge(parts) if spec.weight == 1 or len(parts) > MAX_CHANGES + 1 else ()
+    # Where rows are large, a round reads only their primary keys, so only many parts slow it.
+    if spec.weight == 1 or len(parts) > MAX_CHANGES + 1:
+        return _versioned_parts_to_merge(parts)
+    return ()
 
 
-def _keyed_parts_to_merge(parts: TableParts) -> TableParts:
-    """All parts once reading the changes has cost as much as a rewrite; else changes, if many."""
+def _versioned_parts_to_merge(parts: TableParts) -> TableParts:
+    """Returns the parts to merge of a table with a primary key.
+
+    That is all of them once reading the changes has cost more than a rewrite would, unless the
+    changes are few and small. Before then it is the changes alone, if they are many.
+    """
     changes = parts[1:]
     read_so_far = sum(part.size * rounds for rounds, part in enumerate(reversed(changes), 1))
     pays = bool(changes) and read_so_far > REWRITE_COST * parts[0].size
@@ -46,7 +55,7 @@ def _small_parts(parts: TableParts) -> TableParts:
     return small if len(small) > MAX_SMALL_PARTS else ()
 
 
-# § Frees the space of old commits, and of writes that were never committed.
+# Vacuum.
 
 # An operator's block is written without the claim, so its files get this long to be committed.
 UNCLAIMED: Final = "unclaimed"
@@ -57,9 +66,9 @@ _OUR_FOLDER = re.compile(rf"/(\d{{7,}}-[0-9a-f]{{12}}-\d+|{UNCLAIMED}-\d+-[0-9a-
 
 
 def remove_old(writer: LogWriter, keep_seconds: float) -> dict[str, int]:
-    """Deletes old commits, and files that no kept one names. The caller must hold the claim."""
+    """Deletes old commits, and files that no kept one names. The caller must have the claim."""
     log = writer.log
-    kept, needed = _kept(log, time.time() - keep_seconds)
+    kept, needed = _oldest_kept(log, time.time() - keep_seconds)
     expired = [version for version in log.versions() if version < kept]
     unneeded = list(_unneeded(log.files, log.root, DATA_FOLDER, _with_parents(needed)))
     writer.check(log.read())
@@ -67,14 +76,14 @@ def remove_old(writer: LogWriter, keep_seconds: float) -> dict[str, int]:
         log.files.delete(log.path(version))
     sizes = []
     for folder in unneeded:
-        sizes += _sizes(log.files, f"{log.root}/{folder}")
+        sizes += _file_sizes(log.files, f"{log.root}/{folder}")
         log.files.delete(f"{log.root}/{folder}")
     _remove_unpublished(log)
     return {"versions": len(expired), "files": len(sizes), "bytes": sum(sizes)}
 
 
-def _kept(log: CommitLog, since: float) -> tuple[int, set[str]]:
-    """The oldest version to keep, and the folders needed from it on.
+def _oldest_kept(log: CommitLog, since: float) -> tuple[int, set[str]]:
+    """Returns the oldest version to keep, and the folders that it and later ones need.
 
     It is the one that was current at `since`, which a reader who began then is still using.
     """
@@ -89,7 +98,7 @@ def _kept(log: CommitLog, since: float) -> tuple[int, set[str]]:
 
 
 def _with_parents(folders: set[str]) -> dict[str, bool]:
-    """True for each needed folder, and False for each folder above one."""
+    """Maps each needed folder to True, and each folder above one to False."""
     steps = [folder.split("/") for folder in folders]
     parents = {"/".join(path[:length]) for path in steps for length in range(1, len(path))}
     return dict.fromkeys(parents, False) | dict.fromkeys(folders, True)
@@ -110,16 +119,18 @@ def _may_be_under_way(name: str) -> bool:
     return kind == UNCLAIMED and seconds.isdecimal() and time.time() - int(seconds) < _GRACE_SECONDS
 
 
-def _sizes(files: FileSystem, folder: str) -> list[int]:
+def _file_sizes(files: FileSystem, folder: str) -> list[int]:
     return [
         size
         for entry in files.entries(folder)
-        for size in (_sizes(files, f"{folder}/{entry.name}") if entry.is_folder else [entry.size])
+        for size in (
+            _file_sizes(files, f"{folder}/{entry.name}") if entry.is_folder else [entry.size]
+        )
     ]
 
 
 def _remove_unpublished(log: CommitLog) -> None:
-    """A kill in the middle of a commit leaves its draft."""
+    """Deletes the drafts that writers left when they were killed in the middle of a commit."""
     folder = f"{log.root}/{LOG_FOLDER}"
     for name in log.files.names(folder):
         entry = log.files.stat(f"{folder}/{name}") if name.endswith(".tmp") else None
