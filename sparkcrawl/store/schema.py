@@ -423,7 +423,7 @@ class TableSpec:
     key: tuple[str, ...] = ()  # the primary key; its first column chooses a row's bucket
     grows_with: Measure = "urls"  # sets the number of buckets, given a primary key
     weight: int = 1  # of a row, in CrawlDb rows
-    batch_rows: int = 4096  # how many rows are fit in memory at once
+    batch_rows: int = 4096  # how many rows fit in memory at once
     public: bool = True  # users can query it
     hidden: tuple[str, ...] = ("lineage",)  # columns that only carry things between stages
     from_fetch: bool = False  # fetch tasks write its rows
