@@ -6,7 +6,8 @@ from pathlib import Path
 
 from sparkcrawl import Config
 from sparkcrawl.config_reader import load_config, setting_kinds
-from sparkcrawl.stages.hostdb import host_allowances, host_view
+from sparkcrawl.stages.generate import host_allowances
+from sparkcrawl.stages.hostdb import host_view
 from sparkcrawl.stages.pacing import PacingTable
 from sparkcrawl.stages.rules import Rules
 from sparkcrawl.store import schema

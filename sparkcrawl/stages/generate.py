@@ -23,7 +23,6 @@ from sparkcrawl.stages import hostdb
 from sparkcrawl.stages.changes import HAS_CONTENT
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import make_due
-from sparkcrawl.stages.hostdb import host_allowances
 from sparkcrawl.stages.pacing import KEY_BY_MODE
 from sparkcrawl.stages.partitioning import fetch_list, partition, resolve
 from sparkcrawl.stages.rules import Rules, has_rules
@@ -31,14 +30,48 @@ from sparkcrawl.stages.schedule import due_at, least_size
 from sparkcrawl.stages.top_n import ORDER, best, nth, up_to
 from sparkcrawl.store import schema
 from sparkcrawl.store.buckets import in_buckets
+from sparkcrawl.store.schema import HOST_RANKS
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS
+from sparkcrawl.web.politeness import FORGIVEN_AFTER
 from sparkcrawl.web.urls.policy import OPERATORS_RULES
 
 # § Blends a URL's score with a rank, for generate's order.
 
 _LEAST: Final = number(1e-45)  # below any float, so that rank still orders the URLs that score 0
+
+
+def host_allowances(hosts: DataFrame, rules: Rules, config: Config, now: datetime) -> DataFrame:
+    """Each host's cap and delay, and what holds it back. Null means the default."""
+    cap = f"round(nanvl(double({rules.max_count}), NULL))"
+    delay = f"nanvl(double({rules.delay}), NULL)"
+    # A fetch task does not sit out a long delay, so the host waits here.
+    fetch = config.fetch
+    own = f"nvl({delay}, {number(fetch.delay)})"
+    rest = f"""greatest(if(crawl_delay > {number(fetch.max_wait)}, crawl_delay, NULL),
+        if({own} > {number(max(fetch.max_wait, fetch.slice))}, least({own}, 1e9), NULL))"""
+    quiet = f"blocked_until <= {at(now, -FORGIVEN_AFTER)}"  # else only a request would forgive
+    return assign(hosts, backoff_level=f"if({quiet}, 0, backoff_level)").selectExpr(
+        *("host", "ip", "seed", "in_scope", "removed", "num_records"),
+        "domain AS host_domain",
+        f"{_pages_left(config.generate.max_per_host_total)} AS pages_left",
+        "throttled > 0 AS has_throttled",
+        f"NOT {rules.host_filter} AS stopped",
+        f"if({cap} < 0, {NO_LIMIT}, int({cap})) AS cap",
+        f"if({delay} >= 0, {delay}, NULL) AS delay",
+        "crawl_delay",
+        "latency_p50_ms / 1000 AS latency",
+        "blocked_until",
+        f"timestamp_millis(unix_millis(last_request) + ceil({rest} * 1000)) AS resting_until",
+        *("seed_origins", "via_room", f"{hostdb.DEAD_ROUNDS} AS dead_rounds"),
+        *(f"nanvl(double({name}), NULL) AS host_{name}" for name in HOST_RANKS),
+    )
+
+
+def _pages_left(total: int | None) -> str:
+    """How many more of a host's URLs may be tried for the first time."""
+    return "bigint(NULL)" if total is None else f"{total} - (num_records - unfetched - denied)"
 
 
 def priority(settings: Generate, hosts: int, urls: int) -> str:

@@ -8,19 +8,17 @@ from typing import Final
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.config import DAY, Config
+from sparkcrawl.config import DAY
 from sparkcrawl.spark.optimizer import DOMAIN_OF_GROUP, at, hashed
-from sparkcrawl.spark.sql import NO_LIMIT, ORIGIN, assign, number, one_of, text
+from sparkcrawl.spark.sql import ORIGIN, assign, one_of, text
 from sparkcrawl.stages.changes import IS_NAMED, IS_SEED, LIVE
 from sparkcrawl.stages.pacing import PacingTable, read_pacing
-from sparkcrawl.stages.rules import Rules
 from sparkcrawl.stages.scope import MOVED
 from sparkcrawl.store.schema import HOST_COUNTS, HOST_RANKS, HOSTDB, STATUSES
 from sparkcrawl.store.state import Notice, State
 from sparkcrawl.store.tables import TableReader
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS, THROTTLING
-from sparkcrawl.web.politeness import FORGIVEN_AFTER
 
 # § What a round's requests say of each host, and what the crawl holds back or gives up there.
 
@@ -273,38 +271,6 @@ def host_view(
         *(f"try_cast(metadata[{text(name)}] AS {kind}) `{name}`" for name, kind in loaded.items()),
         *(name for name in HOST_RANKS if name not in map(str.lower, loaded)),
     )
-
-
-def host_allowances(hosts: DataFrame, rules: Rules, config: Config, now: datetime) -> DataFrame:
-    """Each host's cap and delay, and what holds it back. Null means the default."""
-    cap = f"round(nanvl(double({rules.max_count}), NULL))"
-    delay = f"nanvl(double({rules.delay}), NULL)"
-    # A fetch task does not sit out a long delay, so the host waits here.
-    fetch = config.fetch
-    own = f"nvl({delay}, {number(fetch.delay)})"
-    rest = f"""greatest(if(crawl_delay > {number(fetch.max_wait)}, crawl_delay, NULL),
-        if({own} > {number(max(fetch.max_wait, fetch.slice))}, least({own}, 1e9), NULL))"""
-    quiet = f"blocked_until <= {at(now, -FORGIVEN_AFTER)}"  # else only a request would forgive
-    return assign(hosts, backoff_level=f"if({quiet}, 0, backoff_level)").selectExpr(
-        *("host", "ip", "seed", "in_scope", "removed", "num_records"),
-        "domain AS host_domain",
-        f"{_pages_left(config.generate.max_per_host_total)} AS pages_left",
-        "throttled > 0 AS has_throttled",
-        f"NOT {rules.host_filter} AS stopped",
-        f"if({cap} < 0, {NO_LIMIT}, int({cap})) AS cap",
-        f"if({delay} >= 0, {delay}, NULL) AS delay",
-        "crawl_delay",
-        "latency_p50_ms / 1000 AS latency",
-        "blocked_until",
-        f"timestamp_millis(unix_millis(last_request) + ceil({rest} * 1000)) AS resting_until",
-        *("seed_origins", "via_room", f"{DEAD_ROUNDS} AS dead_rounds"),
-        *(f"nanvl(double({name}), NULL) AS host_{name}" for name in HOST_RANKS),
-    )
-
-
-def _pages_left(total: int | None) -> str:
-    """How many more of a host's URLs may be tried for the first time."""
-    return "bigint(NULL)" if total is None else f"{total} - (num_records - unfetched - denied)"
 
 
 def read_hosts(reader: TableReader, state: State, mode: str, now: datetime) -> DataFrame:
