@@ -1,4 +1,8 @@
-"""The index command: brings `documents`, and a search engine, up to date."""
+"""The index stage brings `documents`, and a search engine if there is one, up to date.
+
+`index` is the entry point. It gathers anchor texts, decides which documents to write or delete, has
+`near_duplicates` mark them, and hands them to `delivery`.
+"""
 
 import time
 from collections.abc import Sequence
@@ -20,20 +24,20 @@ from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, duplicate_changes, pages_stored
 from sparkcrawl.stages.delivery import Publisher, catch_up, publishing
 from sparkcrawl.stages.duplicates import IS_ALIAS, wrongly_marked
-from sparkcrawl.stages.near_duplicates import Regrouping, regroup, slices_for
+from sparkcrawl.stages.near_duplicates import Regrouping, batches_for, regroup
 from sparkcrawl.stages.refusals import surely_gone
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, TableParts
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.extract.records import WALLS
 
-# § Anchor texts: the words of the links that point to each URL.
+# Anchor texts: the words of the links that point to each URL.
 
 MAX_ANCHORS: Final = 20
 
 
 def anchor_texts(pages: DataFrame, buckets: int, most: int = MAX_ANCHORS) -> DataFrame:
-    """For each URL that these pages link to, the first of its texts as `found`.
+    """Returns each URL that these pages link to, with its first `most` anchor texts as `found`.
 
     A site repeats its menus on every page, so each task drops its repeats before the shuffle.
     """
@@ -46,16 +50,16 @@ def anchor_texts(pages: DataFrame, buckets: int, most: int = MAX_ANCHORS) -> Dat
 
 
 def anchor_changes(rows: DataFrame) -> DataFrame:
-    """The new `anchors` rows, where the texts `found` add to the stored `anchors`."""
+    """Returns new `anchors` rows for the URLs whose `found` texts add to the stored ones."""
     merged = f"slice(array_union(nvl(anchors, array()), found), 1, {MAX_ANCHORS})"
     rows = assign(rows, merged=merged).where("NOT merged <=> anchors")
     return rows.selectExpr(*URL_KEY, "merged AS anchors")
 
 
 def without_lost_texts(stored: DataFrame, pages: DataFrame, buckets: int) -> DataFrame:
-    """The new `anchors` rows, where a stored text is one that none of these pages gives.
+    """Returns new `anchors` rows for the URLs with a stored text that no page gives any more.
 
-    The table does not say which page gave a text, so only this finds all of one host's.
+    The table does not say which page gave a text, so `pages` must be all of the crawl's.
     """
     rows = stored.join(hashed(anchor_texts(pages, buckets, NO_LIMIT)), URL_KEY, how="left")
     given = "nvl(found, array())"
@@ -65,16 +69,14 @@ def without_lost_texts(stored: DataFrame, pages: DataFrame, buckets: int) -> Dat
 
 
 def documents_with_lost_texts(documents: DataFrame, stored: DataFrame) -> DataFrame:
-    """The documents that hold a text which `anchors` does not, with that table's texts instead."""
+    """Returns the documents that have a text which `anchors` has lost, with the current texts."""
     texts = stored.selectExpr(*URL_KEY, "anchors AS current")
     rows = assign(documents.join(hashed(texts), URL_KEY, "left"), current="nvl(current, array())")
     stale = rows.where("size(array_except(anchors, current)) > 0")
     return assign(stale, anchors="current").drop("current")
 
 
-# § From pages to documents and deletions.
-#
-# All is decided on narrow rows, one for each URL. The text joins them last, in one shuffle.
+# Documents and deletions. All is decided on narrow rows, and the text joins them last.
 
 _INDEXABLE: Final = "outcome <=> 'parsed' AND noindex IS NOT TRUE"
 _FROM_CRAWLDB: Final = ("score", "depth", "metadata")
@@ -84,7 +86,7 @@ _NANOSECONDS: Final = "bigint(reflect('java.lang.System', 'nanoTime'))"
 
 
 class BlindDeletes(Enum):
-    """URLs to delete though they have no document: a step that failed may have sent one."""
+    """Says which URLs with no document get a deletion, as a failed step may have sent one."""
 
     NONE = "false"
     REMOVED = "removed"  # taken down, or filtered out
@@ -92,7 +94,7 @@ class BlindDeletes(Enum):
 
 
 def records_of_segment(pages: DataFrame, fetches: DataFrame) -> DataFrame:
-    """Stand-ins for the CrawlDb changes of a segment that is not updated yet."""
+    """Returns rows that serve as the CrawlDb changes of a segment that is not updated yet."""
     is_wall = f"lineage.copy_hash IS NOT NULL AND {one_of('looks_like', WALLS)}"
     parsed = pages.where(f"outcome IS NOT NULL AND ({is_wall}) IS NOT TRUE").selectExpr(
         *URL_KEY, "'fetched' status", *(f"lineage.{name}" for name in _FROM_CRAWLDB)
@@ -103,7 +105,7 @@ def records_of_segment(pages: DataFrame, fetches: DataFrame) -> DataFrame:
 
 
 def stored_pages(versions: DataFrame, wanted: DataFrame) -> DataFrame:
-    """The current page of each wanted URL. Only their `versions` are shuffled, of all there are."""
+    """Returns the current page of each wanted URL. Only those URLs' `versions` are shuffled."""
     found = versions.drop("outlinks").join(F.broadcast(wanted), URL_KEY, how="left_semi")
     return first_of_each(found, "host, url", "_version DESC").where("NOT _deleted")
 
@@ -111,9 +113,10 @@ def stored_pages(versions: DataFrame, wanted: DataFrame) -> DataFrame:
 def document_changes(
     pages: DataFrame, records: DataFrame, documents: DataFrame, buckets: int, blind: BlindDeletes
 ) -> DataFrame:
-    """A row for each document to write or to delete, with its `old_` values.
+    """Returns a row for each document to write or to delete, with its `old_` values.
 
-    An indexable page is written if its CrawlDb record is live. Either of them can rule it out.
+    A document is written if its page is indexable and its CrawlDb row is live, and deleted if
+    either is not.
     """
     parsed = pages.selectExpr(*URL_KEY, "minhash", IS_ALIAS, f"{_INDEXABLE} indexable")
     tried = records.where("NOT status <=> 'unfetched'").selectExpr(
@@ -143,7 +146,7 @@ def document_changes(
 
 
 def assemble(changes: DataFrame, pages: DataFrame, buckets: int) -> DataFrame:
-    """Whole documents and deletions, in their buckets: each change with its page's columns."""
+    """Returns whole documents and deletions, in their buckets: each change with its page."""
     content = _started(_content(pages, changes).repartition(buckets, "host"))
     placed = hashed(changes.repartition(buckets, "host"))
     return _finished(placed.join(content, [*URL_KEY, "is_deletion"], how="left"))
@@ -160,7 +163,7 @@ def _started(content: DataFrame) -> DataFrame:
 
 
 def _finished(rows: DataFrame) -> DataFrame:
-    """A document's latency is the time of its join, by Java's clock."""
+    """Fills in the last columns. A document's latency is the time of its join, by Java's clock."""
     return assign(
         rows,
         _deleted="is_deletion",
@@ -169,44 +172,7 @@ def _finished(rows: DataFrame) -> DataFrame:
     )
 
 
-# § Withdraws the anchor texts that no stored page gives any more.
-
-
-def prune_if_due(txn: Transaction, segment: Segment, settings: Index) -> None:
-    """It reads every page's links, so it waits until half of the pages have been visited again."""
-    visits = sum(segment.counts.get(outcome, 0) for outcome in ("fetched", "not_modified"))
-    txn.change(lambda state: state.with_totals({"visits": visits}))
-    held = pages_stored(txn.state)
-    if (again := txn.state.total("visits") - held) > 0 and again >= held / 2:
-        txn.change(lambda state: state.with_totals({"visits": -again}))
-        if prune_anchors(txn):
-            prune_documents(txn, settings)
-
-
-def prune_anchors(txn: Transaction) -> bool:
-    """Returns whether any text was lost."""
-    txn.expect(txn.state.total("urls"))
-    buckets = txn.state.table("anchors").buckets
-    fewer = without_lost_texts(txn.read("anchors"), txn.read("pages"), buckets)
-    return bool(txn.upsert("anchors", fewer, sort=False))
-
-
-def prune_documents(txn: Transaction, settings: Index) -> bool:
-    """Makes documents follow `anchors`. Returns whether any had a lost text."""
-    txn.expect(txn.state.total("urls"))
-    stale = documents_with_lost_texts(txn.read("documents"), txn.read("anchors"))
-    if stale.isEmpty():
-        return False
-    with publishing(txn, settings) as publisher:
-        publisher.write(
-            assign(stale, _deleted="false", action="'indexed'", old_sent_hash="sent_hash")
-        )
-    return True
-
-
-# § The index command: brings `documents`, and a search engine, up to date.
-
-_REVIVED: Final = schema.columns(revived=schema.BOOL)
+# The stage: it reads each segment, writes its documents, and commits.
 
 
 def index(
@@ -222,16 +188,20 @@ def index(
         ready = [None]
     for segment in ready:
         with context.transaction() as txn:
-            # Where segments have piled up, a failed try at the first saw an older CrawlDb.
+            # If segments have piled up, a failed try at the first may have sent documents that
+            # CrawlDb has since ruled out.
             is_retry = len(ready) > 1 and segment is ready[0]
             summary = IndexStep(context, txn, segment, use_crawldb, is_retry).run()
             if segment and use_crawldb:
                 prune_if_due(txn, segment, context.config.index)
             last = segment is ready[-1]
-            if last and use_crawldb:  # until then, the next segments need these records too
+            if last and use_crawldb:  # the earlier segments leave these changes for the next
                 txn.change(lambda state: replace(state, unindexed=()))
             steps.append(context.commit(txn, "index", summary, last=last and ends_command))
     return _total(steps)
+
+
+_REVIVED: Final = schema.columns(revived=schema.BOOL)
 
 
 class IndexStep:
@@ -258,8 +228,8 @@ class IndexStep:
         txn, segment, started = self._txn, self._segment, time.monotonic()
         logger.info(f"index, round {segment.number}" if segment else "index")
         links = segment.counts.get("links") if segment else 0
-        held = pages_stored(txn.state) + (0 if self._use_crawldb else self._urls)
-        txn.expect(self._urls + (links or 0), pages=held)
+        stored = pages_stored(txn.state) + (0 if self._use_crawldb else self._urls)
+        txn.expect(self._urls + (links or 0), pages=stored)
         pages = txn.reader.scan("pages", self._own("pages"))
         if links != 0:
             self._gather_anchors(pages)
@@ -301,8 +271,8 @@ class IndexStep:
         txn, changes = self._txn, self._changes(pages)
         with self._context.caching() as keep:
             if self._may_have_near_duplicates():
-                changes, slices = keep(changes), slices_for(self._urls + self._revived)
-                regrouped = regroup(txn, near_duplicates.in_slices(changes, slices), slices)
+                changes, batches = keep(changes), batches_for(self._urls + self._revived)
+                regrouped = regroup(txn, near_duplicates.in_batches(changes, batches), batches)
             else:
                 changes, regrouped = assign(changes, minhash="binary(NULL)"), Regrouping(txn)
             changes = self._with_anchors(near_duplicates.with_marks(changes, regrouped.marks()))
@@ -334,7 +304,7 @@ class IndexStep:
         return self._txn.reader.scan("crawldb", self._layers, schema.CHANGES)
 
     def _may_have_near_duplicates(self) -> bool:
-        """Marks that exist are kept right, even once `parse.main_text` is off."""
+        """Returns whether to regroup. Existing marks are kept right with `parse.main_text` off."""
         if self._txn.state.table("bands").parts:
             return True
         if self._context.config.parse.main_text == "off":
@@ -343,21 +313,56 @@ class IndexStep:
         return bool(self._revived) or minhashes != 0
 
 
+def prune_if_due(txn: Transaction, segment: Segment, settings: Index) -> None:
+    """Withdraws the anchor texts that no stored page gives any more, if that is due.
+
+    Pruning reads every page's links, so it waits until half of the pages have been visited again.
+    """
+    visits = sum(segment.counts.get(outcome, 0) for outcome in ("fetched", "not_modified"))
+    txn.change(lambda state: state.with_totals({"visits": visits}))
+    stored = pages_stored(txn.state)
+    if (again := txn.state.total("visits") - stored) > 0 and again >= stored / 2:
+        txn.change(lambda state: state.with_totals({"visits": -again}))
+        if prune_anchors(txn):
+            prune_documents(txn, settings)
+
+
+def prune_anchors(txn: Transaction) -> bool:
+    """Removes from `anchors` the texts that no page gives. Returns whether there were any."""
+    txn.expect(txn.state.total("urls"))
+    buckets = txn.state.table("anchors").buckets
+    fewer = without_lost_texts(txn.read("anchors"), txn.read("pages"), buckets)
+    return bool(txn.upsert("anchors", fewer, sort=False))
+
+
+def prune_documents(txn: Transaction, settings: Index) -> bool:
+    """Makes documents follow `anchors`. Returns whether any had a lost text."""
+    txn.expect(txn.state.total("urls"))
+    stale = documents_with_lost_texts(txn.read("documents"), txn.read("anchors"))
+    if stale.isEmpty():
+        return False
+    with publishing(txn, settings) as publisher:
+        publisher.write(
+            assign(stale, _deleted="false", action="'indexed'", old_sent_hash="sent_hash")
+        )
+    return True
+
+
 def _choose_keepers_again(context: CrawlContext) -> None:
     """Applies a changed `index.prefer` to all stored duplicates and near-duplicates."""
     preferred = context.config.index.prefer
     with context.transaction() as txn:
         txn.change(lambda state: replace(state, preferred=preferred))
-        if held := pages_stored(txn.state):
+        if stored := pages_stored(txn.state):
             logger.info("index.prefer has changed: choosing keepers again")
-            txn.expect(held)
+            txn.expect(stored)
             wrong = wrongly_marked(txn.read("signatures"), None, preferred)
             if (changes := duplicate_changes(txn, wrong)) is not None:
                 apply_changes(txn, changes, context.clock.now(), deduplicate=False)
         if txn.state.table("bands").parts:
-            slices = slices_for(held)
-            candidates = near_duplicates.all_in_slices(txn.read("documents"), slices)
-            if (regrouped := regroup(txn, candidates, slices)).rewrites:
+            batches = batches_for(stored)
+            candidates = near_duplicates.all_in_batches(txn.read("documents"), batches)
+            if (regrouped := regroup(txn, candidates, batches)).rewrites:
                 with publishing(txn, context.config.index) as publisher:
                     publisher.write(regrouped.stale_documents())
         context.commit(txn, "prefer", {"patterns": list(preferred)}, last=False)

@@ -1,7 +1,8 @@
-"""Reads a response with status 200 as what its page is: a 404, a redirect, or a wall.
+"""Recognises the responses with which a site turns a crawler away.
 
-A wall is a login form, a notice of maintenance or any one page, in the place of pages that we hold.
-`shutouts` decides whether to believe it.
+A refusal may be plain, such as a 403 or a redirect to a login. A page with status 200 may also
+stand for a 404, a redirect or a wall. A wall is a login form, a notice of maintenance or any one
+page that is served in the place of stored pages. `shutouts` decides which refusals to believe.
 """
 
 from typing import Final
@@ -15,8 +16,6 @@ from sparkcrawl.stages.changes import NO_PAGE
 from sparkcrawl.store import schema
 from sparkcrawl.web.urls.logins import LOGIN, QUERY
 
-# § Refusals: the responses with which a site turns a crawler away, as rows of `fetches`.
-
 CHALLENGE: Final = "challenge"
 LOGIN_FORM: Final = "login_form"
 SAME_PAGE: Final = "same_page"
@@ -28,34 +27,37 @@ MAINTENANCE: Final = "maintenance"
 # The reasons of responses with status 200 that may not be believed.
 WITHHELD: Final = ("soft_404", SAME_PAGE, LOGIN_FORM, MAINTENANCE)
 
-# From so many refusals on, they are no longer taken for pages that went private one by one.
+# Fewer refusals than this may be pages that went private one by one.
 MANY: Final = 5
 
 
-def _bare(column: str) -> str:
+def _no_query(column: str) -> str:
     return f"regexp_replace({column}, '{QUERY}', '')"
 
 
-def _path(column: str) -> str:
+def _clean_path(column: str) -> str:
+    """Returns SQL for a URL's path, with no query and no trailing slash."""
     return f"regexp_replace({column}, '^[^/]*//[^/]*|/?({QUERY})?$', '')"
 
 
-BARE_URL: Final = _bare("url")
-IS_LOGIN_PAGE: Final = f"{_path('url')} RLIKE '{LOGIN}'"
-_TO_LOGIN: Final = f"""(if(location_host = host, {_path("location")}, {_bare("location")})
+BARE_URL: Final = _no_query("url")
+IS_LOGIN_PAGE: Final = f"{_clean_path('url')} RLIKE '{LOGIN}'"
+_TO_LOGIN: Final = f"""(if(location_host = host,
+        {_clean_path("location")}, {_no_query("location")})
     RLIKE '{LOGIN}' AND NOT {IS_LOGIN_PAGE}) IS TRUE"""
 
-# A login's address differs from page to page in its query alone. A page that keeps its path has
-# only moved, as to https, and has no target here.
+# SQL for a redirect's target without its query, so that all redirects to one login are equal. It is
+# null if the path stays the same, since such a page has only moved, as to https.
 TARGET: Final = (
-    f"if({_path('location')} != {_path('url')} OR {_TO_LOGIN}, {_bare('location')}, NULL)"
+    f"if({_clean_path('location')} != {_clean_path('url')} OR {_TO_LOGIN}, "
+    f"{_no_query('location')}, NULL)"
 )
 
 IS_REFUSAL: Final = f"({one_of('reason', REASONS)}) IS TRUE OR {_TO_LOGIN}"
 
 
 def suspects(fetches: DataFrame, shutouts: DataFrame) -> DataFrame:
-    """The round's hosts that refused or are shut out already, with their `shutouts` rows."""
+    """Returns the round's hosts that refused us or are shut out, with their `shutouts` rows."""
     signs = fetches.groupBy("host").agg(
         F.expr(f"max({IS_REFUSAL} OR (location IS NOT NULL AND NOT lineage.first_fetch)) refused"),
         F.expr("count(location) redirects"),
@@ -70,7 +72,7 @@ def suspects(fetches: DataFrame, shutouts: DataFrame) -> DataFrame:
 
 
 def surely_gone(fetches: DataFrame) -> DataFrame:
-    """The URLs whose pages are gone, whatever update will make of their hosts' refusals."""
+    """Returns the URLs whose pages are gone, whatever update decides about their hosts."""
     gone = fetches.where(one_of("outcome", NO_PAGE))
     rows = gone.selectExpr(
         *(*URL_KEY, f"{IS_REFUSAL} refused", f"{TARGET} target"),
@@ -82,10 +84,7 @@ def surely_gone(fetches: DataFrame) -> DataFrame:
     return rows.where("NOT doubtful").select(*URL_KEY)
 
 
-# § Reads a response with status 200 as what its page is: a 404, a redirect, or a wall.
-#
-# A wall is a login form, a notice of maintenance or any one page, in the place of pages that we
-# hold. `shutouts` decides whether to believe it.
+# Pages with status 200 that stand for something else.
 
 # The outcome that a row of `pages` stands for, if that is not `fetched`.
 STANDS_FOR: Final = "decode(outcome, 'not_found', 'gone', 'redirect', 'redir_perm')"
@@ -100,29 +99,6 @@ FINDINGS: Final = schema.columns(
     **dict.fromkeys((*URL_KEY, "gist", "found_outcome", "found_reason"), schema.TEXT),
     link=schema.OUTLINK,
 )
-
-
-def with_findings(fetches: DataFrame, found: DataFrame) -> DataFrame:
-    """Gives such responses the outcome and reason that they stand for, and a wall its `gist`.
-
-    A login form or a notice of maintenance in the place of our copy has failed, as a 403 has. Any
-    other wall stays `fetched`.
-    """
-    target = {f"location{it}": f"nvl(link.{of}, location{it})" for it, of in _LOCATION.items()}
-    return assign(
-        fetches.join(hashed(found), URL_KEY, how="left"),
-        outcome="nvl(found_outcome, outcome)",
-        reason="nvl(found_reason, reason)",
-        **target,
-    ).drop("found_outcome", "found_reason", "link")
-
-
-def unbelieved(fetches: DataFrame) -> DataFrame:
-    """The URLs whose responses must leave no page, if the round has parsed one."""
-    return fetches.where("outcome IN ('held', 'failed')").select(*URL_KEY)
-
-
-_LOCATION: Final = {"": "target", "_host": "host", "_domain": "domain", "_rejected": "rejected"}
 
 
 def findings(pages: DataFrame, shutouts: DataFrame) -> DataFrame:
@@ -147,3 +123,26 @@ def findings(pages: DataFrame, shutouts: DataFrame) -> DataFrame:
             WHEN {is_same} THEN '{SAME_PAGE}'
             WHEN is_notice AND has_changed THEN '{MAINTENANCE}' END AS found_reason""",
     ).where("found_reason IS NOT NULL")
+
+
+_LOCATION: Final = {"": "target", "_host": "host", "_domain": "domain", "_rejected": "rejected"}
+
+
+def with_findings(fetches: DataFrame, found: DataFrame) -> DataFrame:
+    """Gives each `found` fetch the outcome and reason that its page stands for, and its `gist`.
+
+    A login form or a notice of maintenance in the place of our copy has failed, as a 403 has. Any
+    other wall stays `fetched`.
+    """
+    target = {f"location{it}": f"nvl(link.{of}, location{it})" for it, of in _LOCATION.items()}
+    return assign(
+        fetches.join(hashed(found), URL_KEY, how="left"),
+        outcome="nvl(found_outcome, outcome)",
+        reason="nvl(found_reason, reason)",
+        **target,
+    ).drop("found_outcome", "found_reason", "link")
+
+
+def unbelieved(fetches: DataFrame) -> DataFrame:
+    """Returns the URLs that are held or have failed, whose parsed pages must not be stored."""
+    return fetches.where("outcome IN ('held', 'failed')").select(*URL_KEY)

@@ -1,4 +1,9 @@
-"""Update's part in shutouts: judges the hosts that refused us, and keeps the list for `status`."""
+"""Tells a host that has shut us out from one with a few private pages, and holds its URLs.
+
+A held URL keeps its status, its page and its document, and is tried again as after a failure. When
+that has gone on for `HOLD_SECONDS`, the host is believed. `refusals` says which responses are
+refusals, and update calls `judge_hosts`, `with_holds` and `ask_again`, in that order.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -20,16 +25,11 @@ from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, Shutout, TableParts
 from sparkcrawl.store.transaction import Transaction
 
-# § Tells a host that has shut us out from one with a few private pages, and holds its URLs.
-#
-# A held URL keeps its status, its page and its document, and is tried again as after a failure.
-# When that has gone on for long, the host is believed.
-
 # A row of `shutouts`, with what else the round's update needs to know of the host.
-VERDICTS: Final = schema.extended(
+DECISIONS: Final = schema.extended(
     schema.SHUTOUTS,
-    targets=schema.TEXTS,  # to which a redirect is a refusal
-    is_swept=schema.BOOL,  # so its 404s and the like are refusals too
+    targets=schema.TEXTS,  # a redirect to one of these is a refusal
+    is_swept=schema.BOOL,  # if so, its 404s and the like are refusals too
     waiting=schema.LONG,  # pages on hold that the round did not ask for
     probes=schema.LONG,  # other pages to ask for, which show whether the whole site is missing
     _deleted=schema.BOOL,  # the shutout is over
@@ -40,9 +40,11 @@ HOLD_SECONDS: Final = 30 * DAY
 SWEPT_HOLD_SECONDS: Final = 7 * DAY
 
 _MANY_IN_A_ROW: Final = 20
+
+_MAY_REFUSE: Final = ("gone", "failed", "throttled", "redir_temp", "redir_perm")
 _STORED: Final = ("status", "reason", "retries", "last_fetch", "on_hold", "redirect_target")
 
-# Counted over a host's URLs. A page is a URL whose content we hold.
+# What is counted over a host's URLs. A page is a URL whose content is stored.
 _COUNTS: Final = {
     "refused_pages": "is_page AND (counts OR (still_held AND NOT was_swept))",
     "swept_pages": "is_page AND (sweeps OR (still_held AND was_swept))",
@@ -60,23 +62,26 @@ _COUNTS: Final = {
     "waiting": "is_page AND still_held",
 }
 
-# All of the pages that were asked for, or three in four of many, or a long run at the round's end.
+# A host is swept if its pages go missing together: all that were asked for (at least 2), or three
+# in four (at least 5), or the last 20 of the round.
 _IS_SWEPT: Final = f"""(
     swept_pages >= if(answered_pages = 0, 2, greatest({MANY}, 3 * answered_pages))
     OR last_swept >= {_MANY_IN_A_ROW})"""
+# A host has shut us out if any one of these is true.
 _SIGNS: Final = (
     _IS_SWEPT,
     "challenges > 0",
-    # Half of the pages that were asked for.
+    # At least 2 pages were refused, and no more than that answered.
     "refused_pages >= greatest(answered_pages, 2)",
-    # Over a quarter of them, unless they are few and all the host's other pages have answered.
+    # Over a quarter were refused, such as 3 of 10. Fewer than 5 do not count once some page has
+    # answered and all have been asked for: on a site of 10 pages, those 3 are merely private.
     f"""refused_pages * 3 > answered_pages
         AND (refused_pages >= {MANY} OR answered_pages = 0 OR seen_pages < pages)""",
     # The round ended in refusals. Links to a members' area do that too, so new URLs need more.
     f"last_pages >= {MANY} OR last_new >= greatest({MANY}, answers + 1)",
     # It has never let us in.
     "pages = 0 AND answers = 0 AND refused_seeds > 0",
-    # Public pages do not end a shutout of many others, and silence ends none.
+    # A shutout goes on while 5 pages are still refused, or while nothing has answered.
     f"since IS NOT NULL AND (refused_pages >= {MANY} OR (refused_pages = 0 AND answers = 0))",
 )
 
@@ -89,7 +94,7 @@ def judge(
     segment: int,
     started: datetime,
 ) -> DataFrame:
-    """The `VERDICTS` of the suspects that are shut out, or were until this round."""
+    """Returns a `DECISIONS` row for each suspect that is shut out, or was until this round."""
     counted = (
         _evidence(suspects, fetches, crawldb)
         .groupBy("host", "since", "old_reason", "old_location", "old_gist")
@@ -106,7 +111,7 @@ def judge(
     mostly_swept = f"{_IS_SWEPT} AND swept_pages > refused_pages"
     reason = f"nvl(if({mostly_swept}, swept_reason, new_reason), old_reason)"
     oldest = [at(started, -seconds) for seconds in (SWEPT_HOLD_SECONDS, HOLD_SECONDS)]
-    # Another kind of fault gets its own week.
+    # A shutout that turns into missing pages starts its time on hold again.
     since = f"if({mostly_swept} AND NOT {one_of('old_reason', SWEEPING)}, NULL, since)"
     has_lasted = f"({since} <= if({one_of(reason, SWEEPING)}, {', '.join(oldest)})) IS TRUE"
     is_untested = f"{_IS_SWEPT} AND since IS NULL AND answered_pages = 0"
@@ -122,60 +127,14 @@ def judge(
         # With no page to lose, the usual schedule applies.
         held=f"if(pages > 0 AND NOT {has_lasted}, held + if({_IS_SWEPT}, swept, 0), 0)",
         segment=str(segment),
-        # If they all answer, the missing pages are no longer three in four.
+        # Enough other pages that, if all answer, the missing ones are under three in four.
         probes=f"if({is_untested}, swept_pages div 3 + 1, 0)",
     )
-    return rows.where("was_shut OR NOT _deleted").select(*VERDICTS.names)
-
-
-def hold(fetches: DataFrame, verdicts: DataFrame) -> DataFrame:
-    """Gives the refusals of shut-out hosts the outcome `held`, and no redirect to follow."""
-    holding = verdicts.where("held > 0 AND NOT _deleted").select("host", "targets", "is_swept")
-    is_held = f"""targets IS NOT NULL AND outcome != 'throttled'
-        AND ({IS_REFUSAL} OR array_contains(targets, {TARGET})
-            OR (is_swept AND {one_of("reason", SWEEPING)}))"""
-    return assign(
-        fetches.join(hashed(holding), "host", how="left"),
-        outcome=f"if({is_held}, '{HELD}', outcome)",
-        location=f"if({is_held}, NULL, location)",
-    ).drop("targets", "is_swept")
-
-
-def still_held(crawldb: DataFrame, verdicts: DataFrame) -> DataFrame:
-    """The pages on hold of the hosts that let us in again."""
-    reopened = verdicts.where("_deleted").select("host")
-    pages = crawldb.where(f"on_hold AND {one_of('status', HAS_CONTENT)}")
-    return pages.join(hashed(reopened), "host", how="left_semi")
-
-
-def probed(crawldb: DataFrame, verdicts: DataFrame) -> DataFrame:
-    """Returns the other pages to ask for now, of hosts whose round had only missing pages."""
-    hosts = verdicts.where("probes > 0").select("host", "probes")
-    pages = crawldb.where(f"on_hold IS NOT TRUE AND {one_of('status', HAS_CONTENT)}")
-    place = "row_number() OVER (PARTITION BY host ORDER BY next_fetch, url)"
-    rows = assign(pages.join(hashed(hosts), "host"), place=place).where("place <= probes")
-    return rows.select(*crawldb.columns)
-
-
-def confirmed(held: DataFrame, now: datetime) -> DataFrame:
-    """The changes that accept these URLs' refusals. A redirect is due now, so as to be followed."""
-    redirects = "reason LIKE 'http_30_'"
-    later = "timestamp_millis(unix_millis(last_fetch) + bigint(`interval`) * 1000)"
-    rows = assign(
-        remembering(held),
-        status=f"""CASE WHEN reason IN ('http_301', 'http_308') THEN 'redir_perm'
-            WHEN {redirects} THEN 'redir_temp' ELSE 'gone' END""",
-        next_fetch=f"if({redirects}, {at(now)}, {later})",
-        scheduled_wait=f"if({redirects}, 0, `interval`)",
-        **dict.fromkeys(("etag", "last_modified"), "NULL"),
-        on_hold="false",
-        lost_page="true",
-    )
-    return as_changes(rows)
+    return rows.where("was_shut OR NOT _deleted").select(*DECISIONS.names)
 
 
 def _evidence(suspects: DataFrame, fetches: DataFrame, crawldb: DataFrame) -> DataFrame:
-    """The suspects' URLs that bear on a verdict, each with what it shows."""
+    """Returns the suspects' URLs that bear on the decision, each with flags for what it shows."""
     asked = fetches.where(
         f"started_at IS NOT NULL AND (outcome != 'throttled' OR reason = '{CHALLENGE}')"
     ).selectExpr(
@@ -222,16 +181,64 @@ def _evidence(suspects: DataFrame, fetches: DataFrame, crawldb: DataFrame) -> Da
     )
 
 
-# § Update's part in shutouts: judges the hosts that refused us, and keeps the list for `status`.
+def hold(fetches: DataFrame, decisions: DataFrame) -> DataFrame:
+    """Gives the refusals of shut-out hosts the outcome `held`, and no redirect to follow."""
+    holding = decisions.where("held > 0 AND NOT _deleted").select("host", "targets", "is_swept")
+    is_held = f"""targets IS NOT NULL AND outcome != 'throttled'
+        AND ({IS_REFUSAL} OR array_contains(targets, {TARGET})
+            OR (is_swept AND {one_of("reason", SWEEPING)}))"""
+    return assign(
+        fetches.join(hashed(holding), "host", how="left"),
+        outcome=f"if({is_held}, '{HELD}', outcome)",
+        location=f"if({is_held}, NULL, location)",
+    ).drop("targets", "is_swept")
+
+
+def still_held(crawldb: DataFrame, decisions: DataFrame) -> DataFrame:
+    """Returns the pages that are on hold though their hosts let us in again."""
+    reopened = decisions.where("_deleted").select("host")
+    pages = crawldb.where(f"on_hold AND {one_of('status', HAS_CONTENT)}")
+    return pages.join(hashed(reopened), "host", how="left_semi")
+
+
+def probed(crawldb: DataFrame, decisions: DataFrame) -> DataFrame:
+    """Returns the other pages to ask for now, of hosts whose round had only missing pages."""
+    hosts = decisions.where("probes > 0").select("host", "probes")
+    pages = crawldb.where(f"on_hold IS NOT TRUE AND {one_of('status', HAS_CONTENT)}")
+    place = "row_number() OVER (PARTITION BY host ORDER BY next_fetch, url)"
+    rows = assign(pages.join(hashed(hosts), "host"), place=place).where("place <= probes")
+    return rows.select(*crawldb.columns)
+
+
+def confirmed(held: DataFrame, now: datetime) -> DataFrame:
+    """Returns the changes that accept these URLs' refusals.
+
+    A redirect becomes due now, so that it is followed.
+    """
+    redirects = "reason LIKE 'http_30_'"
+    later = "timestamp_millis(unix_millis(last_fetch) + bigint(`interval`) * 1000)"
+    rows = assign(
+        remembering(held),
+        status=f"""CASE WHEN reason IN ('http_301', 'http_308') THEN 'redir_perm'
+            WHEN {redirects} THEN 'redir_temp' ELSE 'gone' END""",
+        next_fetch=f"if({redirects}, {at(now)}, {later})",
+        scheduled_wait=f"if({redirects}, 0, `interval`)",
+        **dict.fromkeys(("etag", "last_modified"), "NULL"),
+        on_hold="false",
+        lost_page="true",
+    )
+    return as_changes(rows)
+
 
 LISTED: Final = 20
 
-_MAY_REFUSE: Final = ("gone", "failed", "throttled", "redir_temp", "redir_perm")
+
+# Update's steps, which read and write the tables.
 
 
 @dataclass(frozen=True)
-class Verdicts:
-    """What a round has changed in `shutouts`."""
+class Decisions:
+    """The `DECISIONS` rows that a round wrote to `shutouts`, and what they call for."""
 
     parts: TableParts = ()
     any_held: bool = False
@@ -240,23 +247,28 @@ class Verdicts:
 
 
 def judge_hosts(
-    context: CrawlContext, txn: Transaction, segment: Segment, fetches: DataFrame, any_wall: bool
-) -> Verdicts:
-    if not (any_wall or txn.state.shutout_count or any(map(segment.counts.get, _MAY_REFUSE))):
-        return Verdicts()
+    context: CrawlContext,
+    txn: Transaction,
+    segment: Segment,
+    fetches: DataFrame,
+    any_stand_in: bool,
+) -> Decisions:
+    """Decides which of the round's hosts are shut out, and writes that to `shutouts`."""
+    if not (any_stand_in or txn.state.shutout_count or any(map(segment.counts.get, _MAY_REFUSE))):
+        return Decisions()
     with context.caching() as keep:
         suspects = keep(refusals.suspects(fetches, txn.read("shutouts")))
         if suspects.isEmpty():
-            return Verdicts()
+            return Decisions()
         started = datetime.fromtimestamp(segment.generated_at, UTC)
         tables = txn.read("crawldb"), txn.read("hostdb")
         parts = txn.upsert("shutouts", judge(suspects, fetches, *tables, segment.number, started))
     if not parts:
-        return Verdicts()
+        return Decisions()
     relist(txn)
-    sums = pa.schema(map(VERDICTS.field, ("_deleted", "held", "waiting", "probes")))
+    sums = pa.schema(map(DECISIONS.field, ("_deleted", "held", "waiting", "probes")))
     groups = txn.reader.totals(parts, sums, by=["_deleted"])
-    return Verdicts(
+    return Decisions(
         parts,
         any_held=any(group["held"] for group in groups if not group["_deleted"]),
         any_released=any(group["waiting"] for group in groups if group["_deleted"]),
@@ -264,16 +276,16 @@ def judge_hosts(
     )
 
 
-def with_holds(txn: Transaction, fetches: DataFrame, verdicts: Verdicts) -> DataFrame:
-    return hold(fetches, _read(txn, verdicts)) if verdicts.any_held else fetches
+def with_holds(txn: Transaction, fetches: DataFrame, decisions: Decisions) -> DataFrame:
+    return hold(fetches, _read(txn, decisions)) if decisions.any_held else fetches
 
 
-def ask_again(txn: Transaction, verdicts: Verdicts, now: datetime) -> None:
+def ask_again(txn: Transaction, decisions: Decisions, now: datetime) -> None:
     """Makes due the held pages of hosts that answer again, and the probes of new shutouts."""
-    if verdicts.any_probes:
-        make_due(txn, probed(txn.read("crawldb"), _read(txn, verdicts)), now)
-    if verdicts.any_released:
-        held = still_held(txn.read("crawldb"), _read(txn, verdicts))
+    if decisions.any_probes:
+        make_due(txn, probed(txn.read("crawldb"), _read(txn, decisions)), now)
+    if decisions.any_released:
+        held = still_held(txn.read("crawldb"), _read(txn, decisions))
         make_due(txn, held, now)
 
 
@@ -287,5 +299,5 @@ def relist(txn: Transaction) -> None:
     txn.change(lambda state: replace(state, shutouts=listed, shutout_count=count))
 
 
-def _read(txn: Transaction, verdicts: Verdicts) -> DataFrame:
-    return txn.reader.files(verdicts.parts, VERDICTS)
+def _read(txn: Transaction, decisions: Decisions) -> DataFrame:
+    return txn.reader.files(decisions.parts, DECISIONS)

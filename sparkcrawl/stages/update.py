@@ -1,6 +1,11 @@
-"""The update command: CrawlDb, HostDb and the round's metrics change in one commit."""
+"""The update stage merges a round's results and links into CrawlDb and HostDb, in one commit.
+
+`update` is the entry point, and `_apply_round` has its steps: decide which responses are believed,
+find the links, and apply both. The transforms above it compute CrawlDb's new rows.
+"""
 
 import time
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Final
 
@@ -17,18 +22,14 @@ from sparkcrawl.stages.changes import LIVE, as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, expect_changes
 from sparkcrawl.stages.links import (
-    JUDGED,
-    Links,
     by_target,
-    judge,
+    find_inlinks,
     of_own_sites,
-    pointers,
-    settle_scores,
     with_admission,
     with_tried,
-    with_via,
 )
 from sparkcrawl.stages.refusals import STANDS_FOR, TARGET
+from sparkcrawl.stages.rescoring import Links, settle_scores
 from sparkcrawl.stages.robots import recheck
 from sparkcrawl.stages.schedule import (
     STANDS_FOR_NONE,
@@ -36,16 +37,15 @@ from sparkcrawl.stages.schedule import (
     default_interval,
 )
 from sparkcrawl.stages.scope import MOVED, Roots, roots_of
+from sparkcrawl.stages.yields import update_yields
 from sparkcrawl.store import schema
 from sparkcrawl.store.schema import CATALOG
-from sparkcrawl.store.state import Segment, TableParts
+from sparkcrawl.store.state import Segment
 from sparkcrawl.store.transaction import SCRATCH, Transaction, withhold
 from sparkcrawl.web.traps import FRUITFUL
 
-# § Merges a round's results and links onto the current CrawlDb rows.
-
-# Sitemaps that list each other as changed "now" would keep each other due for ever. So only an
-# index above it makes a sitemap due at any time, and others do once in this many seconds.
+# Sitemaps that list each other as changed "now" would keep each other due for ever. So a sitemap's
+# own index may make it due at any time, but any other listing only once in this many seconds.
 _LISTING_PAUSE: Final = DAY
 
 _BEHIND_COOKIE: Final = "(link_cookie AND status = 'redir_temp') IS TRUE"
@@ -56,7 +56,7 @@ def tried(fetches: DataFrame) -> DataFrame:
 
 
 def results(fetches: DataFrame, pages: DataFrame, now: datetime) -> DataFrame:
-    """The result of each URL that was tried, parse included."""
+    """Returns the result of each URL that was tried, from both its fetch and its parse."""
     return (
         tried(fetches)
         .join(hashed(_parsed(pages)), URL_KEY, how="left")
@@ -77,7 +77,10 @@ def results(fetches: DataFrame, pages: DataFrame, now: datetime) -> DataFrame:
 
 
 def merge(targets: DataFrame, outcomes: DataFrame, schedule: Schedule, now: datetime) -> DataFrame:
-    """The rows that change. `targets` has each URL that was pointed to or tried, and its record."""
+    """Returns the changes that a round's inlinks and `outcomes` make to CrawlDb.
+
+    `targets` has each URL that was linked to or tried, with its CrawlDb row if it has one.
+    """
     rows = remembering(targets).join(hashed(outcomes), URL_KEY, how="left")
     rows = rows.where("old_status IS NOT NULL OR admitted")
     rows = _after_links(rows, default_interval(schedule), now)
@@ -88,7 +91,7 @@ def merge(targets: DataFrame, outcomes: DataFrame, schedule: Schedule, now: date
 
 
 def after_reparse(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
-    """The rows of pages that were parsed again. Their schedules and links stay as they are."""
+    """Returns the changes for pages that were parsed again. Their schedules and links stay."""
     rows = remembering(crawldb.join(hashed(_parsed(pages)), URL_KEY))
     parsed = one_of("status", (*LIVE, "duplicate", "parse_failed"))
     return as_changes(
@@ -120,7 +123,11 @@ def _parsed(pages: DataFrame) -> DataFrame:
 
 
 def _after_links(rows: DataFrame, interval: int, now: datetime) -> DataFrame:
-    """Applies links. A page passes on its score at its first fetch alone, so none grows."""
+    """Applies inlinks: fills in the rows of new URLs, and updates score, depth and hops.
+
+    A known URL earns a share only from a page's first fetch, so that recrawls do not inflate
+    scores.
+    """
     is_new = "old_status IS NULL"
     earned = f"if({is_new}, nvl(link_share, 0), score + nvl(link_first_share, 0))"
     score, depth = f"greatest(float({earned}), link_carried)", "least(depth, link_depth)"
@@ -180,10 +187,11 @@ def _after_cookie_redirects(rows: DataFrame, now: datetime) -> DataFrame:
     )
 
 
-# § The update command: CrawlDb, HostDb and the round's metrics change in one commit.
+# The stage: it reads the round, applies it, and commits.
 
 
 def update(context: CrawlContext, number: int, *, counts_as_round: bool = False) -> UpdateSummary:
+    """Applies a parsed round to CrawlDb and HostDb, and commits that with its metrics."""
     started, now = time.monotonic(), context.clock.now()
     logger.info(f"update, round {number}")
     with context.transaction() as txn:
@@ -193,7 +201,7 @@ def update(context: CrawlContext, number: int, *, counts_as_round: bool = False)
         urls, roams = max(txn.state.total("urls"), rows), context.config.scope.mode != "seed-hosts"
         expect_changes(txn, rows, urls=urls, new_pages=fetched, new_hosts=roams)
         known_notices = txn.state.notices
-        moved = _merge(context, txn, segment, now)
+        moved = _apply_round(context, txn, segment, now)
         counts = {"new_urls": moved["urls"], "changed_urls": moved["changed"]}
         totals = {name: txn.state.total(name) for name in ("urls", "hosts")}
         totals["shutouts"] = txn.state.shutout_count
@@ -227,17 +235,50 @@ def requests_made(segment: Segment) -> int:
     return segment.urls - segment.counts.get("deferred", 0) - segment.counts.get("denied", 0)
 
 
-def _own(txn: Transaction, segment: Segment, name: str) -> DataFrame:
-    """Read with no regard to their buckets, so that CrawlDb's decide how the joins run."""
-    rows = txn.reader.files(segment.parts.get(name, ()), CATALOG[name].stored)
-    return rows.where("NOT _deleted") if CATALOG[name].key else rows
+@dataclass(frozen=True)
+class _Responses:
+    """A round's responses, as update believes them."""
+
+    fetches: DataFrame
+    pages: DataFrame
+    robots: DataFrame
+    signs: DataFrame  # see `hostdb.signs`
+    decisions: shutouts.Decisions
 
 
-def _merge(
+def _apply_round(
     context: CrawlContext, txn: Transaction, segment: Segment, now: datetime
 ) -> dict[str, int]:
-    """Applies the round's results, less the responses that are not believed."""
-    config, reader = context.config, txn.reader
+    """Applies the round's responses and links, and returns how CrawlDb's totals moved."""
+    config = context.config
+    responses = _believed_responses(context, txn, segment, now)
+
+    yields, linking = update_yields(txn, segment, responses.pages, config.scope)
+    roots = _roots(txn, segment, config.scope)
+    links = _find_links(txn, segment, responses, linking, roots)
+
+    renders = config.fetch.render != "never"
+    moved = apply_changes(
+        txn,
+        _changes(txn, links, responses, roots, config.schedule, now),
+        now,
+        rescored=links.rescored,
+        any_signed=segment.counts.get("fetched", 0) > 0,
+        health=hostdb.health(responses.signs, _own(txn, segment, "latency"), yields, renders),
+    )
+    shutouts.ask_again(txn, responses.decisions, now)
+    recheck(context, txn, segment, now)
+    return moved
+
+
+def _believed_responses(
+    context: CrawlContext, txn: Transaction, segment: Segment, now: datetime
+) -> _Responses:
+    """Returns the round's responses, each with the outcome that update believes.
+
+    A URL fails if its host has been down for days, and is held if its host has shut us out. A page
+    that stands for a 404, a redirect or a wall is read as that.
+    """
     fetches, robots = (_own(txn, segment, name) for name in ("fetches", "robots"))
     signs = hostdb.signs(fetches, robots)
     if segment.counts.get("throttled") or segment.counts.get("deferred"):
@@ -245,35 +286,14 @@ def _merge(
 
     pages = _own(txn, segment, "pages")
     stand_ins = _find_stand_ins(txn, segment, pages)
-    if any_odd := stand_ins is not None:
+    if any_stand_in := stand_ins is not None:
         fetches = refusals.with_findings(fetches, stand_ins)
-    verdicts = shutouts.judge_hosts(context, txn, segment, fetches, any_odd)
-    fetches = shutouts.with_holds(txn, fetches, verdicts)
-    if any_odd:
+    decisions = shutouts.judge_hosts(context, txn, segment, fetches, any_stand_in)
+    fetches = shutouts.with_holds(txn, fetches, decisions)
+    if any_stand_in:
         withhold(txn, "pages", segment.number, refusals.unbelieved(fetches))
         pages = _own(txn, txn.state.segment(segment.number), "pages")
-
-    judged, linking = _judge_yields(txn, segment, pages, config.scope)
-    # Only under another mode can a task follow a seed's redirect to another host.
-    by_path = bool(segment.counts.get("followed")) and segment.mode != "host"
-    roots = roots_of(reader, txn.state, config.scope, by_path=by_path)
-    if txn.state.total("confined") and config.scope.mode != "web":
-        robots = of_own_sites(robots, fetches, roots)
-    dated = bool(segment.counts.get("sitemaps"))
-    pointed = pointers(linking, fetches, robots, config.scope, dated)
-    links = settle_scores(txn, with_tried(pointed, tried(fetches)))
-    renders = config.fetch.render != "never"
-    moved = apply_changes(
-        txn,
-        _changes(txn, links, fetches, pages, roots, config.schedule, now),
-        now,
-        rescored=links.rescored,
-        any_signed=segment.counts.get("fetched", 0) > 0,
-        health=hostdb.health(signs, _own(txn, segment, "latency"), judged, renders),
-    )
-    shutouts.ask_again(txn, verdicts, now)
-    recheck(context, txn, segment, now)
-    return moved
+    return _Responses(fetches, pages, robots, signs, decisions)
 
 
 def _find_stand_ins(txn: Transaction, segment: Segment, pages: DataFrame) -> DataFrame | None:
@@ -284,32 +304,44 @@ def _find_stand_ins(txn: Transaction, segment: Segment, pages: DataFrame) -> Dat
     return txn.reader.files(parts, refusals.FINDINGS) if parts else None
 
 
-def _judge_yields(
-    txn: Transaction, segment: Segment, pages: DataFrame, scope: Scope
-) -> tuple[DataFrame, DataFrame]:
-    """The rows of `yields.judge`, and the pages with the `via` of their links."""
-    parts: TableParts = ()
-    if segment.counts.get("fetched"):
-        buckets, allowed = txn.state.table("yields").buckets, scope.allow_traps
-        parts = txn.upsert("yields", judge(pages, txn.read("yields"), buckets, allowed))
-    judged = txn.reader.files(parts, JUDGED)
-    (found,) = txn.reader.totals(parts, schema.columns(barren_pages=schema.LONG))
-    return judged, with_via(pages, judged, found["barren_pages"])
+def _roots(txn: Transaction, segment: Segment, scope: Scope) -> Roots:
+    # A task can follow a seed's redirect to another host only if its mode is not `host`.
+    by_path = bool(segment.counts.get("followed")) and segment.mode != "host"
+    return roots_of(txn.reader, txn.state, scope, by_path=by_path)
+
+
+def _find_links(
+    txn: Transaction, segment: Segment, responses: _Responses, linking: DataFrame, roots: Roots
+) -> Links:
+    """Returns the inlinks from the `linking` pages, from redirects and from robots.txt."""
+    fetches, robots, scope = responses.fetches, responses.robots, roots.settings
+    if txn.state.total("confined") and scope.mode != "web":
+        robots = of_own_sites(robots, fetches, roots)
+    dated = bool(segment.counts.get("sitemaps"))
+    inlinks = find_inlinks(linking, fetches, robots, scope, dated)
+    return settle_scores(txn, with_tried(inlinks, tried(fetches)))
 
 
 def _changes(
     txn: Transaction,
     links: Links,
-    fetches: DataFrame,
-    pages: DataFrame,
+    responses: _Responses,
     roots: Roots,
     schedule: Schedule,
     now: datetime,
 ) -> DataFrame:
+    """Returns the round's changes to CrawlDb, from its responses and the inlinks that are left."""
+    fetches, pages = responses.fetches, responses.pages
     buckets = txn.state.table("crawldb").buckets
     removed = txn.read("hostdb").where("removed") if txn.state.total("takedowns") else None
-    targets = by_target(links.pointers, roots.settings, buckets)
+    targets = by_target(links.inlinks, roots.settings, buckets)
     targets = with_admission(targets, roots, fetches, removed)
     placed = fetches.repartition(buckets, "host")  # as CrawlDb is, so that one shuffle serves
     targets = txn.reader.look_up("crawldb", links.records, targets)
     return merge(targets, results(placed, pages, now), schedule, now)
+
+
+def _own(txn: Transaction, segment: Segment, name: str) -> DataFrame:
+    """Returns the segment's rows of a table, unbucketed, so that CrawlDb's buckets rule joins."""
+    rows = txn.reader.files(segment.parts.get(name, ()), CATALOG[name].stored)
+    return rows.where("NOT _deleted") if CATALOG[name].key else rows

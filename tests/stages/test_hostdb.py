@@ -1,4 +1,4 @@
-from sparkcrawl.stages import links
+from sparkcrawl.stages import yields
 from sparkcrawl.stages.hostdb import health, move_hosts, movements, signs
 from sparkcrawl.store import schema
 from tests.support.crawls import START
@@ -58,7 +58,7 @@ def test_failures_add_up_until_a_host_answers(session):
             frame(session, schema.ROBOTS, [{"host": "a", "reason": "dns"}]),
         ),
         frame(session, schema.LATENCY, [{"host": "b", "p95_ms": 80.0}]),
-        frame(session, links.JUDGED, []),
+        frame(session, yields.JUDGED, []),
         renders=False,
     )
     after = moved(session, hosts, [], healths)

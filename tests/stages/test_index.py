@@ -222,7 +222,7 @@ def test_the_engine_misses_nothing_after_a_failed_step_or_a_rollback(spark, tmp_
 
 @pytest.mark.slow
 def test_marks_are_those_of_clustering_afresh_whatever_the_history(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(near_duplicates, "SLICE_DOCUMENTS", 25)
+    monkeypatch.setattr(near_duplicates, "BATCH_DOCUMENTS", 25)
     chance, texts, live = random.Random(3), words("w", 1000).split(), {}
     crawl = crawl_of(spark, tmp_path, settings={"store.rows_per_bucket": 150})
 

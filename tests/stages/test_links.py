@@ -1,7 +1,7 @@
 import pytest
 
 from sparkcrawl.config import Scope
-from sparkcrawl.stages.links import by_target, pointers, with_admission
+from sparkcrawl.stages.links import by_target, find_inlinks, with_admission
 from sparkcrawl.stages.scope import Roots
 from sparkcrawl.store import schema
 from tests.support.crawls import START, day
@@ -24,7 +24,7 @@ def redirect(url, target, **lineage):
 def admitted(session, pages=(), redirects=(), hosts=SEED_HOSTS, starts=None, **settings):
     scope, fetches = Scope(**settings), frame(session, schema.FETCHES, redirects)
     robots = frame(session, schema.ROBOTS, [])
-    pointed = pointers(frame(session, schema.PAGES, pages), fetches, robots, scope)
+    pointed = find_inlinks(frame(session, schema.PAGES, pages), fetches, robots, scope)
     targets = by_target(pointed, scope, 1)
     hostdb = frame(session, schema.HOSTDB, hosts)
     starts = starts and frame(session, schema.CRAWLDB, starts).select("host", "url", "seed_target")
@@ -127,7 +127,7 @@ def test_a_lastmod_is_never_later_than_its_sitemaps_fetch(session):
         page("http://a.test/", "http://a.test/linked"),
     ]
     empty = frame(session, schema.FETCHES, []), frame(session, schema.ROBOTS, [])
-    found = pointers(frame(session, schema.PAGES, pages), *empty, Scope(), dated=True)
+    found = find_inlinks(frame(session, schema.PAGES, pages), *empty, Scope(), dated=True)
     assert dict(found.selectExpr("substr(url, 15)", "unix_seconds(lastmod)").collect()) == {
         "past": day(-3, hours=1).timestamp(),
         "date": day(-2).timestamp() - 1,

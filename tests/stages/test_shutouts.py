@@ -110,7 +110,7 @@ def rows_of(name):
 
 @pytest.fixture(scope="module")
 def judged(spark):
-    """The verdicts by case, and the round's `fetches` once they are applied."""
+    """The decisions by case, and the round's `fetches` once they are applied."""
     stored, fetched, hosts, earlier = [], [], [], []
     for name in CASES:
         urls, fetches = rows_of(name)
@@ -124,9 +124,9 @@ def judged(spark):
     suspects = refusals.suspects(fetches, frame(spark, schema.SHUTOUTS, earlier))
     tables = frame(spark, schema.CRAWLDB, stored), frame(spark, schema.HOSTDB, hosts)
     found = [row.asDict() for row in shutouts.judge(suspects, fetches, *tables, 2, START).collect()]
-    verdicts = frame(spark, shutouts.VERDICTS, [row | {"since": START} for row in found])
+    decisions = frame(spark, shutouts.DECISIONS, [row | {"since": START} for row in found])
     by_case = {row["host"].removesuffix(".test"): row for row in found}
-    return by_case, shutouts.hold(fetches, verdicts).collect()
+    return by_case, shutouts.hold(fetches, decisions).collect()
 
 
 @pytest.mark.parametrize("name", CASES)

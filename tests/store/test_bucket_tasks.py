@@ -13,7 +13,8 @@ from sparkcrawl.spark.optimizer import buckets_of
 from sparkcrawl.spark.sql import assign
 from sparkcrawl.stages import crawldb, update
 from sparkcrawl.stages.duplicates import wrongly_marked
-from sparkcrawl.stages.links import Links, by_target, pointers, settle_scores, with_tried
+from sparkcrawl.stages.links import by_target, find_inlinks, with_tried
+from sparkcrawl.stages.rescoring import Links, settle_scores
 from sparkcrawl.store import buckets, schema
 from sparkcrawl.store.schema import versioned
 from sparkcrawl.store.tables import bucket_of
@@ -95,10 +96,10 @@ def test_links_change_the_same_rows_in_the_same_way(reader, drafting):
     pages = frame(reader.spark, schema.PAGES, found)
     fetches = frame(reader.spark, schema.FETCHES, (page | {"outcome": "fetched"} for page in found))
     robots = frame(reader.spark, schema.ROBOTS, [])
-    pointed = with_tried(pointers(pages, fetches, robots, scope, True), fetches)
+    pointed = with_tried(find_inlinks(pages, fetches, robots, scope, True), fetches)
 
     def changes(links):
-        targets = assign(by_target(links.pointers, scope, 2), admitted="true", link_foreign="false")
+        targets = assign(by_target(links.inlinks, scope, 2), admitted="true", link_foreign="false")
         rows = reader.look_up("crawldb", links.records, targets)
         merged = update.merge(rows, update.results(fetches, pages, day()), Schedule(), day())
         rescored = reader.files(links.rescored, schema.CHANGES)
