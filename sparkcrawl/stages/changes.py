@@ -1,4 +1,7 @@
-"""Changes to CrawlDb. Each is a whole new row, with a few `old_` columns of the previous one."""
+"""Builds changes to CrawlDb, in the one form that `crawldb.apply_changes` takes.
+
+A change is a URL's whole new row, with a few columns of its previous row as `old_NAME`.
+"""
 
 from typing import Final
 
@@ -29,6 +32,7 @@ REMEMBERED: Final = ("status", "reason", "depth", "signature")
 
 
 def remembering(rows: DataFrame) -> DataFrame:
+    """Copies the `REMEMBERED` columns to `old_NAME`. Call it before they are changed."""
     return assign(rows, **{f"old_{column}": column for column in REMEMBERED})
 
 
@@ -38,7 +42,7 @@ def with_current(incoming: DataFrame, crawldb: DataFrame) -> DataFrame:
 
 
 def as_changes(rows: DataFrame) -> DataFrame:
-    """Rows in `schema.CHANGES`. One with no status is a deletion."""
+    """Returns the rows in `schema.CHANGES`. A row with no status is a deletion."""
     revived = f"old_status <=> 'duplicate' AND {one_of('status', LIVE)}"
     is_local_seed = f"{IS_SEED} AND host RLIKE '{_LOCAL}'" if "outcome" in rows.columns else "false"
     return rows.selectExpr(
@@ -50,13 +54,13 @@ def as_changes(rows: DataFrame) -> DataFrame:
 
 
 def removed(rows: DataFrame) -> DataFrame:
-    """The changes that take these CrawlDb rows out."""
+    """Returns the changes that take these CrawlDb rows out."""
     olds = (f"old_{column}" for column in REMEMBERED)
     return as_changes(remembering(rows).select("url", "host", "domain", "sitemap", *olds))
 
 
 def replacing(crawldb: DataFrame, records: DataFrame) -> DataFrame:
-    """The changes that put whole rows in as they are, as an import does. No URL may come twice."""
+    """Returns the changes that put whole rows in, as an import does. No URL may come twice."""
     olds = crawldb.selectExpr(*URL_KEY, *(f"{column} old_{column}" for column in REMEMBERED))
     rows = hashed(records).join(olds, URL_KEY, how="left")
     return as_changes(assign(rows, outcome=f"'{IMPORTED}'"))

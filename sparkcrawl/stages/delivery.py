@@ -1,4 +1,7 @@
-"""Makes a search engine agree with `documents`: on `index --resend`, or when it is behind."""
+"""Writes documents and deletions to `documents`, and sends them to the search engine.
+
+Index writes through `publishing`. `catch_up` and `resend` fill an engine that has missed something.
+"""
 
 import time
 from collections import Counter
@@ -31,9 +34,7 @@ from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import State, Table, TableParts
 from sparkcrawl.store.transaction import Transaction
 
-# § Sends documents and deletions to a search engine as they are written to `documents`.
-
-# Takes documents and deletions, and gives the `url` and `reason` of each that is rejected.
+# A function that sends documents and deletions, and yields each rejection's `url` and `reason`.
 Send = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 DELIVERED: Final = schema.extended(
@@ -50,29 +51,41 @@ _GROUP_BYTES: Final = 16 * 2**20
 _VOLATILE: Final = ("segment", "fetched_at", "signature", "encoding", "score", "latency_ms")
 
 
+_SHOWN_REJECTIONS: Final = 10
+
+
+_SAMPLE_SIZE: Final = 200
+# This is appended to the id of an index that hides some of what it is sent, as a filtered alias
+# does. It is filled again only if the whole sample is missing, or else every round would fill it.
+_FILTERED: Final = " filtered"
+
+
 def distrust_returned(changes: DataFrame, records: DataFrame) -> DataFrame:
-    """Forgets what was sent of pages that left and came back: their deletion may have been sent."""
+    """Clears `old_sent_hash` for pages that left and came back, so that they are sent again.
+
+    Their deletion may have reached the engine in between.
+    """
     was_out = f"NOT {one_of('old_status', (*LIVE, 'unfetched'))}"
     returned = records.where(f"{one_of('status', LIVE)} AND {was_out}")
-    flags = returned.selectExpr(*URL_KEY, "true returned").distinct()
-    rows = changes.join(hashed(flags), URL_KEY, how="left")
+    urls = returned.selectExpr(*URL_KEY, "true returned").distinct()
+    rows = changes.join(hashed(urls), URL_KEY, how="left")
     return assign(rows, old_sent_hash="if(returned, NULL, old_sent_hash)").drop("returned")
 
 
 def staying(documents: DataFrame, records: DataFrame) -> DataFrame:
-    """The documents, less those that these CrawlDb changes are about to delete."""
+    """Returns the documents, less those that these CrawlDb changes are about to delete."""
     leaving = records.where(f"({one_of('status', LIVE)}) IS NOT TRUE").select(*URL_KEY)
     return documents.join(hashed(leaving), URL_KEY, how="left_anti")
 
 
 def sample_of_sent(documents: DataFrame, size: int) -> DataFrame:
-    """The `url` of some documents that the engine has accepted, from all hosts and rounds."""
+    """Returns the `url` of some documents that the engine accepted, from all hosts and rounds."""
     sent = documents.where("sent_hash IS NOT NULL").select("url")
     return sent.orderBy(F.xxhash64("url")).limit(size)
 
 
 def undelivered(rows: DataFrame) -> DataFrame:
-    """The rows in `DELIVERED`, where there is no search engine."""
+    """Returns the rows in `DELIVERED`, for a crawl that has no search engine."""
     return rows.selectExpr(*sql.casts(DELIVERED, set(rows.columns) - {"sent_hash"}))
 
 
@@ -129,13 +142,11 @@ def _with_results(batch: pa.RecordBatch, reasons: dict[str, str], ms: float) -> 
     return pa.record_batch(columns, names=DELIVERED.names)
 
 
-# § Writes documents and deletions to the table, and to the search engine if there is one.
-
-_SHOWN_REJECTIONS: Final = 10
+# Writing to the table, and to the search engine if there is one.
 
 
 class Publisher:
-    """Counts what one transaction writes and sends."""
+    """Writes and sends one transaction's documents, and counts them."""
 
     def __init__(self, txn: Transaction, settings: Index) -> None:
         self._txn = txn
@@ -188,13 +199,16 @@ class Publisher:
 
 
 def engine_id(settings: Index, state: State) -> str:
-    """Names the search index. After a rollback it holds what was undone, and counts as another."""
+    """Returns a name for the search index, which changes with each rollback.
+
+    After a rollback the index still has what was undone, and so must count as another.
+    """
     return f"{settings.url} {state.last_rollback}"
 
 
 @contextmanager
 def publishing(txn: Transaction, settings: Index) -> Iterator[Publisher]:
-    """A publisher whose search engine is ready before the block, and searchable after it."""
+    """Yields a publisher. Its engine is ready before the block, and searchable after it."""
     if settings.engine:
         engine.prepare(settings)
     else:  # an engine that was set before misses these changes
@@ -204,12 +218,7 @@ def publishing(txn: Transaction, settings: Index) -> Iterator[Publisher]:
         engine.finish(settings)
 
 
-# § Makes a search engine agree with `documents`: on `index --resend`, or when it is behind.
-
-_SAMPLE_SIZE: Final = 200
-# Follows the id of an index that did not show all that it had just been sent, as a filtered alias
-# does not. Only the loss of the whole sample counts there, or every round would fill it again.
-_FILTERED: Final = " filtered"
+# Making the engine agree with `documents`: on `index --resend`, or when it is behind.
 
 
 def catch_up(context: CrawlContext) -> IndexSummary | None:
@@ -253,7 +262,10 @@ def resend(context: CrawlContext, *, ends_command: bool = True) -> IndexSummary:
 
 
 def _documents(context: CrawlContext, state: State) -> DataFrame:
-    """Those that belong in the engine. One that waits for its deletion may have been taken down."""
+    """Returns the documents that belong in the engine.
+
+    Those that wait for their deletion are left out, since they may have been taken down.
+    """
     documents = context.reader.table(state, "documents")
     if not state.unindexed:
         return documents
@@ -261,7 +273,7 @@ def _documents(context: CrawlContext, state: State) -> DataFrame:
 
 
 def _check_sample(context: CrawlContext, state: State) -> tuple[int, int]:
-    """How many documents of a sample the engine lacks, and the size of the sample.
+    """Returns how many documents of a sample the engine lacks, and the size of the sample.
 
     A count of the whole index would not do, since others may write to it too.
     """
@@ -278,14 +290,18 @@ def _record(context: CrawlContext, engine: str | None) -> None:
 
 
 def _ever_indexable(txn: Transaction, log: CommitLog) -> DataFrame:
-    """CrawlDb's tried URLs. Older documents add those that a removal or a rollback took from it."""
+    """Returns every URL that may ever have had a document.
+
+    These are CrawlDb's tried URLs, and those of older documents, which a removal or a rollback may
+    have taken from CrawlDb.
+    """
     tried = txn.read("crawldb").where("status != 'unfetched' AND sitemap IS NOT TRUE")
-    keys = schema.columns(host=schema.TEXT, url=schema.TEXT)
-    return tried.select(*URL_KEY).union(txn.reader.files(_kept_documents(log), keys))
+    columns = schema.columns(host=schema.TEXT, url=schema.TEXT)
+    return tried.select(*URL_KEY).union(txn.reader.files(_kept_documents(log), columns))
 
 
 def _kept_documents(log: CommitLog) -> TableParts:
-    """Every whole part of `documents` in the commits that vacuum has left."""
+    """Returns every undamaged part of `documents` in the commits that vacuum has left."""
     parts = {p.folder: p for state in log.newest_first() for p in state.table("documents").parts}
     return tuple(
         part

@@ -1,4 +1,8 @@
-"""Parses stored responses again, with no request, and leaves their pages for index."""
+"""The parse stage turns fetched responses into pages, with their text and links.
+
+`parse` is the entry point for a round. `parse_segment` and `parse_all` parse stored responses
+again, and leave their pages for index.
+"""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,10 +31,16 @@ from sparkcrawl.store.tables import TableReader
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.urls.policy import UrlPolicy
 
-# § From responses to pages and their links.
+_EXTRAS: Final = ("office", "pdf")
+_ERRORS: Final = schema.columns(url=schema.TEXT, function_error=schema.TEXT)
+
+
+# The number of the segment in which the pages of `parse --all` wait for index. Rounds begin at 1.
+WHOLE_CRAWL: Final = 0
 
 
 def parse_content(content: DataFrame, config: Config, policy: UrlPolicy) -> DataFrame:
+    """Returns the `pages` rows for these rows of `content`."""
     settings, agent = config.parse, config.fetch.agent
 
     def parse_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -42,7 +52,7 @@ def parse_content(content: DataFrame, config: Config, policy: UrlPolicy) -> Data
 
 
 def links(pages: DataFrame) -> DataFrame:
-    """The `links` table."""
+    """Returns the `links` table, which has a row for each outlink of these pages."""
     return pages.selectExpr("url", "host", "explode(outlinks) AS link").selectExpr(
         "url AS source",
         "link.target",
@@ -54,10 +64,14 @@ def links(pages: DataFrame) -> DataFrame:
     )
 
 
-# § Counts parsed pages, and picks out what a user should act on: function errors, missing extras.
+def with_signatures(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
+    """Returns the changes that give CrawlDb rows the signatures of these pages."""
+    signatures = pages.where("signature IS NOT NULL").selectExpr(*URL_KEY, "signature hashed")
+    rows = remembering(crawldb.where("signature IS NOT NULL").join(hashed(signatures), URL_KEY))
+    return as_changes(assign(rows, signature="hashed"))
 
-_EXTRAS: Final = ("office", "pdf")
-_ERRORS: Final = schema.columns(url=schema.TEXT, function_error=schema.TEXT)
+
+# Counts of parsed pages, and what a user should act on: function errors and missing extras.
 
 
 def count_pages(txn: Transaction, parts: TableParts) -> Tally:
@@ -70,7 +84,7 @@ def count_pages(txn: Transaction, parts: TableParts) -> Tally:
 
 
 def segment_counts(counted: Tally) -> dict[str, int]:
-    """What a segment remembers of its parse, for the stages after it and the round's summary."""
+    """Returns the counts that a segment keeps of its parse, for later stages and the summary."""
     outcomes, reasons = outcomes_and_reasons(counted)
 
     def pages_with(words: str) -> int:
@@ -109,7 +123,7 @@ def summarize(reader: TableReader, number: int, parts: TableParts, counted: Tall
 
 
 def for_commit(summary: ParseSummary) -> ParseSummary:
-    """With no traceback, which quotes the user's code."""
+    """Returns the summary without its traceback, which quotes the user's code."""
     return {**summary, "function_error": None}
 
 
@@ -119,10 +133,11 @@ def _first_error(reader: TableReader, parts: TableParts) -> FunctionError | None
     return next((FunctionError(url=row.url, traceback=row.function_error) for row in rows), None)
 
 
-# § The parse command, for a segment that waits for it.
+# The stage, for a segment that waits for it.
 
 
 def parse(context: CrawlContext, number: int) -> ParseSummary:
+    """Parses what is left of a segment's responses, and commits its pages with their counts."""
     started = time.monotonic()
     follow_signature_setting(context)
     logger.info(f"parse, round {number}")
@@ -158,10 +173,7 @@ def _parse_rest(context: CrawlContext, txn: Transaction, segment: Segment) -> Ta
     return txn.upsert("pages", parse_content(content, context.config, context.policy))
 
 
-# § Parses stored responses again, with no request, and leaves their pages for index.
-
-# The segment that holds all pages until index. Rounds begin at 1.
-WHOLE_CRAWL: Final = 0
+# Parsing stored responses again, with no request.
 
 
 def parse_segment(context: CrawlContext, number: int) -> ParseSummary:
@@ -201,6 +213,19 @@ def parse_all(context: CrawlContext) -> ParseSummary:
         return summary
 
 
+def _parse_stored(context: CrawlContext, txn: Transaction, which: str) -> tuple[TableParts, int]:
+    """Parses again the latest responses that satisfy `which`, and replaces their pages.
+
+    Returns the new parts, and the number of pages that were wanted, some of which may have no
+    stored body.
+    """
+    txn.expect(pages_stored(txn.state))
+    latest = txn.read("pages").where(which).select(*URL_KEY, "segment")
+    wanted = latest.count()
+    content = _responses(txn.read("content").where(which), latest, wanted)
+    return txn.upsert("pages", parse_content(content, context.config, context.policy)), wanted
+
+
 def follow_signature_setting(context: CrawlContext) -> None:
     """Hashes the stored bodies again once `parse.signature` has changed.
 
@@ -221,23 +246,8 @@ def follow_signature_setting(context: CrawlContext) -> None:
         context.commit(txn, "signatures", {"signature": kind}, last=False)
 
 
-def with_signatures(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
-    """Returns the changes that give CrawlDb rows the signatures of these pages."""
-    signatures = pages.where("signature IS NOT NULL").selectExpr(*URL_KEY, "signature hashed")
-    rows = remembering(crawldb.where("signature IS NOT NULL").join(hashed(signatures), URL_KEY))
-    return as_changes(assign(rows, signature="hashed"))
-
-
-def _parse_stored(context: CrawlContext, txn: Transaction, which: str) -> tuple[TableParts, int]:
-    """Replaces the pages whose responses are stored. Also gives the number that were wanted."""
-    txn.expect(pages_stored(txn.state))
-    latest = txn.read("pages").where(which).select(*URL_KEY, "segment")
-    wanted = latest.count()
-    content = _responses(txn.read("content").where(which), latest, wanted)
-    return txn.upsert("pages", parse_content(content, context.config, context.policy)), wanted
-
-
 def _responses(content: DataFrame, latest: DataFrame, count: int) -> DataFrame:
+    """Returns the rows of `content` that `latest` names. `count` is about how many it names."""
     return content.join(broadcast_if_few(latest, count), latest.columns, how="left_semi")
 
 

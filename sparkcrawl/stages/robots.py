@@ -1,4 +1,8 @@
-"""Update's part in a changed robots.txt or tdmrep.json: the URLs that it affects become due."""
+"""Applies the stored robots.txt and tdmrep.json files to stored URLs, with no request.
+
+`apply_rules` says what the files allow. Update calls `recheck`, which makes due the URLs that a
+changed file affects.
+"""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -20,8 +24,6 @@ from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.robots import RobotsRules
 from sparkcrawl.web.urls.normalize import parse
 
-# § Applies the stored robots.txt and tdmrep.json files to stored URLs, with no request.
-
 RULED: Final = schema.columns(
     host=schema.TEXT,
     url=schema.TEXT,
@@ -32,20 +34,20 @@ RULED: Final = schema.columns(
 
 
 def newest_files(robots: DataFrame) -> DataFrame:
-    """The `body`, `tdmrep` and `fetched_at` of each origin's newest usable row."""
+    """Returns the `body`, `tdmrep` and `fetched_at` of each origin's newest usable row."""
     newest = "max_by(struct(body, tdmrep, fetched_at), struct(segment, fetched_at)) file"
     by_origin = robots.where("reason IS NULL").groupBy("host", "origin").agg(F.expr(newest))
     return by_origin.select("host", "origin", "file.*")
 
 
 def apply_rules(urls: DataFrame, files: DataFrame, agent: str) -> DataFrame:
-    """A row in `RULED` for each URL whose origin has one of these files.
+    """Returns a row in `RULED` for each URL whose origin has one of these files.
 
-    A file is sorted before its host's URLs. A join would copy it into each of them.
+    Each file is sorted before its host's URLs, since a join would copy it into every one of them.
     """
-    keys = urls.select(*URL_KEY).join(hashed(files.select("host")), "host", how="left_semi")
+    covered = urls.select(*URL_KEY).join(hashed(files.select("host")), "host", how="left_semi")
     rows = files.select("host", "origin", "body", "tdmrep").unionByName(
-        keys, allowMissingColumns=True
+        covered, allowMissingColumns=True
     )
     in_order = rows.repartition("host").sortWithinPartitions("host", F.asc_nulls_first("url"))
     return in_order.mapInArrow(partial(_rule_batches, agent=agent), sql.ddl(RULED))
@@ -66,11 +68,11 @@ def _rule_batches(batches: Iterable[pa.RecordBatch], agent: str) -> Iterator[pa.
         yield pa.RecordBatch.from_pylist(ruled, RULED)
 
 
-# § Finds the known URLs of which a changed robots.txt or tdmrep.json says something new.
+# The known URLs that a changed file treats differently.
 
 
 def changed_files(robots: DataFrame, segment: int) -> DataFrame:
-    """The files that a segment found changed, each with its `old_body` and `old_tdmrep`."""
+    """Returns the files that a segment found changed, with their `old_body` and `old_tdmrep`."""
     number = parameter(str(segment))
     current = robots.where(f"segment = {number}")
     earlier = robots.where(f"segment < {number}")
@@ -81,7 +83,7 @@ def changed_files(robots: DataFrame, segment: int) -> DataFrame:
 
 
 def believed(changed: DataFrame, shutouts: DataFrame) -> DataFrame:
-    """Leaves out the files that have lost all rules while their host's pages are missing too."""
+    """Leaves out the files that have lost all their rules while their host has shut us out."""
     lost = (
         changed.join(shutouts.select("host"), "host", how="left_semi")
         .where("NOT lower(string(nvl(body, X''))) LIKE '%user-agent%'")
@@ -91,7 +93,11 @@ def believed(changed: DataFrame, shutouts: DataFrame) -> DataFrame:
 
 
 def outdated(crawldb: DataFrame, changed: DataFrame, fetches: DataFrame, agent: str) -> DataFrame:
-    """The CrawlDb rows that the changed files treat otherwise, unless `fetches` went by them."""
+    """Returns the CrawlDb rows whose permission or opt-outs differ under the changed files.
+
+    A URL is left out if it already follows the new file: it was fetched since, or is denied as the
+    file now says.
+    """
     tried = crawldb.where("status != 'unfetched'")  # the others are due, or soon retried
     old_files = changed.selectExpr("host", "origin", "old_body body", "old_tdmrep tdmrep")
     before = apply_rules(tried, old_files, agent).selectExpr(
@@ -107,9 +113,6 @@ def outdated(crawldb: DataFrame, changed: DataFrame, fetches: DataFrame, agent: 
     follows = "if(allowed, started_at >= changed_at, status = 'denied')"
     rows = tried.join(hashed(affected), URL_KEY).where(f"({follows}) IS NOT TRUE")
     return rows.select(*crawldb.columns)
-
-
-# § Update's part in a changed robots.txt or tdmrep.json: the URLs that it affects become due.
 
 
 def recheck(context: CrawlContext, txn: Transaction, segment: Segment, now: datetime) -> None:

@@ -1,4 +1,9 @@
-"""Finds the `schedule.interval` under which an earlier release stored a crawl's URLs."""
+"""Decides when a URL is due, and what a fetch's outcome does to its CrawlDb row.
+
+`due_at` applies today's `[schedule]` as rows are read, so a changed setting rewrites nothing and
+can be taken back. `after_fetch` sets a URL's status, interval and next fetch once it has been
+tried.
+"""
 
 import math
 from datetime import datetime
@@ -12,21 +17,45 @@ from sparkcrawl.spark.sql import NO_LIMIT, assign, number, one_of
 from sparkcrawl.stages.changes import HAS_CONTENT, HELD, NO_PAGE
 from sparkcrawl.stages.refusals import MISSING, WITHHELD
 
-# § When a stored URL is due under today's `[schedule]`, which may differ from its last fetch's.
-#
-# Settings apply as rows are read, so a change rewrites nothing and can be taken back.
-
 LOST: Final = ("gone", "denied", "parse_failed")
 
 
+# A page that was fetched once must fail for this long before it is given up.
+_GRACE_MS: Final = 7 * DAY * 1000
+
+# The reasons for which a page may go in an outage, and come back after it.
+_PASSING: Final = (*MISSING, "robots", "http_302", "http_303", "http_307")
+
+_OF_THE_COPY: Final = ("doubtful_size", "signals", "gist", "is_alias")
+_HAD_CONTENT: Final = one_of("status", HAS_CONTENT)
+_FAILED: Final = "outcome <=> 'failed'"
+_UNTOUCHED: Final = "outcome IS NULL OR outcome = 'throttled'"
+_HELD: Final = f"outcome <=> '{HELD}'"
+
+
+# True if a URL's last response had status 200 and a page, but stands for a 404 or a redirect.
+STANDS_FOR_NONE: Final = "(reason IN ('soft_404', 'refresh')) IS TRUE"
+# True if a URL may have a row in `pages`: any may, unless it is untried or has lost its page.
+_HAD_PAGE: Final = f"""{STANDS_FOR_NONE} OR CASE status
+    WHEN 'unfetched' THEN scheduled_wait IS NOT NULL
+    WHEN 'gone' THEN retries > 0 ELSE NOT {one_of("status", NO_PAGE)} END"""
+
+
+# When a stored URL is due under today's settings.
+
+
 def longest_interval(settings: Schedule) -> int:
-    """The upper bound of stored intervals. A changed `max_interval` must stay reversible."""
+    """Returns the upper bound of stored intervals, in seconds.
+
+    A `max_interval` other than the default sets no bound here, so that the user can take it back
+    and find the intervals as they were.
+    """
     is_default = settings.max_interval == Schedule.max_interval
     return int(settings.max_interval) if is_default else NO_LIMIT
 
 
 def default_interval(settings: Schedule) -> int:
-    """`schedule.interval` in whole seconds, as CrawlDb stores it."""
+    """Returns `schedule.interval` in whole seconds, as CrawlDb stores it."""
     return min(math.ceil(settings.interval), longest_interval(settings))
 
 
@@ -43,36 +72,23 @@ def due_at(settings: Schedule, now: datetime) -> str:
 
 
 def _scaled(seconds: str, settings: Schedule) -> str:
-    """Returns SQL for a stored span, grown or shrunk as `schedule.interval` has since."""
+    """Returns SQL for stored seconds, scaled by the change in `schedule.interval` since then.
+
+    If the setting has gone from 30 days to 15, a stored wait of 10 days counts as 5.
+    """
     scaled = f"double({seconds}) * {default_interval(settings)} / nullif(default_interval, 0)"
     return f"nvl({scaled}, {seconds})"
 
 
-# § What a fetch's outcome does to a URL's status, and when it is due again.
-
-# A page that was fetched once must fail for this long before it is given up.
-_GRACE_MS: Final = 7 * DAY * 1000
-
-# The reasons for which a page may go in an outage, and come back after it.
-_PASSING: Final = (*MISSING, "robots", "http_302", "http_303", "http_307")
-
-_OF_THE_COPY: Final = ("doubtful_size", "signals", "gist", "is_alias")
-_HAD_CONTENT: Final = one_of("status", HAS_CONTENT)
-_FAILED: Final = "outcome <=> 'failed'"
-_UNTOUCHED: Final = "outcome IS NULL OR outcome = 'throttled'"
-_HELD: Final = f"outcome <=> '{HELD}'"
-
-
-# Its last response had status 200 and a row in `pages`, but stands for a 404 or a redirect.
-STANDS_FOR_NONE: Final = "(reason IN ('soft_404', 'refresh')) IS TRUE"
-# It may well have a row in `pages`, unless it was never tried or has lost its page before.
-_HAD_PAGE: Final = f"""{STANDS_FOR_NONE} OR CASE status
-    WHEN 'unfetched' THEN scheduled_wait IS NOT NULL
-    WHEN 'gone' THEN retries > 0 ELSE NOT {one_of("status", NO_PAGE)} END"""
+# What a fetch's outcome does to a URL's status and to its next fetch.
 
 
 def after_fetch(rows: DataFrame, settings: Schedule) -> DataFrame:
-    """Applies `outcome`, `why`, `fetched_at` and the `new_` columns, where a row has them."""
+    """Returns the rows with the status and schedule that follow from their fetches.
+
+    A row that was tried has `outcome`, `why`, `fetched_at` and the `new_` columns of
+    `update.results`.
+    """
     failing_ms = "unix_millis(fetched_at) - unix_millis(nvl(failing_since, fetched_at))"
     gives_up = f"""{_FAILED} AND retries + 1 >= {settings.max_retries}
         AND (NOT {_HAD_CONTENT} OR {failing_ms} >= {_GRACE_MS})"""
@@ -137,9 +153,10 @@ def after_fetch(rows: DataFrame, settings: Schedule) -> DataFrame:
 
 
 def least_size(settings: Schedule, now: datetime) -> str:
-    """SQL for the size that a doubtful answer needs to replace a URL's copy. Null if any will do.
+    """Returns SQL for the size that a doubtful response needs to replace a URL's stored copy.
 
-    None replaces a whole copy, until the doubt has lasted so long that the page is about to go.
+    It needs 90% of a copy that was doubtful too, and no size replaces a whole copy. The value is
+    null, so that any size will do, if there is no copy or the page is about to be given up.
     """
     about_to_go = f"""retries + 1 >= {settings.max_retries}
         AND failing_since <= {at(now, DAY - _GRACE_MS / 1000)}"""
@@ -148,7 +165,10 @@ def least_size(settings: Schedule, now: datetime) -> str:
 
 
 def _sooner(settings: Schedule, failing_ms: str) -> str:
-    """SQL for the seconds until a fetch that cannot wait for the interval. Null for any other."""
+    """Returns SQL for the seconds until a fetch that cannot wait for the interval, or null.
+
+    Such a page may have gone in an outage, has a doubtful copy, or is about to expire.
+    """
     retry = number(settings.retry_interval)
     seconds = f"""least(
         if(may_return, greatest({retry}, ({failing_ms}) / 1000), NULL),
@@ -183,7 +203,10 @@ def _with_interval(rows: DataFrame, settings: Schedule) -> DataFrame:
 
 
 def _adapted(settings: Schedule) -> tuple[str, str]:
-    """The new interval, and how much sooner to come back so as to fall in step with the changes."""
+    """Returns SQL for the adaptive interval, and for how many seconds early to come back.
+
+    Coming early brings the fetches in step with the page's changes.
+    """
     rate = f"""CASE WHEN changed THEN {number(1 - settings.decrease)}
         WHEN unchanged THEN {number(1 + settings.increase)} ELSE 1 END"""
     age_ms = "unix_millis(fetched_at) - unix_millis(nvl(modified_at, fetched_at))"
@@ -193,10 +216,11 @@ def _adapted(settings: Schedule) -> tuple[str, str]:
 
 
 def _validator(column: str) -> str:
-    """SQL for a validator, which is kept only while we hold the page: a 304 brings no body.
+    """Returns SQL for the new value of a validator, `etag` or `last_modified`.
 
-    A page with an `unavailable_after` keeps none, so that it is parsed again when that has passed.
-    Nor does one whose response was withheld, since `index --no-crawldb` may have acted on that.
+    It is kept only while the page is stored, since a 304 brings no body. A page with an
+    `unavailable_after` keeps none, so that it is parsed again when that has passed. Nor does one
+    whose response was withheld, since `index --no-crawldb` may have acted on that.
     """
     return f"""CASE WHEN outcome = 'fetched' THEN if(expires_at IS NULL, new_{column}, NULL)
         WHEN outcome = 'not_modified' THEN nvl(new_{column}, {column})
