@@ -17,8 +17,7 @@ from sparkcrawl.cli.output import printable
 from sparkcrawl.commands.declarations import Command
 from sparkcrawl.errors import CrawlError, InputError
 from sparkcrawl.spark.launch import debugging
-
-_STOP_SIGNALS: Final = (signal.SIGINT, signal.SIGTERM)
+from sparkcrawl.stopping import STOP_SIGNALS
 
 _DESCRIPTION: Final = "A batch web crawler on PySpark, with its state in Parquet tables."
 _HEADINGS: Final = {
@@ -145,9 +144,9 @@ def _stoppable() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = [signal.signal(number, stop) for number in _STOP_SIGNALS]
+    before = [signal.signal(number, stop) for number in STOP_SIGNALS]
     try:
         yield
     finally:
-        for number, handler in zip(_STOP_SIGNALS, before, strict=True):
+        for number, handler in zip(STOP_SIGNALS, before, strict=True):
             signal.signal(number, handler)

@@ -125,9 +125,9 @@ def _what_generate_would_do(
         if context.config.partition.mode != "ip":  # its caps then depend on its domain alone
             near = selection.crawldb.where(F.col("domain") == target.domain)
             selection = replace(selection, crawldb=near)
-        own = selection.verdicts(picks).where(F.col("url") == target.url)
-        (row,) = plain_records(own.select("verdict", "due_at"))
-        return row["verdict"], row["due_at"]
+        own = selection.decisions(picks).where(F.col("url") == target.url)
+        (row,) = plain_records(own.select("decision", "due_at"))
+        return row["decision"], row["due_at"]
 
 
 def _why_absent(

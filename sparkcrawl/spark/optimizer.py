@@ -56,6 +56,15 @@ def first_of_each(rows: DataFrame, group: str, order: str, count: int = 1) -> Da
     return assign(rows, place=place).where(f"place - 1 < {count}").drop("place")
 
 
+def row_at(rows: DataFrame, order: str, place: int) -> DataFrame:
+    """Returns the row at a place in some order, counted from 1. The rows must have a `url`.
+
+    Spark sorts on an executor, and can spill. With a plain constant it would build a heap.
+    """
+    numbered = rows.selectExpr("*", f"row_number() OVER (ORDER BY {order}) AS place")
+    return numbered.where(f"place = {parameter(str(place), 'url')}")
+
+
 def one_task_each(rows: DataFrame, partitions: int) -> DataFrame:
     """Shuffles the rows of each `partition` into a task of their own.
 

@@ -1,7 +1,4 @@
-"""Estimated harmonic centrality by HyperBall (Boldi and Vigna), for a graph that fits in one task.
-
-A node's ball is a HyperLogLog sketch of the nodes that reach it within the distance so far.
-"""
+"""Computes PageRank and harmonic centrality with numpy, for a graph that fits in one task."""
 
 import math
 from dataclasses import dataclass
@@ -10,8 +7,6 @@ from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
-
-# § PageRank and exact harmonic centrality with numpy, for a graph that fits in one task.
 
 DAMPING: Final = 0.85
 
@@ -27,7 +22,7 @@ _BITS_IN_BYTE: Final = np.array([byte.bit_count() for byte in range(256)], np.ui
 
 @dataclass(frozen=True)
 class EdgeList:
-    """A graph whose nodes are numbered from 0. No link comes twice."""
+    """An edge list is a graph whose nodes are numbered from 0. No link comes twice."""
 
     ids: NDArray[np.int64]  # of each node
     sources: Nodes
@@ -45,7 +40,7 @@ class EdgeList:
 
 
 def pagerank(graph: EdgeList) -> NodeValues:
-    """PageRank by power iteration. A node with no links out shares its rank with all."""
+    """Returns PageRank, by power iteration. A node with no links out shares its rank with all."""
     shares = DAMPING / np.maximum(graph.out_degrees, 1)
     ranks = np.full(graph.nodes, 1 / graph.nodes)
     while True:
@@ -56,7 +51,7 @@ def pagerank(graph: EdgeList) -> NodeValues:
 
 
 def exact_harmonic(graph: EdgeList) -> NodeValues:
-    """For each node, the sum of 1/distance from every other, by breadth-first search from each."""
+    """Returns each node's sum of 1/distance from every other, by breadth-first searches."""
     neighbours = _Neighbours(graph)
     starts = np.flatnonzero(graph.out_degrees).astype(np.int32)
     sums = np.zeros(graph.nodes)
@@ -74,7 +69,7 @@ def _sum_over_links(graph: EdgeList, sent: NodeValues) -> NodeValues:
 
 
 class _Neighbours:
-    """Each node's links out, in compressed sparse rows."""
+    """Stores each node's links out, in compressed sparse rows."""
 
     def __init__(self, graph: EdgeList) -> None:
         self._degrees = graph.out_degrees
@@ -82,7 +77,7 @@ class _Neighbours:
         self._targets = graph.targets[np.argsort(graph.sources)]
 
     def spread(self, nodes: Nodes, bits: Bits) -> tuple[Nodes, Bits]:
-        """The nodes that these link to, each with the union of the bits that reach it."""
+        """Returns the nodes that these link to, each with the union of the bits that reach it."""
         degrees = self._degrees[nodes]
         senders = np.repeat(np.arange(len(nodes)), degrees)
         offsets = self._ends[nodes] - np.cumsum(degrees)
@@ -109,9 +104,8 @@ def _search(neighbours: _Neighbours, starts: Nodes, sums: NodeValues) -> None:
         sums[frontier] += _BITS_IN_BYTE.take(bits.view(np.uint8)).sum(axis=1) / distance
 
 
-# § Estimated harmonic centrality by HyperBall (Boldi and Vigna), for a graph that fits in one task.
-#
-# A node's ball is a HyperLogLog sketch of the nodes that reach it within the distance so far.
+# HyperBall (Boldi and Vigna) estimates harmonic centrality. A node's ball is a HyperLogLog sketch
+# of the nodes that reach it within the distance so far.
 
 MAX_DISTANCE: Final = 100
 LOG_REGISTERS: Final = 10  # a sketch has 1 kB, and a standard error of 3%
@@ -124,6 +118,7 @@ _WEIGHTS: Final = np.append(0, 0.5 ** np.arange(1, 64))  # of a register, by its
 
 
 def estimated_harmonic(graph: EdgeList) -> NodeValues:
+    """Returns each node's harmonic centrality, as HyperBall estimates it."""
     by_target = np.argsort(graph.targets)
     sources, targets = graph.sources[by_target], graph.targets[by_target]
     balls = _alone(graph.ids)
@@ -142,6 +137,7 @@ def estimated_harmonic(graph: EdgeList) -> NodeValues:
 
 
 def _alone(ids: NDArray[np.int64]) -> Balls:
+    """Returns, for each node, a ball that contains only that node."""
     from pandas.util import hash_array
 
     rest, register = np.divmod(hash_array(ids), np.uint64(_REGISTERS))
@@ -152,7 +148,7 @@ def _alone(ids: NDArray[np.int64]) -> Balls:
 
 
 def _widened(balls: Balls, sources: Nodes, targets: Nodes) -> tuple[Nodes, Balls]:
-    """The targets of these links, which come in order, and their balls one link wider."""
+    """Returns the links' targets, and their balls one link wider. `targets` must be sorted."""
     firsts = np.flatnonzero(np.diff(targets, prepend=-1))
     nodes = targets[firsts]
     widened = balls[nodes]
@@ -164,7 +160,7 @@ def _widened(balls: Balls, sources: Nodes, targets: Nodes) -> tuple[Nodes, Balls
 
 
 def _sizes(balls: Balls) -> NodeValues:
-    """By Ertl's estimator, which needs no table of biases."""
+    """Returns the size of each ball by Ertl's estimator, which needs no table of biases."""
     pieces = np.split(balls, range(_BALLS_AT_ONCE, len(balls), _BALLS_AT_ONCE))
     filled = np.concatenate([_WEIGHTS.take(piece).sum(axis=1) for piece in pieces])
     empty = np.concatenate([(piece == 0).mean(axis=1) for piece in pieces])

@@ -1,4 +1,4 @@
-"""What every command works with: the session, settings, clock, log and claim."""
+"""Gives every command what it works with: the Spark session, settings, clock, log and claim."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -63,7 +63,7 @@ class CrawlContext:
 
     @property
     def policy(self) -> UrlPolicy:
-        """The URL rules, with the takedowns of the latest commit."""
+        """Returns the URL rules, with the takedowns of the latest commit."""
         hosts = taken_down(self.log, self.log.latest() or State())
         if self._policy is None or self._policy[0] != hosts:
             urls, routes = self.config.urls, self.config.fetch.render != "never"
@@ -104,7 +104,7 @@ class CrawlContext:
                     self.spark.sparkContext.removeJobTag(writer.token)
 
     def skip_remembering(self) -> None:
-        """Keeps an old run, given again with nothing left to do, from storing its settings."""
+        """Keeps this command from storing its settings, as a finished run must when repeated."""
         self.writer.pending = None
 
     def once(
@@ -129,7 +129,10 @@ class CrawlContext:
 
     @contextmanager
     def transaction(self, *, cancels_jobs: bool = True) -> Iterator[Transaction]:
-        """If it fails, the command's Spark jobs are cancelled, unless it only ran beside them."""
+        """Yields a transaction. If the block fails, the command's Spark jobs are cancelled.
+
+        A transaction that only runs beside those jobs passes `cancels_jobs=False`.
+        """
         txn = Transaction(self.writer, self.reader, self.config.store)
         try:
             yield txn
@@ -143,7 +146,7 @@ class CrawlContext:
     def commit(
         self, txn: Transaction, action: str, summary: AnySummary, *, last: bool = True
     ) -> AnySummary:
-        """A command's `last` commit also records that its run has finished it."""
+        """Commits, and returns the summary. A command's `last` commit also marks it finished."""
         if last and (finished := self._finishing):
             txn.change(lambda state: state.with_run(self.run_id, finished=finished))
             self._finishing = ()
@@ -152,7 +155,7 @@ class CrawlContext:
 
     @contextmanager
     def caching(self) -> Iterator[Callable[[DataFrame], DataFrame]]:
-        """Lends a function that caches a DataFrame until the block ends."""
+        """Yields a function that caches a DataFrame until the block ends."""
 
         def forget(rows: DataFrame) -> None:
             with suppress(Exception):
@@ -166,7 +169,7 @@ class CrawlContext:
             yield keep
 
     def open_input(self, path: str, what: str) -> BinaryIO:
-        """A user's file, by a path from the working folder or from the crawl's."""
+        """Opens a user's file, by a path from the working folder or from the crawl's."""
         for place in (locate(path), f"{self.log.root}/{path}"):
             files = open_filesystem(self.callers_spark, place)
             if (found := files.stat(place)) and not found.is_folder:
@@ -182,12 +185,12 @@ class CrawlContext:
                 migrate(txn, self.config.schedule)
                 txn.commit("migrate", {"format": FORMAT_VERSION})
 
-    def _domains(self, path: str | None, key: str) -> list[str] | None:
+    def _domains(self, path: str | None, setting: str) -> list[str] | None:
         if path is None:
             return None
         from sparkcrawl.bridges.files.hosts import read_domain_list
 
-        with self.open_input(path, f"{key}, a domain list") as file:
+        with self.open_input(path, f"{setting}, a domain list") as file:
             return list(read_domain_list(file, path))
 
     def _cancel_jobs(self) -> None:

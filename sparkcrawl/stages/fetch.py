@@ -1,8 +1,14 @@
-"""The fetch command: one segment, in slices that each commit."""
+"""The fetch stage requests the URLs of one segment, with a Spark task for each fetch list.
+
+The entry point, `fetch`, works in slices. Each slice runs the tasks for up to `fetch.slice` seconds
+and commits what they wrote, so a kill loses one slice at most. Meanwhile a `Supervisor` on the
+driver listens to the tasks.
+
+The tasks' own code is in `web/fetcher/`. Blocks and delays are stored by `stages/pacing.py`.
+"""
 
 import logging
 import math
-import signal
 import threading
 import time
 from collections import Counter
@@ -11,7 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -31,9 +37,17 @@ from sparkcrawl.spark.sql import URL_KEY, assign, instant
 from sparkcrawl.stages import following
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.following import count_in_scope
-from sparkcrawl.stages.pacing import PacingTable, read_pacing
+from sparkcrawl.stages.pacing import (
+    PacingJournal,
+    PacingTable,
+    keep_shared_pacing,
+    keep_task_pacing,
+    read_pacing,
+    restricted_keys,
+)
 from sparkcrawl.stages.parse import follow_signature_setting
 from sparkcrawl.stages.progress import ProgressMeter
+from sparkcrawl.stopping import deferred_stop
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import Transaction
@@ -46,7 +60,14 @@ from sparkcrawl.web.http.proxies import Proxies, proxy_variables
 from sparkcrawl.web.politeness import Pacing
 from sparkcrawl.web.urls.domains import domain_of
 
-# § From picked URLs to fetch lists, and from fetch lists to responses.
+PACING_COMMIT_SECONDS: Final = 2
+
+_TICK_SECONDS: Final = 0.25
+# A segment lists the parts that its fetch wrote to these tables.
+_SEGMENT_TABLES: Final = ("fetchlist", "fetches", "content", "robots", "pages")
+
+
+# Transforms: from fetch lists to the tasks' input, and from that to responses.
 
 
 def task_input(
@@ -59,7 +80,7 @@ def task_input(
     job: FetchJob,
     now: datetime,
 ) -> DataFrame:
-    """What `fetch_task` reads, with a partition for each fetch list.
+    """Returns the rows that `fetch_task` reads, with a partition for each fetch list.
 
     `placed` has the `key` and `partition` of each `host` that may be asked. `hosts` has the rows of
     `following.host_rows`, if links are followed.
@@ -86,7 +107,7 @@ def task_input(
 
 
 def _cached_robots(robots: DataFrame, placed: DataFrame, now: datetime) -> DataFrame:
-    """The rows of the last day, and older ones for their tdmrep.json alone."""
+    """Returns the robots.txt files of the last day, and only the tdmrep.json of older rows."""
     is_fresh = f"fetched_at > {instant(now, -DAY)}"
     usable = robots.where(f"reason IS NULL AND fetched_at < {instant(now, DAY)}")
     cached = usable.where(f"{is_fresh} OR tdmrep IS NOT NULL").selectExpr(
@@ -102,7 +123,10 @@ def _cached_robots(robots: DataFrame, placed: DataFrame, now: datetime) -> DataF
 
 
 def cookies_for(placed: DataFrame, cookies: Sequence[Cookie]) -> tuple[Cookie, ...]:
-    """The cookies of the sites of these hosts. A browser's file has all the user's logins."""
+    """Returns the cookies of these hosts' sites.
+
+    A browser's cookie file has all of the user's logins, and the tasks must not get the others.
+    """
     sites = {domain_of(cookie.domain) for cookie in cookies}
     if not sites:
         return ()
@@ -116,6 +140,7 @@ def cookies_for(placed: DataFrame, cookies: Sequence[Cookie]) -> tuple[Cookie, .
 def fetch_task(
     batches: Iterable[pa.RecordBatch], job: FetchJob
 ) -> Iterator[tuple[str, pa.RecordBatch]]:
+    """Fetches one fetch list on an executor, and yields batches with their table's name."""
     from sparkcrawl.web.fetcher.task import fetch_list  # only executors need the HTTP client
 
     task = TaskContext.get()
@@ -123,52 +148,71 @@ def fetch_task(
     return fetch_list(batches, job, TaskAttempt(task.partitionId(), task.taskAttemptId()))
 
 
-# § Holds back Ctrl-C and SIGTERM until work that is under way has been committed.
-
-STOP_SIGNALS: Final = (signal.SIGINT, signal.SIGTERM)
+# Checks that run before a fetch.
 
 
-@contextmanager
-def deferred_stop() -> Iterator[threading.Event]:
-    """The first signal sets the event, and waits for the block's end. A second one does not."""
-    stop, received = threading.Event(), []
-    handlers: dict[int, Any] = {}
+def check_fetch(context: CrawlContext) -> None:
+    """Raises `InputError` if a fetch could not run with these settings."""
+    config = context.config
+    check_fetch_settings(config.fetch)
+    if config.partition.mode == "ip" and Proxies(config.fetch):
+        raise InputError(
+            "partition.mode=ip cannot be used with HTTP_PROXY or HTTPS_PROXY, since a proxy "
+            "resolves names itself; choose another mode, or set NO_PROXY=* to go without"
+        )
+    _cookies(context)
+    following.check_follow_settings(config)
+    if config.fetch.follow:
+        check_parse_settings(config.parse)
+    if context.spark.sparkContext.getConf().get("spark.speculation", "false").lower() == "true":
+        raise InputError("set spark.speculation=false: a second copy of a task would fetch twice")
+    check_rendering(context)
 
-    def restore() -> None:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
 
-    def hold(number: int, _frame: object) -> None:
-        restore()
-        received.append(number)
-        stop.set()
+# These Spark applications have started their browser, with these settings.
+_checked: set[tuple[str, str | None, bool]] = set()
 
-    if threading.current_thread() is threading.main_thread():
-        held = (n for n in STOP_SIGNALS if signal.getsignal(n) not in (None, signal.SIG_IGN))
-        handlers = {number: signal.signal(number, hold) for number in held}
+
+def check_rendering(context: CrawlContext) -> None:
+    """Starts the browser once on an executor, since the driver's machine may need none."""
+    settings, spark = context.config.fetch, context.spark.sparkContext
+    asked = spark.applicationId, settings.browser, settings.browser_sandbox
+    if settings.render == "never" or asked in _checked:
+        return
+    [problem] = spark.parallelize([settings], 1).map(_try_browser).collect()
+    if problem:
+        raise InputError(problem)
+    _checked.add(asked)
+
+
+def _try_browser(settings: Fetch) -> str | None:
+    """Returns what is wrong with the browser, or None.
+
+    It does not raise, since Spark would retry the task and log each trace.
+    """
+    from sparkcrawl.web.fetcher.rendering import check_browser
+
     try:
-        yield stop
-    finally:
-        restore()
-    if received:
-        signal.raise_signal(received[0])
+        check_browser(settings)
+    except InputError as error:
+        return str(error)
+    return None
 
 
-# § Watches a slice's tasks from the driver: shows progress, commits blocks, and ends the round.
-
-PACING_COMMIT_SECONDS: Final = 2
-
-_TICK_SECONDS: Final = 0.25
+# Watching the tasks from the driver.
 
 
 @dataclass
 class Supervisor:
-    """For all the slices of one fetch."""
+    """Watches the tasks of every slice of one fetch.
+
+    It shows their progress, commits the blocks that they report, and tells them when to stop.
+    """
 
     context: CrawlContext
     meter: ProgressMeter
     stop: threading.Event
-    may_end_at: float  # on the monotonic clock: before it, no queue is cut short for other work
+    may_end_at: float  # the earliest that other work may end the round, on the monotonic clock
     ended_round: bool = False
     shared_pacing: dict[str, Pacing] = field(default_factory=dict)  # after the last slice
 
@@ -176,7 +220,7 @@ class Supervisor:
     def watching(self, segment: Segment, permits: float) -> Iterator[DriverAddress]:
         """Listens to the tasks of one slice, which may add `permits` URLs to the segment."""
         coordinator, done = Coordinator(segment.partitions, permits), threading.Event()
-        journal = _PacingJournal(self.context, coordinator, segment.mode)
+        journal = PacingJournal(self.context, coordinator, segment.mode)
         thread = threading.Thread(target=self._watch, args=(coordinator, segment, journal, done))
         bind_address, host = driver_addresses(self.context.spark)
         port = self.context.config.fetch.driver_port
@@ -202,7 +246,7 @@ class Supervisor:
         self,
         coordinator: Coordinator,
         segment: Segment,
-        journal: "_PacingJournal",
+        journal: PacingJournal,
         done: threading.Event,
     ) -> None:
         pending = segment.urls - segment.counts.get("settled", 0)
@@ -220,7 +264,7 @@ class Supervisor:
                     coordinator.order, self.ended_round = "end_round", True
 
     def _should_end(self, coordinator: Coordinator, counts: TaskCounts) -> bool:
-        """Whether other work waits, and a new round would keep more keys busy than are now."""
+        """Returns whether other work waits, and a new round would keep more keys busy."""
         if time.monotonic() < self.may_end_at or not counts.open_keys:
             return False
         linked = 0
@@ -230,83 +274,115 @@ class Supervisor:
         return has_other_work and counts.finished_keys + linked >= counts.open_keys
 
 
-class _PacingJournal:
-    """Commits the blocks and Crawl-delays that tasks report, so that no kill can lose them."""
-
-    def __init__(self, context: CrawlContext, coordinator: Coordinator, mode: str) -> None:
-        self._context, self._coordinator, self._mode = context, coordinator, mode
-        self._unsaved = False
-        self._last: TableParts = ()
-
-    def commit(self) -> None:
-        self._unsaved |= self._coordinator.take_news()
-        if not self._unsaved:
-            return
-        rows = [pacing.row(key, self._mode) for key, pacing in self._coordinator.learnt().items()]
-        with suppress(CrawlError), self._context.transaction(cancels_jobs=False) as txn:
-            txn.swap("pacing", old=self._last)
-            parts = txn.upsert("pacing", pa.Table.from_pylist(rows, schema.PACING))
-            txn.change(lambda state: with_pacing_mode(state, self._mode))
-            txn.commit("pacing", {})
-            self._unsaved, self._last = False, parts
+# The stage.
 
 
-def with_pacing_mode(state: State, mode: str) -> State:
-    return replace(state, pacing_modes=tuple(sorted({*state.pacing_modes, mode})))
+@dataclass(frozen=True)
+class FetchLimits:
+    """These limits are what a crawl's budget leaves for one fetch.
 
-
-# § The driver's part in requests to other tasks' keys, by redirects and rendered pages.
-
-MAX_RESTRICTED_KEYS: Final = 500_000
-
-
-def restricted_keys(
-    context: CrawlContext, txn: Transaction, mode: str
-) -> dict[str, dict[str, Pacing]] | None:
-    """The keys that are blocked or owed a Crawl-delay, by mode. None if there are too many.
-
-    They are read before the tasks start, as those leave no core for a look-up.
+    `urls` and `least_seconds` apply only when links are followed.
     """
-    if not (txn.state.table("pacing").parts or txn.state.blocks):
-        return {}
-    pacing = read_pacing(txn.reader, txn.state, mode)
-    restricted = pacing.restricted(context.clock.now(), context.config.fetch.max_wait)
-    rows = restricted.coalesce(1).limit(MAX_RESTRICTED_KEYS + 1).collect()
-    if len(rows) > MAX_RESTRICTED_KEYS:
-        logger.warning(
-            f"over {MAX_RESTRICTED_KEYS:,} keys are blocked, so redirects of robots.txt may reach "
-            "them, and rendered pages make no requests to other hosts"
-        )
+
+    deadline: float = math.inf  # on the monotonic clock
+    urls: float = math.inf
+    least_seconds: float = 60  # before other work that waits may end the round
+
+
+def fetch(
+    context: CrawlContext, number: int, limits: FetchLimits | None = None, *, parse: bool = False
+) -> FetchSummary:
+    """Fetches a segment, slice by slice, and returns its summary.
+
+    With `parse`, or when links are followed, the tasks parse each page as it arrives.
+    """
+    follow_signature_setting(context)
+    context.clock.start()
+    limits, follow = limits or FetchLimits(), context.config.fetch.follow
+    meter = ProgressMeter(number, context.log.read().segment(number).counts.get("settled", 0))
+    may_end_at = time.monotonic() + limits.least_seconds if follow else math.inf
+    with deferred_stop() as stop:
+        supervisor = Supervisor(context, meter, stop, may_end_at)
+        while not stop.is_set():
+            logger.info(f"fetch, round {number}")
+            if summary := _run_slice(supervisor, number, limits, parse or follow):
+                return summary
+    raise KeyboardInterrupt  # the caller's own handler of the signal has returned
+
+
+def _run_slice(
+    supervisor: Supervisor, number: int, limits: FetchLimits, parse: bool
+) -> FetchSummary | None:
+    """Fetches and commits one slice. It returns the fetch's summary if that was the last."""
+    context, started = supervisor.context, time.monotonic()
+    _mark_started(context, number)
+    with context.transaction() as txn:
+        before = txn.state.segment(number)
+        deadline = started if supervisor.ended_round else limits.deadline
+        with supervisor.watching(before, _room(context, before, limits) - before.urls) as driver:
+            job = _job(context, txn.state, before, deadline, parse)
+            restricted = restricted_keys(context, txn, job.mode)
+            job = replace(job, driver=driver, restricted=restricted)
+            txn.expect(before.urls)
+            rows, placed = _task_input(context, txn, before, job)
+            job = replace(job, cookies=cookies_for(placed, _cookies(context)))
+            written = txn.split(rows, partial(fetch_task, job=job), list(TABLES))
+        segment = _keep(txn, before, written, time.monotonic() - started)
+        keep_shared_pacing(txn, supervisor.shared_pacing, before.mode)
+        if supervisor.ended_round:
+            segment = replace(segment, counts={**segment.counts, "ended_early": 1})
+        settled = segment.counts["settled"]
+        if settled >= segment.urls and not segment.parts["frontier"]:
+            return context.commit(txn, "fetch", close_fetch(context, txn, segment))
+        if not any(written.values()) and not supervisor.stop.is_set():
+            raise StorageError(f"what the fetch tasks wrote did not arrive in {context.log.root}")
+        txn.change(partial(State.with_segment, segment=segment))
+        summary = {"segment": number, "urls": settled - before.counts.get("settled", 0)}
+        context.commit(txn, "fetch slice", summary, last=False)
         return None
-    by_mode: dict[str, dict[str, Pacing]] = {}
-    for key_mode, key, *values in rows:
-        by_mode.setdefault(key_mode, {})[key] = Pacing(*values)
-    return by_mode
 
 
-def keep_shared_pacing(txn: Transaction, shared: dict[str, Pacing], mode: str) -> None:
-    """Written after the tasks' own rows, since no one task knows all of a shared key's state."""
-    if shared:
-        rows = [pacing.row(key, mode) for key, pacing in shared.items()]
-        txn.upsert("pacing", pa.Table.from_pylist(rows, schema.PACING))
-        txn.change(partial(with_pacing_mode, mode=mode))
+def _mark_started(context: CrawlContext, number: int) -> None:
+    """Records that a slice has begun.
+
+    If the flag is set already, the last slice was killed and the times of its requests are lost, so
+    every host waits a full delay.
+    """
+
+    def mark(state: State) -> State:
+        segment, now = state.segment(number), context.clock.now().timestamp()
+        interrupted_at = now if segment.fetching else segment.interrupted_at
+        return state.with_segment(replace(segment, fetching=True, interrupted_at=interrupted_at))
+
+    context.writer.commit("start slice", mark)
 
 
-# § The driver's part in rendering: checking the browser, and naming the tasks' script cache.
+def _room(context: CrawlContext, segment: Segment, limits: FetchLimits) -> float:
+    """Returns how many URLs the segment may grow to by following links."""
+    top_n = context.config.generate.top_n if segment.top_n is None else segment.top_n
+    return min(math.inf if top_n < 0 else top_n, limits.urls)
 
-_checked: set[tuple[str, str | None, bool]] = set()  # Spark applications, with their browser
 
-
-def check_rendering(context: CrawlContext) -> None:
-    """Starts the browser once on an executor, since the driver's machine may need none."""
-    settings, spark = context.config.fetch, context.spark.sparkContext
-    asked = spark.applicationId, settings.browser, settings.browser_sandbox
-    if settings.render == "never" or asked in _checked:
-        return
-    [problem] = spark.parallelize([settings], 1).map(_try_browser).collect()
-    if problem:
-        raise InputError(problem)
-    _checked.add(asked)
+def _job(
+    context: CrawlContext, state: State, segment: Segment, deadline: float, parse: bool
+) -> FetchJob:
+    settings = context.config.fetch
+    left = min(settings.time_limit - segment.fetch_seconds, deadline - time.monotonic())
+    return FetchJob(
+        settings,
+        context.policy,
+        segment.number,
+        segment.mode,
+        context.clock.offset,
+        seconds=min(left, settings.slice),
+        final=left <= settings.slice,
+        parse=context.config.parse if parse else None,
+        follow=following.follow_rules(context.config, state, segment),
+        render=render_job(context),
+        proxy_variables={} if settings.proxy else proxy_variables(),
+        interrupted_at=segment.interrupted_at,
+        debug=logging.getLogger("sparkcrawl.web").isEnabledFor(logging.DEBUG),
+    )
 
 
 def render_job(context: CrawlContext) -> RenderJob | None:
@@ -315,18 +391,56 @@ def render_job(context: CrawlContext) -> RenderJob | None:
     return RenderJob(context.writer.token)
 
 
-def _try_browser(settings: Fetch) -> str | None:
-    """Returns the problem, since Spark would retry a task that raised it, and log each trace."""
-    from sparkcrawl.web.fetcher.rendering import check_browser
-
-    try:
-        check_browser(settings)
-    except InputError as error:
-        return str(error)
-    return None
+def _cookies(context: CrawlContext) -> tuple[Cookie, ...]:
+    """Reads the cookie file. Each slice does so, so that a login can be renewed during a crawl."""
+    if not (path := context.config.fetch.cookie_file):
+        return ()
+    with context.open_input(path, "fetch.cookie_file") as file:
+        return read_cookie_file(file, path)
 
 
-# § Measures a fetch once its last slice has run.
+def _task_input(
+    context: CrawlContext, txn: Transaction, segment: Segment, job: FetchJob
+) -> tuple[DataFrame, DataFrame]:
+    """Returns the rows that the tasks read, and the hosts that they may ask."""
+    reader, now = txn.reader, context.clock.now()
+    pending = reader.scan("fetchlist", segment.parts["fetchlist"])
+    if earlier := segment.parts.get("fetches"):
+        settled = reader.scan("fetches", earlier).select(*URL_KEY)
+        pending = pending.join(hashed(settled), URL_KEY, how="left_anti")
+    if job.follow and (carried := segment.parts.get("frontier")):
+        pending = pending.unionByName(reader.scan("frontier", carried))
+    if job.follow:
+        placed, hosts = following.followed_hosts(context, txn, segment, pending, now)
+    else:
+        placed, hosts = pending.select("host", "key", "partition").distinct(), None
+    pacing = read_pacing(reader, txn.state, segment.mode)
+    robots = txn.read("robots")
+    rows = task_input(pending, placed, hosts, robots, pacing, segment.partitions, job, now)
+    return rows, placed
+
+
+def _keep(
+    txn: Transaction, segment: Segment, written: dict[str, TableParts], seconds: float
+) -> Segment:
+    """Adds a slice's files to the tables, and to the segment."""
+    keep_task_pacing(txn, written["pacing"], segment.mode)
+    for name in written.keys() - {"pacing", "frontier"}:
+        txn.swap(name, new=written[name])
+    grown = segment.with_parts(**{name: written[name] for name in _SEGMENT_TABLES})
+    followed = txn.reader.count(written["fetchlist"])
+    counts = {
+        "settled": txn.reader.count(grown.parts["fetches"]),
+        "followed": segment.counts.get("followed", 0) + followed,
+    }
+    return replace(
+        grown,
+        urls=segment.urls + followed,
+        parts={**grown.parts, "frontier": written["frontier"]},
+        fetch_seconds=segment.fetch_seconds + seconds,
+        fetching=False,
+        counts=counts,
+    )
 
 
 def close_fetch(context: CrawlContext, txn: Transaction, segment: Segment) -> FetchSummary:
@@ -362,183 +476,3 @@ def _count_followed(context: CrawlContext, txn: Transaction, segment: Segment) -
     amend(txn, segment.number, "generate", values, now)
     history = DepthHistory.from_json(txn.state.depths).add(now, followed, settings).to_json()
     txn.change(lambda state: replace(state, depths=history))
-
-
-# § The fetch command: one segment, in slices that each commit.
-
-_HELD_BY_SEGMENT: Final = ("fetchlist", "fetches", "content", "robots", "pages")
-
-
-@dataclass(frozen=True)
-class FetchLimits:
-    """What a crawl's budget leaves for one fetch. The last two bear only on following links."""
-
-    deadline: float = math.inf  # on the monotonic clock
-    urls: float = math.inf
-    least_seconds: float = 60  # before other work that waits may end the round
-
-
-def check_fetch(context: CrawlContext) -> None:
-    config = context.config
-    check_fetch_settings(config.fetch)
-    if config.partition.mode == "ip" and Proxies(config.fetch):
-        raise InputError(
-            "partition.mode=ip cannot be used with HTTP_PROXY or HTTPS_PROXY, since a proxy "
-            "resolves names itself; choose another mode, or set NO_PROXY=* to go without"
-        )
-    _cookies(context)
-    following.check_follow_settings(config)
-    if config.fetch.follow:
-        check_parse_settings(config.parse)
-    if context.spark.sparkContext.getConf().get("spark.speculation", "false").lower() == "true":
-        raise InputError("set spark.speculation=false: a second copy of a task would fetch twice")
-    check_rendering(context)
-
-
-def fetch(
-    context: CrawlContext, number: int, limits: FetchLimits | None = None, *, parse: bool = False
-) -> FetchSummary:
-    """With `parse`, or where links are followed, the tasks parse each page as it arrives."""
-    follow_signature_setting(context)
-    context.clock.start()
-    limits, follow = limits or FetchLimits(), context.config.fetch.follow
-    meter = ProgressMeter(number, context.log.read().segment(number).counts.get("settled", 0))
-    may_end_at = time.monotonic() + limits.least_seconds if follow else math.inf
-    with deferred_stop() as stop:
-        supervisor = Supervisor(context, meter, stop, may_end_at)
-        while not stop.is_set():
-            logger.info(f"fetch, round {number}")
-            if summary := _run_slice(supervisor, number, limits, parse or follow):
-                return summary
-    raise KeyboardInterrupt  # the caller's own handler of the signal has returned
-
-
-def _run_slice(
-    supervisor: Supervisor, number: int, limits: FetchLimits, parse: bool
-) -> FetchSummary | None:
-    """Fetches and commits one slice. Gives the summary if that was the last."""
-    context, started = supervisor.context, time.monotonic()
-    _mark_started(context, number)
-    with context.transaction() as txn:
-        before = txn.state.segment(number)
-        deadline = started if supervisor.ended_round else limits.deadline
-        with supervisor.watching(before, _room(context, before, limits) - before.urls) as driver:
-            job = _job(context, txn.state, before, deadline, parse)
-            restricted = restricted_keys(context, txn, job.mode)
-            job = replace(job, driver=driver, restricted=restricted)
-            txn.expect(before.urls)
-            rows, placed = _task_input(context, txn, before, job)
-            job = replace(job, cookies=cookies_for(placed, _cookies(context)))
-            written = txn.split(rows, partial(fetch_task, job=job), list(TABLES))
-        segment = _keep(txn, before, written, time.monotonic() - started)
-        keep_shared_pacing(txn, supervisor.shared_pacing, before.mode)
-        if supervisor.ended_round:
-            segment = replace(segment, counts={**segment.counts, "ended_early": 1})
-        settled = segment.counts["settled"]
-        if settled >= segment.urls and not segment.parts["frontier"]:
-            return context.commit(txn, "fetch", close_fetch(context, txn, segment))
-        if not any(written.values()) and not supervisor.stop.is_set():
-            raise StorageError(f"what the fetch tasks wrote did not arrive in {context.log.root}")
-        txn.change(partial(State.with_segment, segment=segment))
-        summary = {"segment": number, "urls": settled - before.counts.get("settled", 0)}
-        context.commit(txn, "fetch slice", summary, last=False)
-        return None
-
-
-def _mark_started(context: CrawlContext, number: int) -> None:
-    """A mark that is still there shows that a slice was lost, and with it its requests' times."""
-
-    def mark(state: State) -> State:
-        segment, now = state.segment(number), context.clock.now().timestamp()
-        interrupted_at = now if segment.fetching else segment.interrupted_at
-        return state.with_segment(replace(segment, fetching=True, interrupted_at=interrupted_at))
-
-    context.writer.commit("start slice", mark)
-
-
-def _room(context: CrawlContext, segment: Segment, limits: FetchLimits) -> float:
-    top_n = context.config.generate.top_n if segment.top_n is None else segment.top_n
-    return min(math.inf if top_n < 0 else top_n, limits.urls)
-
-
-def _job(
-    context: CrawlContext, state: State, segment: Segment, deadline: float, parse: bool
-) -> FetchJob:
-    settings = context.config.fetch
-    left = min(settings.time_limit - segment.fetch_seconds, deadline - time.monotonic())
-    return FetchJob(
-        settings,
-        context.policy,
-        segment.number,
-        segment.mode,
-        context.clock.offset,
-        seconds=min(left, settings.slice),
-        final=left <= settings.slice,
-        parse=context.config.parse if parse else None,
-        follow=following.follow_rules(context.config, state, segment),
-        render=render_job(context),
-        proxy_variables={} if settings.proxy else proxy_variables(),
-        interrupted_at=segment.interrupted_at,
-        debug=logging.getLogger("sparkcrawl.web").isEnabledFor(logging.DEBUG),
-    )
-
-
-def _cookies(context: CrawlContext) -> tuple[Cookie, ...]:
-    """Read for each slice, so that a login can be renewed while a crawl runs."""
-    if not (path := context.config.fetch.cookie_file):
-        return ()
-    with context.open_input(path, "fetch.cookie_file") as file:
-        return read_cookie_file(file, path)
-
-
-def _task_input(
-    context: CrawlContext, txn: Transaction, segment: Segment, job: FetchJob
-) -> tuple[DataFrame, DataFrame]:
-    """The rows that the tasks read, and the hosts that they may ask."""
-    reader, now = txn.reader, context.clock.now()
-    pending = reader.scan("fetchlist", segment.parts["fetchlist"])
-    if earlier := segment.parts.get("fetches"):
-        settled = reader.scan("fetches", earlier).select(*URL_KEY)
-        pending = pending.join(hashed(settled), URL_KEY, how="left_anti")
-    if job.follow and (carried := segment.parts.get("frontier")):
-        pending = pending.unionByName(reader.scan("frontier", carried))
-    if job.follow:
-        placed, hosts = following.followed_hosts(context, txn, segment, pending, now)
-    else:
-        placed, hosts = pending.select("host", "key", "partition").distinct(), None
-    pacing = read_pacing(reader, txn.state, segment.mode)
-    robots = txn.read("robots")
-    rows = task_input(pending, placed, hosts, robots, pacing, segment.partitions, job, now)
-    return rows, placed
-
-
-def _keep(
-    txn: Transaction, segment: Segment, written: dict[str, TableParts], seconds: float
-) -> Segment:
-    """Adds a slice's files to the tables, and to the segment."""
-    _keep_pacing(txn, written["pacing"], segment.mode)
-    for name in written.keys() - {"pacing", "frontier"}:
-        txn.swap(name, new=written[name])
-    grown = segment.with_parts(**{name: written[name] for name in _HELD_BY_SEGMENT})
-    followed = txn.reader.count(written["fetchlist"])
-    counts = {
-        "settled": txn.reader.count(grown.parts["fetches"]),
-        "followed": segment.counts.get("followed", 0) + followed,
-    }
-    return replace(
-        grown,
-        urls=segment.urls + followed,
-        parts={**grown.parts, "frontier": written["frontier"]},
-        fetch_seconds=segment.fetch_seconds + seconds,
-        fetching=False,
-        counts=counts,
-    )
-
-
-def _keep_pacing(txn: Transaction, written: TableParts, mode: str) -> None:
-    if not written:
-        return
-    txn.catch_up()  # or an unblock during the slice would void a block that came after it
-    txn.upsert("pacing", txn.reader.files(written, schema.PACING))
-    txn.discard(written)
-    txn.change(partial(with_pacing_mode, mode=mode))

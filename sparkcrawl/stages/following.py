@@ -1,4 +1,8 @@
-"""Following links inside a round: which settings allow it, and what the tasks are told."""
+"""Prepares a fetch that follows links inside its round.
+
+Followed URLs never pass through generate, so the tasks must apply its limits. `follow_rules` gives
+them the settings, and `followed_hosts` each host's known URLs and room for more.
+"""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -21,14 +25,12 @@ from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.fetcher.job import FollowRules
 from sparkcrawl.web.urls.normalize import scope_name
 
-# § The facts about hosts that fetch tasks need in order to follow links.
-
 # A host with more URLs than this is not followed: it has enough work for whole rounds.
 MAX_KNOWN_URLS: Final = 250_000
 
 
 def hosts_of(keys: DataFrame, allowances: DataFrame, roots: Roots, mode: str) -> DataFrame:
-    """Each host of the `keys`, with its key's `partition`, and whether it is in scope."""
+    """Returns each host of the `keys`, with its key's `partition` and whether it is in scope."""
     allowances = allowances.withColumnRenamed("host_domain", "domain")
     hosts = assign(allowances, key=KEY_BY_MODE[mode]).join(hashed(keys), "key")
     return roots.onto_hosts(hosts.drop("in_scope"))
@@ -42,7 +44,7 @@ def host_rows(
     segment: int,
     config: Config,
 ) -> DataFrame:
-    """A `HostRow` for each host. `listed` is the fetch lists of all open segments."""
+    """Returns a `HostRow` for each host. `listed` is the fetch lists of all open segments."""
     followable = f"num_records <= {MAX_KNOWN_URLS} AND (stopped OR removed) IS NOT TRUE"
     known = _known_urls(crawldb, listed, hosts.where(followable), segment)
     cap = f"nvl(cap, {default_host_cap(config.generate)}) - nvl(listed, 0)"
@@ -72,9 +74,6 @@ def _known_urls(crawldb: DataFrame, listed: DataFrame, hosts: DataFrame, segment
     )
 
 
-# § Following links inside a round: which settings allow it, and what the tasks are told.
-
-
 def check_follow_settings(config: Config) -> None:
     """Refuses the settings that only generate can honour, since it sees all of CrawlDb."""
     if not config.fetch.follow:
@@ -92,6 +91,7 @@ def check_follow_settings(config: Config) -> None:
 
 
 def follow_rules(config: Config, state: State, segment: Segment) -> FollowRules | None:
+    """Returns the rules by which this segment's tasks follow links, or None if they do not."""
     settings, domain_cap = config.generate, _domain_cap(config)
     if not config.fetch.follow or (domain_cap is not None and segment.mode != "domain"):
         return None
@@ -100,7 +100,8 @@ def follow_rules(config: Config, state: State, segment: Segment) -> FollowRules 
     new_host_cap = default_host_cap(settings)
     if settings.max_per_host_total is not None:
         new_host_cap = min(new_host_cap, settings.max_per_host_total)
-    # A new host has no row that would bring these to the task, or its URLs from earlier slices.
+    # A new host has no row to tell the task of its rules, its blocks or the URLs already listed
+    # for it. Where any of those may exist, new hosts wait for the next round.
     if has_host_rules or has_host_blocks or len(state.segments) > 1 or "fetches" in segment.parts:
         new_host_cap = 0
     return FollowRules(config.scope, settings.min_score, domain_cap, new_host_cap)
@@ -109,7 +110,7 @@ def follow_rules(config: Config, state: State, segment: Segment) -> FollowRules 
 def followed_hosts(
     context: CrawlContext, txn: Transaction, segment: Segment, pending: DataFrame, now: datetime
 ) -> tuple[DataFrame, DataFrame]:
-    """The hosts of the keys that have `pending` URLs, and the rows that tell tasks of them."""
+    """Returns the hosts of the keys that have `pending` URLs, and their `host_rows`."""
     config, selection = context.config, plan(context, txn.state, now)
     keys = pending.select("key", "partition").distinct()
     roots = roots_of(txn.reader, txn.state, config.scope)
@@ -120,7 +121,10 @@ def followed_hosts(
 
 
 def count_in_scope(context: CrawlContext, linked: Mapping[str, str]) -> int:
-    """How many of these hosts, each with its domain, update may admit. All, if HostDb is large."""
+    """Returns how many of these hosts update may admit. `linked` maps each to its domain.
+
+    If HostDb is too large to read on the driver, all of them count.
+    """
     mode = context.config.scope.mode
     if mode == "web" or not linked:
         return len(linked)

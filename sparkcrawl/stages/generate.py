@@ -1,4 +1,12 @@
-"""The generate command: picks URLs, and writes each segment's fetch lists."""
+"""The generate stage picks the best URLs that are due, and writes them as a segment's fetch lists.
+
+`host_allowances` works out each host's cap, delay and block. `Eligibility` applies every limit, and
+`Selection` takes the best of the URLs that pass. The entry point, `generate`, reads the tables
+through `plan` and commits the segments.
+
+A URL that is not picked waits in CrawlDb for a later round. So the URLs of a blocked host wait
+until the first generate after its `blocked_until`.
+"""
 
 import math
 import time
@@ -37,13 +45,41 @@ from sparkcrawl.web.http.result import PRIVATE_ADDRESS
 from sparkcrawl.web.politeness import FORGIVEN_AFTER
 from sparkcrawl.web.urls.policy import OPERATORS_RULES
 
-# § Blends a URL's score with a rank, for generate's order.
+# A URL in an open segment is not handed out again for this long.
+SEGMENT_EXPIRY_SECONDS: Final = 7 * DAY
 
-_LEAST: Final = number(1e-45)  # below any float, so that rank still orders the URLs that score 0
+# A URL that waits for one of these reasons needs only time to pass.
+TEMPORARY_REASONS: Final = ("not_due", "blocked", "crawl_delay")
+
+_WAS_FETCHED: Final = one_of("status", HAS_CONTENT)
+_ROUNDING: Final = 1e-6  # ten delays of 0.1 s must fit in a second
+
+_PICKED_COLUMNS: Final = (
+    *("url", "host", "domain", "ip", "key", "seed", "score", "depth", "max_depth", "hops"),
+    *("sitemap", "etag", "last_modified", "throttled", "first_fetch", "redirected", "metadata"),
+    *("delay", "pace", "latency", "priority", "behind", "level", "least_size", "signals", "via"),
+    "copy_hash",
+)
+
+# This is below any positive float, so that rank still orders the URLs that score 0.
+_LEAST: Final = number(1e-45)
+
+MAX_STEERED_ROUNDS: Final = 10
+
+_SAMPLE_PICKS: Final = 10_000
+_LEAST_BUCKETS_TO_SAMPLE: Final = 8
+_SHOWN: Final = 10
+
+
+# Transforms: each host's allowance, each URL's priority, the limits, and the selection.
 
 
 def host_allowances(hosts: DataFrame, rules: Rules, config: Config, now: datetime) -> DataFrame:
-    """Each host's cap and delay, and what holds it back. Null means the default."""
+    """Returns each host's cap and delay, and the facts that can make its URLs wait.
+
+    A null cap or delay means the default. `blocked_until` is the end of the host's block, as
+    `stages/pacing.py` stored it, and `resting_until` is the end of a long delay.
+    """
     cap = f"round(nanvl(double({rules.max_count}), NULL))"
     delay = f"nanvl(double({rules.delay}), NULL)"
     # A fetch task does not sit out a long delay, so the host waits here.
@@ -51,7 +87,8 @@ def host_allowances(hosts: DataFrame, rules: Rules, config: Config, now: datetim
     own = f"nvl({delay}, {number(fetch.delay)})"
     rest = f"""greatest(if(crawl_delay > {number(fetch.max_wait)}, crawl_delay, NULL),
         if({own} > {number(max(fetch.max_wait, fetch.slice))}, least({own}, 1e9), NULL))"""
-    quiet = f"blocked_until <= {at(now, -FORGIVEN_AFTER)}"  # else only a request would forgive
+    # Rules see a back-off end with time, since a host that they stop gets no request to end it.
+    quiet = f"blocked_until <= {at(now, -FORGIVEN_AFTER)}"
     return assign(hosts, backoff_level=f"if({quiet}, 0, backoff_level)").selectExpr(
         *("host", "ip", "seed", "in_scope", "removed", "num_records"),
         "domain AS host_domain",
@@ -70,14 +107,14 @@ def host_allowances(hosts: DataFrame, rules: Rules, config: Config, now: datetim
 
 
 def _pages_left(total: int | None) -> str:
-    """How many more of a host's URLs may be tried for the first time."""
+    """Returns SQL for how many more of a host's URLs may be tried for the first time."""
     return "bigint(NULL)" if total is None else f"{total} - (num_records - unfetched - denied)"
 
 
 def priority(settings: Generate, hosts: int, urls: int) -> str:
-    """SQL for the weighted geometric mean of score and rank, which the scale of neither can tilt.
+    """Returns SQL that blends a URL's `score` with the rank that `rank_by` names.
 
-    It is for rows with `score` and the column that `rank_by` names.
+    It is their weighted geometric mean, so the scale of neither one affects the order.
     """
     weight, column = settings.rank_weight, settings.rank_by
     if not weight:
@@ -95,21 +132,15 @@ def _power(base: str, exponent: float) -> str:
     return f"pow(greatest(double({base}), {_LEAST}), {number(exponent)})"
 
 
-# § The filters and caps that decide which URLs generate may pick.
-
-# For this long, a URL in an open segment is not handed out again.
-SEGMENT_EXPIRY_SECONDS: Final = 7 * DAY
-
-# The reasons that time alone takes away.
-TEMPORARY_REASONS: Final = ("not_due", "blocked", "crawl_delay")
-
-_WAS_FETCHED: Final = one_of("status", HAS_CONTENT)
-_ROUNDING: Final = 1e-6  # ten delays of 0.1 s must fit in a second
-
-
 @dataclass(frozen=True)
 class Eligibility:
-    """Drops the URLs that are held back. An audit keeps them, with their reason in `held`."""
+    """Applies generate's limits, and drops the URLs that must wait.
+
+    An audit keeps those URLs instead, with the first limit that each failed in `wait_reason`.
+
+    A limit is a named SQL test passed to `_passing`: in `candidates` if it looks at one URL or its
+    host, and in `within_caps` if it ranks URLs. Its name needs a sentence in `commands/explain.py`.
+    """
 
     config: Config
     rules: Rules
@@ -118,7 +149,7 @@ class Eligibility:
     steered: bool = False
     audit: bool = False
     priority: str = "double(score)"  # SQL for what URLs are ordered by
-    validators_since: float | None = None  # URLs last fetched before then are sent none
+    validators_since: float | None = None  # older copies' validators are not sent
     any_watched: bool = False  # some host has a pattern that may be a trap
 
     def lasting_rules(self) -> dict[str, str]:
@@ -135,7 +166,7 @@ class Eligibility:
     def candidates(
         self, crawldb: DataFrame, allowances: DataFrame, pending: DataFrame | None
     ) -> DataFrame:
-        """The URLs that pass every test of their own and of their host."""
+        """Returns the URLs that pass every test of their own and of their host."""
         now, rules = at(self.now), self.lasting_rules()
         urls = self._passing(
             self._urls(crawldb),
@@ -158,7 +189,7 @@ class Eligibility:
         )
 
     def within_caps(self, candidates: DataFrame) -> DataFrame:
-        """Each host's best, then each domain's, then as many as a key's delay leaves time for."""
+        """Returns the best URLs within the caps of each host and domain, and the time limit."""
         settings = self.config.generate
         if self.any_watched:
             place = f"row_number() {self._over('host, via', ORDER)}"
@@ -200,11 +231,14 @@ class Eligibility:
             "pagerank AS page_pagerank",
             f"{self._of_a_good_copy(least_size(self.config.schedule, self.now))} AS least_size",
             *("signals", "via", "nvl(gist, signature) AS copy_hash"),
-            "string(NULL) AS held",
+            "string(NULL) AS wait_reason",
         )
 
     def _of_a_good_copy(self, value: str) -> str:
-        """Null where the copy is from before rendering was turned on, and so may be a shell."""
+        """Returns SQL for `value`, or null if the page was fetched before rendering was turned on.
+
+        Such a copy may be an empty shell, so the page must be fetched in full.
+        """
         if self.validators_since is None:
             return value
         since = f"timestamp_millis({int(self.validators_since * 1000)})"
@@ -213,7 +247,7 @@ class Eligibility:
     def _with_defaults(self, rows: DataFrame) -> DataFrame:
         cap = default_host_cap(self.config.generate)
         delay = f"coalesce(delay, {number(self.config.fetch.delay)})"
-        behind_the_living = f"({self.priority}) * pow(0.001, least(dead_rounds, 10))"
+        demoted = f"({self.priority}) * pow(0.001, least(dead_rounds, 10))"
         return assign(
             rows,
             key=KEY_BY_MODE[self.config.partition.mode],
@@ -223,7 +257,7 @@ class Eligibility:
             latency=f"coalesce(latency, {number(self.config.partition.default_latency)})",
             seed=f"seed AND (seed_origins IS NULL OR array_contains(seed_origins, {ORIGIN}))",
             via_left=via_left(self.config.scope),
-            priority=f"if(dead_rounds > 0, {behind_the_living}, {self.priority})",
+            priority=f"if(dead_rounds > 0, {demoted}, {self.priority})",
             behind="0",
             level=f"coalesce(depth, {NO_LIMIT})",
         )
@@ -243,13 +277,14 @@ class Eligibility:
         return assign(rows, behind="if(throttled, place, 0)")
 
     def _over(self, group: str, order: str) -> str:
-        groups = f"{group}, held" if self.audit else group
+        groups = f"{group}, wait_reason" if self.audit else group
         return f"OVER (PARTITION BY {groups} ORDER BY {order} ROWS UNBOUNDED PRECEDING)"
 
     def _passing(self, rows: DataFrame, **faults: str) -> DataFrame:
+        """Drops the rows for which any of these SQL tests is true. An audit marks them instead."""
         if not self.audit:
             return rows.where(" AND ".join(f"({fault}) IS NOT TRUE" for fault in faults.values()))
-        return assign(rows, held=f"coalesce(held, {_first_true(faults)})")
+        return assign(rows, wait_reason=f"coalesce(wait_reason, {_first_true(faults)})")
 
 
 def _first_true(tests: dict[str, str]) -> str:
@@ -259,12 +294,12 @@ def _first_true(tests: dict[str, str]) -> str:
 
 
 def default_host_cap(settings: Generate) -> int:
-    """The most URLs of a host in one round, unless a rule gives it another cap."""
+    """Returns the most URLs that a host gets in one round, unless a rule sets its cap."""
     return _cap(settings.max_per_key if settings.count_by == "host" else None)
 
 
 def via_left(scope: Scope) -> str:
-    """SQL for how many more URLs may be fetched on the account of a URL's `via`. Null: plenty."""
+    """Returns SQL for how many more URLs a URL's `via` pattern may lead to. Null is no limit."""
     allowed = ", ".join(("''", *map(text, scope.allow_traps)))
     return f"if(host IN ({allowed}), NULL, try_element_at(via_room, string(via)))"
 
@@ -273,29 +308,21 @@ def _cap(setting: int | None) -> int:
     return NO_LIMIT if setting is None or setting < 0 else min(setting, NO_LIMIT)
 
 
-def _inherited(keys: tuple[str, ...]) -> str:
-    if not keys:
+def _inherited(names: tuple[str, ...]) -> str:
+    if not names:
         return "CAST(NULL AS map<string, string>)"
-    return f"map_filter(metadata, (name, _) -> name IN ({', '.join(map(text, keys))}))"
-
-
-# § Picks the URLs of one or more segments.
-
-_PICKED_COLUMNS: Final = (
-    *("url", "host", "domain", "ip", "key", "seed", "score", "depth", "max_depth", "hops"),
-    *("sitemap", "etag", "last_modified", "throttled", "first_fetch", "redirected", "metadata"),
-    *("delay", "pace", "latency", "priority", "behind", "level", "least_size", "signals", "via"),
-    "copy_hash",
-)
+    return f"map_filter(metadata, (name, _) -> name IN ({', '.join(map(text, names))}))"
 
 
 class Pick(NamedTuple):
+    """A pick is the URLs of one segment, and their number."""
+
     rows: DataFrame
     size: int
 
 
 class Sample(NamedTuple):
-    """The CrawlDb rows of some of the hosts, and the share of all hosts that those are."""
+    """A sample is the CrawlDb rows of some hosts, and the share of all hosts that those are."""
 
     rows: DataFrame
     share: float
@@ -303,6 +330,8 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
+    """Picks URLs from one commit's tables, and can say why the others wait."""
+
     eligibility: Eligibility
     crawldb: DataFrame
     allowances: DataFrame
@@ -321,8 +350,8 @@ class Selection:
                     return picks
         return list(self._picks(top_n, segments, None))
 
-    def verdicts(self, picks: list[Pick]) -> DataFrame:
-        """Each CrawlDb row, with `verdict`: `picked`, or the first reason that held it back."""
+    def decisions(self, picks: list[Pick]) -> DataFrame:
+        """Returns each CrawlDb row with a `decision`: `picked`, or its first reason to wait."""
         audit = replace(self.eligibility, audit=True)
         rows = audit.within_caps(audit.candidates(self.crawldb, self.allowances, self.pending))
         picked = self.crawldb.selectExpr(*URL_KEY).limit(0)
@@ -330,32 +359,34 @@ class Selection:
             picked = picked.unionByName(pick.rows.select(*URL_KEY))
         rows = rows.join(hashed(picked.withColumn("picked", F.lit(True))), URL_KEY, how="left")
         outranked = "if(priority < 0, 'depth_steering', 'top_n')" if audit.steered else "'top_n'"
-        return rows.withColumn("verdict", F.expr(f"if(picked, 'picked', nvl(held, {outranked}))"))
+        decision = f"if(picked, 'picked', nvl(wait_reason, {outranked}))"
+        return rows.withColumn("decision", F.expr(decision))
 
     def due(self) -> DataFrame:
-        """The URLs that pass every test, before any cap."""
+        """Returns the URLs that pass every test, before any cap."""
         return self.eligibility.candidates(self.crawldb, self.allowances, self.pending)
 
-    def held_back(self) -> DataFrame:
-        """For each `rule`, the due `urls` that it stops.
+    def waiting_by_rule(self) -> DataFrame:
+        """Returns, for each lasting `rule`, the number of due `urls` that it stops.
 
         The row with no rule says whether any URL `is_due`, and when the next other one is `ready`.
         """
         audit = replace(self.eligibility, audit=True)
         rows = audit.candidates(self.crawldb, self.allowances, self.pending)
         rules = audit.lasting_rules()
-        rules["host_total"] += " OR held = 'host_total'"
+        rules["host_total"] += " OR wait_reason = 'host_total'"
         rule = _first_true(rules)
-        ready = f"""if({one_of("held", TEMPORARY_REASONS)},
+        ready = f"""if({one_of("wait_reason", TEMPORARY_REASONS)},
             greatest(due_at, blocked_until, resting_until), NULL)"""
-        rows = rows.selectExpr(f"{rule} rule", "held", f"{ready} ready")
+        rows = rows.selectExpr(f"{rule} rule", "wait_reason", f"{ready} ready")
         return rows.groupBy("rule").agg(
-            F.expr("count_if(held != 'not_due') urls"),
-            F.expr("max(held IS NULL) is_due"),
+            F.expr("count_if(wait_reason != 'not_due') urls"),
+            F.expr("max(wait_reason IS NULL) is_due"),
             F.expr("unix_millis(min(ready)) ready"),
         )
 
     def _cuts(self, sample: Sample, wanted: int) -> Iterator[Row]:
+        """Yields guesses, from the sample, at a row a little below the last one to be picked."""
         candidates = self.eligibility.candidates(sample.rows, self.allowances, self.pending)
         ranked = self.eligibility.within_caps(candidates)
         expected = wanted * sample.share
@@ -380,7 +411,7 @@ class Selection:
                 return
             yield pick
             rest = rest.join(hashed(pick.rows.select(*URL_KEY)), URL_KEY, how="left_anti")
-            if segments > 2:  # each pick's plan would otherwise hold all before it, twice over
+            if segments > 2:  # uncached, the query plan would double with each segment
                 rest = self.keep(rest)
 
     def _best(self, allowed: DataFrame, top_n: int | None) -> Pick:
@@ -390,25 +421,7 @@ class Selection:
         return shallow if shallow.size else Pick(*best(allowed.where("priority = -1"), top_n))
 
 
-# § Gathers what a selection needs from one commit, and reports on one without making it.
-
-MAX_STEERED_ROUNDS: Final = 10
-
-_SAMPLE_PICKS: Final = 10_000
-_LEAST_BUCKETS_TO_SAMPLE: Final = 8
-_SHOWN: Final = 10
-
-
-class Backlog(NamedTuple):
-    is_due: bool  # any URL, now
-    next_due: datetime | None  # of those that wait for their time, or for a block to end
-    held: dict[str, int]  # due URLs, by the rule that stops them
-
-
-def check_rules(context: CrawlContext) -> None:
-    if has_rules(context.config.generate):
-        state = context.log.latest() or State()
-        plan(context, State(host_columns=state.host_columns), context.clock.now())
+# Reading what a selection needs from one commit.
 
 
 def plan(
@@ -417,6 +430,7 @@ def plan(
     now: datetime,
     keep: Callable[[DataFrame], DataFrame] = lambda rows: rows,
 ) -> Selection:
+    """Returns the selection over a commit's tables. It raises `InputError` for a bad rule."""
     reader, config = context.reader, context.config
     hosts = hostdb.read_hosts(reader, state, config.partition.mode, now)
     crawldb = reader.table(state, "crawldb")
@@ -439,7 +453,7 @@ def plan(
 
 
 def listed_parts(state: State, now: datetime, own: Segment | None = None) -> TableParts:
-    """The fetch lists whose URLs are handed out already; an `own` segment's, however old."""
+    """Returns the fetch lists whose URLs are handed out. The `own` segment never expires."""
     return tuple(
         part
         for segment in state.segments
@@ -455,14 +469,31 @@ def is_expired(segment: Segment, now: datetime) -> bool:
 def pick(
     context: CrawlContext, state: State, selection: Selection, top_n: int, segments: int
 ) -> list[Pick]:
+    """Returns the URLs of each segment. A negative `top_n` means no limit."""
     limit = None if top_n < 0 else top_n
     wanted = min(state.total("urls"), (limit or math.inf) * segments)
     context.reader.expect(state, int(wanted))
     return selection.pick(limit, segments, _sample(context, state, wanted))
 
 
+def _sample(context: CrawlContext, state: State, wanted: float) -> Sample | None:
+    """Returns a few buckets of CrawlDb, or None if sampling would not pay.
+
+    They are a fair sample of whole hosts, and only their own files need to be read.
+    """
+    table = state.table("crawldb")
+    if table.buckets < _LEAST_BUCKETS_TO_SAMPLE or not 0 < wanted * 3 < state.total("urls"):
+        return None
+    count = max(1, min(round(table.buckets * _SAMPLE_PICKS / wanted), table.buckets // 16))
+    parts = in_buckets(table.parts, range(count))
+    return Sample(context.reader.rows("crawldb", parts), count / table.buckets)
+
+
 def steered_rounds(state: State, settings: Depth, now: datetime) -> int:
-    """How many rounds to steer from this one on: as many shallow ones as make up for a deep one."""
+    """Returns how many rounds to steer towards shallow URLs, from this one on.
+
+    That is as many shallow rounds as make up for the deep ones.
+    """
     if settings.target_depth is None:
         return 0
     share = DepthHistory.from_json(state.depths).steering_share(now, settings)
@@ -472,59 +503,18 @@ def steered_rounds(state: State, settings: Depth, now: datetime) -> int:
     return max(state.steered_rounds, min(math.ceil(owed - 1e-9) or 1, MAX_STEERED_ROUNDS))
 
 
-def dry_run(context: CrawlContext, top_n: int, segments: int) -> DryRunSummary:
-    state = context.log.read()
-    with context.caching() as keep:
-        selection = plan(context, state, context.clock.now(), keep)
-        picks = pick(context, state, selection, top_n, segments)
-        held = dict(map(tuple, selection.verdicts(picks).groupBy("verdict").count().collect()))
-        hosts, first = _preview(picks[0].rows) if picks else ({}, [])
-        return {
-            "total": sum(held.values()),
-            "picked": held.pop("picked", 0),
-            "held": dict(sorted(held.items(), key=lambda each: -each[1])),
-            "segments": [each.size for each in picks],
-            "hosts": hosts,
-            "first": first,
-        }
+# The stage.
 
 
-def what_is_left(context: CrawlContext, now: datetime) -> Backlog:
-    state = context.log.read()
-    context.reader.expect(state, 0)
-    groups = {row.rule: row for row in plan(context, state, now).held_back().collect()}
-    free = groups.pop(None, None)
-    held = {rule: row.urls for rule, row in sorted(groups.items()) if row.urls}
-    if free is None or free.ready is None:
-        return Backlog(bool(free and free.is_due), None, held)
-    return Backlog(free.is_due, datetime.fromtimestamp(free.ready / 1000, UTC), held)
-
-
-def _preview(picked: DataFrame) -> tuple[dict[str, int], list[str]]:
-    """The largest hosts of a segment, and its best URLs."""
-    query = picked.sparkSession.sql
-    hosts = "SELECT host, count(*) FROM {rows} GROUP BY 1 ORDER BY 2 DESC, 1"
-    first = f"SELECT url FROM {{rows}} ORDER BY {ORDER}"
-    return (
-        dict(map(tuple, query(hosts, rows=picked).take(_SHOWN))),
-        [row.url for row in query(first, rows=picked).take(_SHOWN)],
-    )
-
-
-def _sample(context: CrawlContext, state: State, wanted: float) -> Sample | None:
-    """A few buckets are a fair sample of whole hosts, and cost only their own files to read."""
-    table = state.table("crawldb")
-    if table.buckets < _LEAST_BUCKETS_TO_SAMPLE or not 0 < wanted * 3 < state.total("urls"):
-        return None
-    count = max(1, min(round(table.buckets * _SAMPLE_PICKS / wanted), table.buckets // 16))
-    parts = in_buckets(table.parts, range(count))
-    return Sample(context.reader.rows("crawldb", parts), count / table.buckets)
-
-
-# § The generate command: picks URLs, and writes each segment's fetch lists.
+def check_rules(context: CrawlContext) -> None:
+    """Raises `InputError` if one of the operator's rules is not valid."""
+    if has_rules(context.config.generate):
+        state = context.log.latest() or State()
+        plan(context, State(host_columns=state.host_columns), context.clock.now())
 
 
 def generate(context: CrawlContext, top_n: int, segments: int = 1) -> GenerateSummary:
+    """Picks up to `top_n` URLs for each of `segments` new segments, and commits them."""
     started, now = time.monotonic(), context.clock.start()
     logger.info("generate")
     with context.transaction() as txn, context.caching() as keep:
@@ -556,30 +546,6 @@ def generate(context: CrawlContext, top_n: int, segments: int = 1) -> GenerateSu
         return summary
 
 
-def drop_segment(context: CrawlContext, number: int) -> DropSummary:
-    """Its URLs are free again at once. What it fetched stays in `fetches` and `content`."""
-    with context.transaction() as txn:
-        waiting = [each.number for each in txn.state.segments if each.waits_for("update")]
-        if number not in waiting:
-            choices = ", ".join(map(str, waiting)) or "none"
-            raise InputError(
-                f"segment {number} is not open, or is updated already; open: {choices}"
-            )
-        segment = txn.state.segment(number)
-        if pages := segment.parts.get("pages"):
-            if "index" in segment.done or any(
-                p not in txn.state.table("pages").parts for p in pages
-            ):
-                raise InputError(
-                    f"segment {number} has replaced earlier pages for good: update it, or roll back"
-                )
-            txn.swap("pages", old=pages)
-        # Or no update would see that a robots.txt has changed.
-        txn.swap("robots", old=segment.parts.get("robots", ()))
-        txn.change(lambda state: state.without_segment(number))
-        return context.commit(txn, "drop", DropSummary(segment=number, urls=segment.urls))
-
-
 def _follow_url_rules(context: CrawlContext, txn: Transaction, now: datetime) -> None:
     """Makes the URLs that the operator's rules denied due again, once those rules have changed."""
     rules = f"{context.policy.fingerprint()} {context.config.fetch.allow_private}"
@@ -594,7 +560,10 @@ def _follow_url_rules(context: CrawlContext, txn: Transaction, now: datetime) ->
 
 
 def _without_expired(state: State, now: datetime) -> State:
-    """An untouched segment whose URLs are handed out again would have them requested twice."""
+    """Returns the state without the expired segments that no fetch has touched.
+
+    Their URLs are handed out again, and would otherwise be requested twice.
+    """
     for segment in state.segments:
         if is_expired(segment, now) and not segment.done and "fetches" not in segment.parts:
             state = state.without_segment(segment.number)
@@ -604,6 +573,7 @@ def _without_expired(state: State, now: datetime) -> State:
 def _write_segment(
     context: CrawlContext, txn: Transaction, picked: Pick, top_n: int, now: datetime
 ) -> tuple[int, dict[str, float]]:
+    """Writes one segment's fetch lists, and returns its number and metrics."""
     config, number = context.config, txn.state.last_segment + 1
     partitions = config.partition.count or task_slots(context.spark, picked.size)
     placed = partition(picked.rows, config.partition, partitions)
@@ -639,3 +609,81 @@ def _resolve(context: CrawlContext, txn: Transaction, now: datetime) -> int:
     )
     (found,) = txn.reader.totals(txn.upsert("hostdb", rows), schema.columns(unresolved=schema.BOOL))
     return int(found["unresolved"])
+
+
+# Commands that write no segment: dropping one, and reporting on a selection.
+
+
+def drop_segment(context: CrawlContext, number: int) -> DropSummary:
+    """Drops an open segment, so that its URLs can be picked again at once.
+
+    What it fetched stays in `fetches` and `content`.
+    """
+    with context.transaction() as txn:
+        waiting = [each.number for each in txn.state.segments if each.waits_for("update")]
+        if number not in waiting:
+            choices = ", ".join(map(str, waiting)) or "none"
+            raise InputError(
+                f"segment {number} is not open, or is updated already; open: {choices}"
+            )
+        segment = txn.state.segment(number)
+        if pages := segment.parts.get("pages"):
+            if "index" in segment.done or any(
+                p not in txn.state.table("pages").parts for p in pages
+            ):
+                raise InputError(
+                    f"segment {number} has replaced earlier pages for good: update it, or roll back"
+                )
+            txn.swap("pages", old=pages)
+        # Its robots.txt files go too. Otherwise no later update would see that one has changed.
+        txn.swap("robots", old=segment.parts.get("robots", ()))
+        txn.change(lambda state: state.without_segment(number))
+        return context.commit(txn, "drop", DropSummary(segment=number, urls=segment.urls))
+
+
+class Backlog(NamedTuple):
+    """The backlog tells the crawl loop whether there is work now, later or never."""
+
+    is_due: bool  # whether any URL can be picked now
+    next_due: datetime | None  # the earliest due time, or end of a block or delay
+    waiting: dict[str, int]  # due URLs, by the rule that stops them
+
+
+def what_is_left(context: CrawlContext, now: datetime) -> Backlog:
+    state = context.log.read()
+    context.reader.expect(state, 0)
+    groups = {row.rule: row for row in plan(context, state, now).waiting_by_rule().collect()}
+    free = groups.pop(None, None)
+    waiting = {rule: row.urls for rule, row in sorted(groups.items()) if row.urls}
+    if free is None or free.ready is None:
+        return Backlog(bool(free and free.is_due), None, waiting)
+    return Backlog(free.is_due, datetime.fromtimestamp(free.ready / 1000, UTC), waiting)
+
+
+def dry_run(context: CrawlContext, top_n: int, segments: int) -> DryRunSummary:
+    """Returns what generate would pick and why the other URLs would wait, and writes nothing."""
+    state = context.log.read()
+    with context.caching() as keep:
+        selection = plan(context, state, context.clock.now(), keep)
+        picks = pick(context, state, selection, top_n, segments)
+        counts = dict(map(tuple, selection.decisions(picks).groupBy("decision").count().collect()))
+        hosts, first = _preview(picks[0].rows) if picks else ({}, [])
+        return {
+            "total": sum(counts.values()),
+            "picked": counts.pop("picked", 0),
+            "held": dict(sorted(counts.items(), key=lambda each: -each[1])),
+            "segments": [each.size for each in picks],
+            "hosts": hosts,
+            "first": first,
+        }
+
+
+def _preview(picked: DataFrame) -> tuple[dict[str, int], list[str]]:
+    """Returns the largest hosts of a segment, and its best URLs."""
+    query = picked.sparkSession.sql
+    hosts = "SELECT host, count(*) FROM {rows} GROUP BY 1 ORDER BY 2 DESC, 1"
+    first = f"SELECT url FROM {{rows}} ORDER BY {ORDER}"
+    return (
+        dict(map(tuple, query(hosts, rows=picked).take(_SHOWN))),
+        [row.url for row in query(first, rows=picked).take(_SHOWN)],
+    )

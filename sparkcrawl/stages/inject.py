@@ -1,4 +1,8 @@
-"""The inject command: seeds from arguments, files, folders or a DataFrame."""
+"""The inject stage merges seeds into CrawlDb, and creates the crawl if there is none.
+
+`inject` is the transform. The entry points are `inject_listed`, for URLs, files and folders, and
+`inject_frame`, for a DataFrame.
+"""
 
 import tempfile
 import time
@@ -37,8 +41,6 @@ from sparkcrawl.store.filesystem import is_web_address, locate
 from sparkcrawl.store.log import LOG_FOLDER, CommitLog
 from sparkcrawl.store.transaction import SCRATCH, Transaction
 
-# § Merges seeds into CrawlDb.
-
 Known = Literal["keep", "update", "overwrite"]
 
 _SETTABLE: Final = ("score", "interval", "fixed_interval", "max_depth", "sitemap", "metadata")
@@ -49,12 +51,16 @@ _HISTORY: Final = (
     *("is_listing", "doubtful_size", "signals", "gist", "is_alias"),
     "usual_interval",
 )
+_INPUT_SUFFIXES: Final = (".toml", ".txt", ".csv", ".tsv", ".pem")
 
 
 def inject(
     crawldb: DataFrame, seeds: DataFrame, known: Known, schedule: Schedule, now: datetime
 ) -> DataFrame:
-    """A CrawlDb change for each seed, of which none may come twice. A known URL gets depth 0."""
+    """Returns a CrawlDb change for each seed. No seed may come twice.
+
+    `known` says what becomes of a URL that is in CrawlDb already. It gets depth 0 in any case.
+    """
     given = seeds.selectExpr(*URL_KEY, *(f"`{n}` seed_{n}" for n in ("domain", *_SETTABLE)))
     default = default_interval(schedule)
     fresh = {
@@ -84,7 +90,7 @@ def inject(
 
 
 def _updates(interval: str) -> dict[str, str]:
-    """What a seed says, over what its row has."""
+    """Returns SQL for a known URL's columns, in which the seed's values replace the stored ones."""
     return {
         **{
             name: f"coalesce(seed_{name}, {name})"
@@ -97,52 +103,19 @@ def _updates(interval: str) -> dict[str, str]:
     }
 
 
-# § Where a crawl may be created.
-
-_INPUT_SUFFIXES = (".toml", ".txt", ".csv", ".tsv", ".pem")
-
-
-def check_room_for_crawl(log: CommitLog, inputs: Sequence[str] = ()) -> None:
-    """A new crawl's folder may hold its own inputs. Other files suggest a mistyped path."""
-    if log.latest() is not None:
-        return
-    found = log.files.stat(log.root)
-    if found and not found.is_folder:
-        raise InputError(f"{log.root} is a file, not a crawl's folder")
-    names = [name for name in log.files.names(log.root) if not name.startswith(".")]
-    given = [f"{locate(each)}/" for each in inputs if names and not is_web_address(each)]
-
-    def belongs(name: str) -> bool:
-        if name in (LOG_FOLDER, "crawl.toml") or ("crawl.toml" in names and _is_input(name)):
-            return True
-        return any(path.startswith(f"{log.root}/{name}/") for path in given)
-
-    if strangers := [name for name in names if not belongs(name)]:
-        raise InputError(
-            f"{log.root} is not a crawl, and holds other files, such as {strangers[0]}: "
-            "name a new or empty folder"
-        )
-
-
-def _is_input(name: str) -> bool:
-    return name.removesuffix(".gz").endswith(_INPUT_SUFFIXES)
-
-
-# § The inject command: seeds from arguments, files, folders or a DataFrame.
-
-
 def inject_listed(
     context: CrawlContext, seeds: Sequence[str], known: Known, column: str | None
 ) -> InjectSummary:
+    """Injects seeds that are given as URLs, files or folders."""
     started = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="sparkcrawl-seeds-") as staging:
+    with tempfile.TemporaryDirectory(prefix="sparkcrawl-seeds-") as folder:
         seed_counts = write_seeds(
-            context.callers_spark, seeds, column, context.policy, Path(staging)
+            context.callers_spark, seeds, column, context.policy, Path(folder)
         )
         check_room_for_crawl(context.log, seeds)
 
         def rows(txn: Transaction) -> DataFrame:
-            return txn.reader.files(txn.write(SCRATCH, Path(staging)), ACCEPTED_SEEDS)
+            return txn.reader.files(txn.write(SCRATCH, Path(folder)), ACCEPTED_SEEDS)
 
         return _inject(context, rows, seed_counts, known, (seeds, column), started)
 
@@ -150,6 +123,7 @@ def inject_listed(
 def inject_frame(
     context: CrawlContext, seeds: DataFrame, known: Known, column: str | None
 ) -> InjectSummary:
+    """Injects the seeds in a DataFrame."""
     started, policy = time.monotonic(), context.policy
     url_column(seeds.columns, column)
     check_room_for_crawl(context.log)
@@ -216,8 +190,8 @@ def _inject(
 
 
 def _require_a_seed(context: CrawlContext, seed_counts: SeedCounts) -> None:
-    if seed_counts.accepted or seed_counts.reasons["taken_down"]:  # a schedule still gives those
-        return
+    if seed_counts.accepted or seed_counts.reasons["taken_down"]:
+        return  # a scheduled job may go on giving seeds that were taken down
     if seed_counts.examples:
         first = seed_counts.examples[0]
         place = f"{first['source']}, line {first['line']}" if first["line"] else first["source"]
@@ -227,3 +201,32 @@ def _require_a_seed(context: CrawlContext, seed_counts: SeedCounts) -> None:
         )
     if context.log.latest() is None:
         raise InputError("no seeds found: a crawl needs at least one")
+
+
+def check_room_for_crawl(log: CommitLog, inputs: Sequence[str] = ()) -> None:
+    """Raises `InputError` unless the folder has a crawl, or nothing but a new crawl's inputs.
+
+    Other files suggest a mistyped path.
+    """
+    if log.latest() is not None:
+        return
+    found = log.files.stat(log.root)
+    if found and not found.is_folder:
+        raise InputError(f"{log.root} is a file, not a crawl's folder")
+    names = [name for name in log.files.names(log.root) if not name.startswith(".")]
+    given = [f"{locate(each)}/" for each in inputs if names and not is_web_address(each)]
+
+    def belongs(name: str) -> bool:
+        if name in (LOG_FOLDER, "crawl.toml") or ("crawl.toml" in names and _is_input(name)):
+            return True
+        return any(path.startswith(f"{log.root}/{name}/") for path in given)
+
+    if strangers := [name for name in names if not belongs(name)]:
+        raise InputError(
+            f"{log.root} is not a crawl, and holds other files, such as {strangers[0]}: "
+            "name a new or empty folder"
+        )
+
+
+def _is_input(name: str) -> bool:
+    return name.removesuffix(".gz").endswith(_INPUT_SUFFIXES)

@@ -1,4 +1,8 @@
-"""The crawl command: whole rounds, until a budget is spent or nothing is due."""
+"""Runs whole rounds for the crawl command, until a budget is spent or nothing is due.
+
+The entry point is `run_rounds`. A round is generate, fetch, parse, update and index, and ends with
+`compact`, which is also a command of its own.
+"""
 
 import math
 import time
@@ -17,36 +21,15 @@ from sparkcrawl.store import schema
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.upkeep import due_for_merging
 
-# § The compact command, with which every round ends too.
-
-
-def compact(context: CrawlContext, *, fully: bool = False) -> CompactSummary:
-    """Merges the parts that have piled up; or, `fully`, every keyed table into its base."""
-    with context.transaction() as transaction:
-        due = due_for_merging(transaction.state)
-        if fully:
-            tables = transaction.state.tables.items()
-            due |= {name: t.parts for name, t in tables if CATALOG[name].key and len(t.parts) > 1}
-        if any(s.waits_for("update") and s.parts.get("pages") for s in transaction.state.segments):
-            due.pop("pages", None)  # update may yet withhold some, and let the older ones stand
-        for name, parts in due.items():
-            logger.info(f"compact {name}")
-            transaction.merge(name, parts)
-        summary = CompactSummary(merged={name: len(parts) for name, parts in due.items()})
-        return context.commit(transaction, "compact", summary) if due else summary
-
-
-# § The crawl command: whole rounds, until a budget is spent or nothing is due.
-
-# Before work that waits may end a followed round. It doubles each time that it does, since tasks
-# cannot know whether links to other keys are new.
+# A round that follows links runs this long before other work may end it. The time doubles with
+# each round that ends early, since tasks cannot know whether links to other keys are new.
 LEAST_ROUND_SECONDS = 10
-_MOST_SECONDS_HELD = 600
+_LEAST_ROUND_SECONDS_CAP = 600
 
 
 @dataclass
 class Budget:
-    """What is left. `deadline` is on the monotonic clock."""
+    """A budget is what the crawl may still spend. `deadline` is on the monotonic clock."""
 
     rounds: float
     pages: float
@@ -74,7 +57,7 @@ def run_rounds(
     while not (stopped := budget.spent()):
         started, looked_at = time.monotonic(), context.clock.now()
         state = context.log.read()
-        # After a round that left no URL unfetched, a look is likely to be all that is needed.
+        # If the last round left no URL unfetched, check the backlog first: it may spare a generate.
         is_likely_done = rounds and not state.total("unfetched") and not state.segments
         left = what_is_left(context, looked_at) if is_likely_done else None
         if state.waiting("update") or ((not left or left.is_due) and _generate(context, budget)):
@@ -96,7 +79,7 @@ def _summary(
         "stopped": stopped,
         "next_due": iso(left.next_due.timestamp()) if left.next_due else None,
         "unfetched": context.log.read().total("unfetched"),
-        "held": left.held,
+        "held": left.waiting,
     }
 
 
@@ -141,7 +124,7 @@ def _finish_round(context: CrawlContext, budget: Budget, started: float) -> Roun
 
 
 def _fetch(context: CrawlContext, number: int, budget: Budget) -> None:
-    least_seconds = min(LEAST_ROUND_SECONDS << budget.rounds_ended_early, _MOST_SECONDS_HELD)
+    least_seconds = min(LEAST_ROUND_SECONDS << budget.rounds_ended_early, _LEAST_ROUND_SECONDS_CAP)
     limits = FetchLimits(
         budget.deadline, budget.pages, least_seconds if budget.rounds > 1 else math.inf
     )
@@ -150,6 +133,7 @@ def _fetch(context: CrawlContext, number: int, budget: Budget) -> None:
 
 
 def _wait(budget: Budget, until: float, now: float) -> bool:
+    """Sleeps until a time if the budget allows it, and returns whether it did."""
     pause = until - now
     if pause > min(budget.wait, budget.deadline - time.monotonic()):
         return False
@@ -160,3 +144,22 @@ def _wait(budget: Budget, until: float, now: float) -> bool:
 
 def _since(started: float) -> float:
     return round(time.monotonic() - started, 1)
+
+
+def compact(context: CrawlContext, *, fully: bool = False) -> CompactSummary:
+    """Merges the parts that have piled up.
+
+    With `fully`, it merges every table that has a primary key into its base.
+    """
+    with context.transaction() as transaction:
+        due = due_for_merging(transaction.state)
+        if fully:
+            tables = transaction.state.tables.items()
+            due |= {name: t.parts for name, t in tables if CATALOG[name].key and len(t.parts) > 1}
+        if any(s.waits_for("update") and s.parts.get("pages") for s in transaction.state.segments):
+            due.pop("pages", None)  # update may yet withhold some, and let the older ones stand
+        for name, parts in due.items():
+            logger.info(f"compact {name}")
+            transaction.merge(name, parts)
+        summary = CompactSummary(merged={name: len(parts) for name, parts in due.items()})
+        return context.commit(transaction, "compact", summary) if due else summary

@@ -1,23 +1,40 @@
-"""Each key's politeness state: its blocks, back-off and Crawl-delay."""
+"""Stores and reads each key's pacing: its block, back-off, Crawl-delay and last request.
+
+A block reaches generate in three steps. First, a fetch task that gets a 429 blocks the key, for as
+long as `web/politeness.py` decides, and tells the driver. Second, `PacingJournal` commits the block
+to the `pacing` table within seconds, and `keep_task_pacing` stores the tasks' final rows when the
+slice ends. Third, `PacingTable.onto` gives each host the end of its longest block, which generate
+reads as the host's `blocked_until`.
+
+Until then `Eligibility.candidates`, in `stages/generate.py`, leaves the host's URLs waiting, with
+the reason `blocked`. The first generate after that time may pick them again.
+"""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Final
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkcrawl.errors import CrawlError
 from sparkcrawl.spark.optimizer import hashed
 from sparkcrawl.spark.sql import assign, instant, number
-from sparkcrawl.store.state import State
+from sparkcrawl.stages.context import CrawlContext, logger
+from sparkcrawl.store import schema
+from sparkcrawl.store.state import State, TableParts
 from sparkcrawl.store.tables import TableReader
-from sparkcrawl.store.transaction import WRITES_PER_COMMIT
-
-# § Each key's politeness state: its blocks, back-off and Crawl-delay.
+from sparkcrawl.store.transaction import WRITES_PER_COMMIT, Transaction
+from sparkcrawl.web.coordination import Coordinator
+from sparkcrawl.web.politeness import Pacing
 
 KEY_BY_MODE: Final = {"host": "host", "domain": "domain", "ip": "coalesce(ip, host)"}
+MAX_RESTRICTED_KEYS: Final = 500_000
 
 _NO_PACE: Final = """CAST(NULL AS struct<last_request: timestamp_ltz, crawl_delay: double,
     backoff_level: int, blocked_until: timestamp_ltz, host_blocked_until: timestamp_ltz>)"""
@@ -25,17 +42,17 @@ _NO_PACE: Final = """CAST(NULL AS struct<last_request: timestamp_ltz, crawl_dela
 
 @dataclass(frozen=True)
 class PacingTable:
-    """The pacing that fetches stored, and operators' blocks, under every key mode used so far."""
+    """Combines the pacing that fetches stored with operators' blocks, in every key mode used."""
 
     learnt: DataFrame  # the `pacing` table, with each row's `_version`
-    ordered: DataFrame | None  # key, mode, until, lifted_before
+    ordered: DataFrame | None  # operators' blocks: key, mode, until, lifted_before
     modes: Sequence[str]
 
     def onto(self, rows: DataFrame, mode: str) -> DataFrame:
-        """Adds, to rows with `host`, `domain` and `ip`:
+        """Adds three columns to rows that have `host`, `domain` and `ip`.
 
-        `host_blocked_until`, the end of the longest block that covers them under any mode;
-        `pace`, their key's state under this mode; and `latest_pace`, under the one last used.
+        `host_blocked_until` is the end of the longest block that covers the row under any mode.
+        `pace` is its key's state under this mode, and `latest_pace` under the mode last used.
         """
         standing = self._standing()
         for each in self.modes:
@@ -52,7 +69,7 @@ class PacingTable:
         )
 
     def restricted(self, now: datetime, max_wait: float) -> DataFrame:
-        """The keys that are blocked, or whose Crawl-delay is long or has yet to pass.
+        """Returns the keys that are blocked, or whose Crawl-delay is long or has yet to pass.
 
         The columns are `mode`, `key` and the fields of `Pacing`, with times in seconds.
         """
@@ -67,6 +84,7 @@ class PacingTable:
         )
 
     def _standing(self) -> DataFrame:
+        """Returns each key's `pace`, with operators' blocks and unblocks applied."""
         rows, host_blocked_until = self.learnt, "blocked_until"
         if self.ordered is not None:
             host_blocked_until = "greatest(blocked_until, until)"
@@ -81,7 +99,10 @@ class PacingTable:
 
 
 def read_pacing(reader: TableReader, state: State, mode: str) -> PacingTable:
-    """An operator's block holds under the mode that it was given in, and under the current one."""
+    """Returns a commit's pacing.
+
+    An operator's block applies under the mode that it was given in, and under the current one.
+    """
     learnt = reader.newest("pacing", state.table("pacing").parts)
     if not state.blocks:
         return PacingTable(learnt, None, state.pacing_modes)
@@ -101,3 +122,74 @@ def read_pacing(reader: TableReader, state: State, mode: str) -> PacingTable:
     rows = reader.spark.range(1, numPartitions=1).select(listed)
     until = F.expr("timestamp_millis(bigint(round(until * 1000)))")
     return PacingTable(learnt, rows.withColumn("until", until), modes)
+
+
+def restricted_keys(
+    context: CrawlContext, txn: Transaction, mode: str
+) -> dict[str, dict[str, Pacing]] | None:
+    """Returns the keys that are blocked or owed a Crawl-delay, by mode, or None if too many are.
+
+    Redirects and rendered pages can reach other tasks' keys, so every task gets this list. It is
+    read before the tasks start, since they leave no core free for a look-up.
+    """
+    if not (txn.state.table("pacing").parts or txn.state.blocks):
+        return {}
+    pacing = read_pacing(txn.reader, txn.state, mode)
+    restricted = pacing.restricted(context.clock.now(), context.config.fetch.max_wait)
+    rows = restricted.coalesce(1).limit(MAX_RESTRICTED_KEYS + 1).collect()
+    if len(rows) > MAX_RESTRICTED_KEYS:
+        logger.warning(
+            f"over {MAX_RESTRICTED_KEYS:,} keys are blocked, so redirects of robots.txt may reach "
+            "them, and rendered pages make no requests to other hosts"
+        )
+        return None
+    by_mode: dict[str, dict[str, Pacing]] = {}
+    for key_mode, key, *values in rows:
+        by_mode.setdefault(key_mode, {})[key] = Pacing(*values)
+    return by_mode
+
+
+class PacingJournal:
+    """Commits the blocks and Crawl-delays that tasks report, so that no kill can lose them."""
+
+    def __init__(self, context: CrawlContext, coordinator: Coordinator, mode: str) -> None:
+        self._context, self._coordinator, self._mode = context, coordinator, mode
+        self._unsaved = False
+        self._last: TableParts = ()
+
+    def commit(self) -> None:
+        self._unsaved |= self._coordinator.take_news()
+        if not self._unsaved:
+            return
+        rows = [pacing.row(key, self._mode) for key, pacing in self._coordinator.learnt().items()]
+        with suppress(CrawlError), self._context.transaction(cancels_jobs=False) as txn:
+            txn.swap("pacing", old=self._last)
+            parts = txn.upsert("pacing", pa.Table.from_pylist(rows, schema.PACING))
+            txn.change(lambda state: with_pacing_mode(state, self._mode))
+            txn.commit("pacing", {})
+            self._unsaved, self._last = False, parts
+
+
+def keep_task_pacing(txn: Transaction, written: TableParts, mode: str) -> None:
+    """Stores the pacing rows that a slice's tasks wrote."""
+    if not written:
+        return
+    txn.catch_up()  # otherwise an unblock during the slice would also lift a later block
+    txn.upsert("pacing", txn.reader.files(written, schema.PACING))
+    txn.discard(written)
+    txn.change(partial(with_pacing_mode, mode=mode))
+
+
+def keep_shared_pacing(txn: Transaction, shared: dict[str, Pacing], mode: str) -> None:
+    """Stores the driver's pacing for the keys that several tasks asked.
+
+    It must follow `keep_task_pacing`, since no one task knows all of such a key's state.
+    """
+    if shared:
+        rows = [pacing.row(key, mode) for key, pacing in shared.items()]
+        txn.upsert("pacing", pa.Table.from_pylist(rows, schema.PACING))
+        txn.change(partial(with_pacing_mode, mode=mode))
+
+
+def with_pacing_mode(state: State, mode: str) -> State:
+    return replace(state, pacing_modes=tuple(sorted({*state.pacing_modes, mode})))

@@ -1,4 +1,8 @@
-"""Spreads a segment over fetch lists, through a broadcast map from host to partition."""
+"""Spreads a segment over fetch lists, through a broadcast map from host to partition.
+
+All the URLs of a key go to one list, so that one task can pace them. Where the key is an IP
+address, `resolve` first looks up each host's.
+"""
 
 import heapq
 from collections import Counter
@@ -15,36 +19,6 @@ from sparkcrawl.config import DAY, Fetch, Partition
 from sparkcrawl.spark.optimizer import at, hashed, parameter
 from sparkcrawl.spark.sql import assign
 from sparkcrawl.store import schema
-
-# § Finds each host's address, for `partition.mode = "ip"`.
-
-
-def resolve(hostdb: DataFrame, wanted: DataFrame, settings: Fetch, now: datetime) -> DataFrame:
-    """The HostDb rows of the wanted hosts that were not looked up in the last day.
-
-    It asks DNS each time it is computed.
-    """
-
-    def look_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        from sparkcrawl.web.http.addresses import resolve_hosts
-
-        for batch in batches:
-            found = resolve_hosts(batch["host"].to_pylist(), settings)
-            yield batch.append_column("found", pa.array(found, pa.string()))
-
-    stale = hostdb.where(f"(resolved_at > {at(now, -DAY)}) IS NOT TRUE").select("host")
-    hosts = stale.join(hashed(wanted.select("host").distinct()), "host", how="left_semi")
-    found = hosts.mapInArrow(look_up, "host string, found string")
-    return assign(
-        hostdb.join(hashed(found), "host"),
-        ip="found",
-        resolved_at=at(now),
-        dns_failures="if(found IS NULL, dns_failures + 1, 0)",
-        unresolved="found IS NULL",
-    ).drop("found")
-
-
-# § Spreads a segment over fetch lists, through a broadcast map from host to partition.
 
 _WORD = 0xFFFFFFFF
 _POSITIVE = 0x7FFFFFFF
@@ -105,7 +79,7 @@ def pack(weights: Mapping[str, float], loads: Iterable[float]) -> dict[str, int]
 
 
 def nutch_partition(key: str, seed: int, partitions: int) -> int:
-    """A key's partition by Nutch's formula, over Java's hash of a string."""
+    """Returns a key's partition by Nutch's formula, which uses Java's hash of a string."""
     code = 0
     for unit in memoryview(key.encode("utf-16")).cast("H")[1:]:
         code = (31 * code + unit) & _WORD
@@ -114,6 +88,7 @@ def nutch_partition(key: str, seed: int, partitions: int) -> int:
 
 def _host_loads(picked: DataFrame, settings: Partition) -> DataFrame:
     # Decimals add up to the same in any order, so the map is the same in every run.
+    """Returns each host's `urls` and expected `seconds`, and the `key_seconds` of its whole key."""
     loads = picked.groupBy("host", "key").agg(
         F.expr("count(*) urls"), F.expr("count(*) * max(pace + latency) seconds")
     )
@@ -124,10 +99,10 @@ def _host_loads(picked: DataFrame, settings: Partition) -> DataFrame:
 def _hashed_from(
     loads: DataFrame, seconds: float, key: str, seed: int, partitions: int
 ) -> DataFrame:
-    """The hosts from a key on, in the order of weight, each with its partition by hash."""
+    """Returns this key's hosts and all later ones by weight, each with its partition by hash."""
     weight = F.col("key_seconds")
     light = loads.where((weight < seconds) | ((weight == seconds) & (F.col("key") >= key)))
-    # `nutch_partition` in SQL, since Python costs each of a large CrawlDb's many tasks 50 ms.
+    # This is `nutch_partition` in SQL, since calling Python would add 50 ms to each of many tasks.
     step = f"(code, at) -> (31 * code + ascii(substr(key, at, 1))) & {_WORD}"
     code = f"aggregate(sequence(1, length(key)), 0L, {step})"
     place = f"(({code} ^ {seed & _WORD}) & {_POSITIVE}) % {partitions}"
@@ -135,6 +110,34 @@ def _hashed_from(
 
 
 def fetch_list(partitioned: DataFrame, segment: int) -> DataFrame:
-    lineage = f"struct({', '.join(field.name for field in schema.LINK_CONTEXT)})"
-    rows = assign(partitioned, segment=parameter(str(segment)), lineage=lineage, generation="0")
+    """Returns the URLs as rows of `fetchlist`, each with its link context."""
+    link_context = f"struct({', '.join(field.name for field in schema.LINK_CONTEXT)})"
+    rows = assign(
+        partitioned, segment=parameter(str(segment)), lineage=link_context, generation="0"
+    )
     return rows.select(*schema.FETCHLIST.names)
+
+
+def resolve(hostdb: DataFrame, wanted: DataFrame, settings: Fetch, now: datetime) -> DataFrame:
+    """Returns new HostDb rows for the wanted hosts that were not looked up in the last day.
+
+    The result asks DNS each time that it is computed.
+    """
+
+    def look_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        from sparkcrawl.web.http.addresses import resolve_hosts
+
+        for batch in batches:
+            found = resolve_hosts(batch["host"].to_pylist(), settings)
+            yield batch.append_column("found", pa.array(found, pa.string()))
+
+    stale = hostdb.where(f"(resolved_at > {at(now, -DAY)}) IS NOT TRUE").select("host")
+    hosts = stale.join(hashed(wanted.select("host").distinct()), "host", how="left_semi")
+    found = hosts.mapInArrow(look_up, "host string, found string")
+    return assign(
+        hostdb.join(hashed(found), "host"),
+        ip="found",
+        resolved_at=at(now),
+        dns_failures="if(found IS NULL, dns_failures + 1, 0)",
+        unresolved="found IS NULL",
+    ).drop("found")

@@ -1,4 +1,4 @@
-"""A running fetch's progress, and where it is shown: the log, and a bar in Jupyter."""
+"""Measures a running fetch's progress, and shows it in the log and as a bar in Jupyter."""
 
 import html
 import logging
@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from sparkcrawl.web.coordination import TaskCounts
 
-# Each of its records has `progress`. One now and then is INFO, and the others are DEBUG.
+# Every record of this logger has a `progress` attribute. Most are DEBUG, and a few are INFO.
 logger = logging.getLogger("sparkcrawl.progress")
 
 _RATE_SECONDS: Final = 20  # over which pages a second are measured
@@ -34,7 +34,7 @@ class FetchProgress:
         return self.done / max(self.done + self.queued, 1)
 
     def brief(self) -> str:
-        """The figures alone, short enough for a terminal's line."""
+        """Returns the figures alone, short enough for a terminal's line."""
         left = "" if self.seconds_left is None else f", {_duration(self.seconds_left)} left"
         rate = f"{self.per_second:,.{1 if self.per_second < 10 else 0}f}"
         return (
@@ -58,7 +58,7 @@ class ProgressMeter:
         self._bar = _notebook_bar()
 
     def show(self, counts: TaskCounts, unstarted: int) -> None:
-        """`unstarted` is the URLs of tasks that have not begun."""
+        """Shows the progress so far. `unstarted` counts the URLs of tasks that have not begun."""
         now, done, queued = time.monotonic(), self._done_before + counts.done, counts.queued
         rate = self._rate(now, done)
         left = max((queued + unstarted) / rate, counts.longest_queue_seconds) if rate else None
@@ -93,7 +93,7 @@ class ProgressMeter:
 
 
 def _notebook_bar() -> Any:
-    """A display to update in place, where this runs in a Jupyter kernel."""
+    """Returns a display that can be updated in place, or None outside a Jupyter kernel."""
     ipython = sys.modules.get("IPython")
     if not ipython or not hasattr(ipython.get_ipython(), "kernel"):
         return None

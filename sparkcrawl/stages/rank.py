@@ -1,4 +1,8 @@
-"""The rank command: stores hosts' PageRank and harmonic centrality, and pages' PageRank."""
+"""The rank stage stores hosts' PageRank and harmonic centrality, and pages' PageRank.
+
+The entry point, `rank`, builds the link graph, with each node named by a 64-bit hash. A graph that
+fits in one task is solved there by `stages/centrality.py`, and a larger one by iterated joins.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -22,10 +26,8 @@ from sparkcrawl.store import schema
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.extract.records import NOFOLLOW
 
-# § The link graphs of hosts and of pages, with each node named by a 64-bit hash.
-
-# Stores rows under a name, in buckets by their first column, and reads them back with no lineage.
-# What had that name before can no longer be read.
+# A checkpoint stores rows under a name, in buckets by their first column, and reads them back with
+# a fresh query plan. The rows that had that name before can no longer be read.
 Checkpoint = Callable[[str, DataFrame, pa.Schema], DataFrame]
 
 NODES: Final = schema.columns(id=schema.LONG)
@@ -34,7 +36,7 @@ LINKS: Final = schema.columns(target=schema.LONG, source=schema.LONG)
 
 @dataclass(frozen=True)
 class Graph:
-    """Every link joins two different nodes, and comes once."""
+    """A graph has nodes and links. Every link joins two different nodes, and comes once."""
 
     nodes: DataFrame
     links: DataFrame
@@ -52,17 +54,17 @@ def page_graph(crawldb: DataFrame, pages: DataFrame, checkpoint: Checkpoint) -> 
     return _graph(nodes, _links(nodes, pages, "url", "target"), checkpoint)
 
 
-def with_ranks(rows: DataFrame, key: list[str], *ranks: DataFrame) -> DataFrame:
-    """Sets columns from frames of `id` and a value. The last column of `key` names the node.
+def with_ranks(rows: DataFrame, primary_key: list[str], *ranks: DataFrame) -> DataFrame:
+    """Sets columns from frames of `id` and a value. The primary key's last column names the node.
 
-    Only the keys are shuffled by id, so the table's own rows stay in their buckets.
+    Only the primary keys are shuffled by id, so the table's own rows stay in their buckets.
     """
-    ranked = rows.selectExpr(*key, f"xxhash64({key[-1]}) id")
+    ranked = rows.selectExpr(*primary_key, f"xxhash64({primary_key[-1]}) id")
     for values in ranks:
         ranked = ranked.join(hashed(values), "id")
     values = ranked.drop("id")
-    replaced = (name for name in values.columns if name not in key)
-    return rows.drop(*replaced).join(hashed(values), key, how="left")
+    replaced = (name for name in values.columns if name not in primary_key)
+    return rows.drop(*replaced).join(hashed(values), primary_key, how="left")
 
 
 def _nodes(table: DataFrame, name: str, checkpoint: Checkpoint) -> DataFrame:
@@ -70,7 +72,7 @@ def _nodes(table: DataFrame, name: str, checkpoint: Checkpoint) -> DataFrame:
 
 
 def _links(nodes: DataFrame, pages: DataFrame, source: str, target: str) -> DataFrame:
-    """The links that leave nodes. A page's links are shuffled together, as one row."""
+    """Returns the links that start at a node. A page's links are shuffled together, as one row."""
     followed = f"filter(outlinks, link -> NOT link.rejected <=> '{NOFOLLOW}')"
     targets = f"array_distinct(transform({followed}.{target}, it -> xxhash64(it))) targets"
     lists = _among(nodes, pages.selectExpr(f"xxhash64({source}) source", targets), "source")
@@ -86,13 +88,13 @@ def _among(nodes: DataFrame, rows: DataFrame, end: str) -> DataFrame:
     return rows.join(hashed(nodes.withColumnRenamed("id", end)), end, how="left_semi")
 
 
-# § Solves a graph in one executor task, which spares it a Spark job for each iteration.
+# Solving in one executor task, which spares a Spark job for each iteration.
 
 _ROWS_PER_BATCH: Final = 65_536
 
 
 def solve(graph: Graph, measure: Callable[[EdgeList], NodeValues], column: str) -> DataFrame:
-    """Each node's `id`, and its value of a measure."""
+    """Returns each node's `id`, and its value of a measure."""
 
     def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         edges = _numbered(batches)
@@ -100,13 +102,16 @@ def solve(graph: Graph, measure: Callable[[EdgeList], NodeValues], column: str) 
             values = pa.table({"id": edges.ids, column: measure(edges)})
             yield from values.to_batches(_ROWS_PER_BATCH)
 
-    loops = graph.nodes.selectExpr("id", "id")  # no real link is one
+    loops = graph.nodes.selectExpr("id", "id")  # each node is sent as a link to itself
     rows = graph.links.select("source", "target").union(loops)
     return rows.coalesce(1).mapInArrow(task, f"id bigint, {column} double")
 
 
 def _numbered(batches: Iterable[pa.RecordBatch]) -> EdgeList:
-    """A loop stands for a node. Nodes keep their order, so a bucket's lie together in memory."""
+    """Returns the graph with its nodes numbered from 0. A link to itself stands for a node.
+
+    Nodes keep their order, so those of one bucket lie together in memory.
+    """
     import pandas
 
     nodes, links = [np.empty(0, np.int64)], []
@@ -127,9 +132,8 @@ def _numbered(batches: Iterable[pa.RecordBatch]) -> EdgeList:
     return EdgeList(ids, places[0], places[1])
 
 
-# § PageRank and HyperBall as iterated joins, for a graph of any size.
-#
-# The links stay in their buckets, and the driver hears one value for each checkpoint.
+# Solving by iterated joins, for a graph of any size. The links stay in their buckets, and the
+# driver receives one value for each checkpoint.
 
 _TOLERANCE: Final = 1e-6  # of the summed error
 _STEPS_PER_CHECKPOINT: Final = 5
@@ -143,7 +147,7 @@ _BALLS: Final = schema.columns(
 
 
 def distributed_pagerank(graph: Graph, checkpoint: Checkpoint) -> DataFrame:
-    """Each node's `id` and `pagerank`.
+    """Returns each node's `id` and `pagerank`.
 
     A node with no links out shares its rank evenly, as the random jump does, so it only scales the
     result. It is enough to iterate `rank = 1 + inflow`, and to divide by the sum at the end. Ranks
@@ -164,7 +168,7 @@ def distributed_pagerank(graph: Graph, checkpoint: Checkpoint) -> DataFrame:
 
 
 def distributed_harmonic(graph: Graph, checkpoint: Checkpoint) -> DataFrame:
-    """Each node's `id` and estimated `harmonic`, as in `hyperball`."""
+    """Returns each node's `id` and `harmonic`, estimated as in `centrality.estimated_harmonic`."""
     links = checkpoint("by-source", graph.links, _BY_SOURCE)
     alone = graph.nodes.groupBy("id").agg(F.expr(f"hll_sketch_agg(id, {LOG_REGISTERS}) ball"))
     balls = assign(alone, size="1L", grew="true", harmonic="0D")
@@ -182,7 +186,7 @@ def _flow_on(links: DataFrame, inflow: DataFrame) -> DataFrame:
 
 
 def _widened(balls: DataFrame, links: DataFrame, distance: int) -> DataFrame:
-    """The balls one link wider. Sketches are large, so these joins sort, which can spill."""
+    """Returns the balls one link wider. Sketches are large, so these joins sort, and can spill."""
     sent = links.join(balls.where("grew").selectExpr("id source", "ball"), "source")
     arrived = sent.groupBy(F.col("target").alias("id")).agg(F.expr("hll_union_agg(ball) arrived"))
     rows = balls.join(arrived, "id", how="left")
@@ -196,7 +200,7 @@ def _widened(balls: DataFrame, links: DataFrame, distance: int) -> DataFrame:
     )
 
 
-# § Computes each measure in the way that suits the graph's size.
+# Choosing the solver that suits a graph's size.
 
 
 def pagerank_of(graph: Graph, settings: Rank, checkpoint: Checkpoint) -> DataFrame:
@@ -222,13 +226,14 @@ def _fits(graph: Graph, settings: Rank, node_bytes: int, link_bytes: int) -> boo
     return graph.node_count * node_bytes + graph.link_count * link_bytes <= settings.task_bytes
 
 
-# § The rank command: stores hosts' PageRank and harmonic centrality, and pages' PageRank.
+# The stage.
 
 _LINKS_PER_PAGE: Final = 10  # a guess, to size the tasks
 _SHOWN: Final = 10
 
 
 def rank(context: CrawlContext, pages: bool) -> RankSummary:
+    """Ranks the hosts, and with `pages` the pages too, and commits the ranks."""
     settings = context.config.rank
     settings = replace(settings, task_bytes=within_overhead(context.spark, settings.task_bytes))
     with context.transaction() as txn:
@@ -276,7 +281,7 @@ def _read_graph(
     checkpoint: Checkpoint,
 ) -> Graph:
     tables = txn.read(nodes), txn.read("pages")
-    # Sized after the reads, since links do not need the tiny batches that pages' text does.
+    # This follows the reads, since links do not need the tiny batches that pages' text does.
     txn.expect(txn.state.total("urls") + _LINKS_PER_PAGE * pages_stored(txn.state))
     return build(*tables, checkpoint)
 

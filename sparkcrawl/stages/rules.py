@@ -1,4 +1,4 @@
-"""An operator's rules: Spark SQL expressions, which may also be spelt as in Nutch."""
+"""Checks an operator's rules for generate, which are Spark SQL or may be spelt as in Nutch."""
 
 import difflib
 import re
@@ -40,7 +40,7 @@ _SPELLINGS: Final = {
 
 @dataclass(frozen=True)
 class Rules:
-    """The rules of generate as checked SQL. A rule that is not set has no effect."""
+    """These are the rules of generate as checked SQL. A rule that is not set has no effect."""
 
     host_filter: str = "true"
     max_count: str = "NULL"
@@ -70,6 +70,8 @@ def has_rules(settings: Generate) -> bool:
 
 
 def to_sql(rule: str) -> str:
+    """Returns a rule with Nutch's operators and names respelt as Spark SQL."""
+
     def respell(token: re.Match[str]) -> str:
         return "`interval`" if token["interval"] else _SPELLINGS.get(token[0], token[0])
 
@@ -77,7 +79,7 @@ def to_sql(rule: str) -> str:
 
 
 def checked_rule(setting: str, rule: str, rows: DataFrame, kind: type[DataType]) -> str:
-    """A rule as SQL in brackets. Raises `InputError` unless it gives a `kind` for each row."""
+    """Returns a rule as SQL in brackets, or raises `InputError` if it does not give a `kind`."""
     sql = to_sql(rule)
     enclosed = f"({sql}\n)"  # the rule may end in a comment
     try:

@@ -1,11 +1,14 @@
-"""An exact top N that never sorts the whole, and brings only a few rows to the driver."""
+"""Finds generate's exact top N without sorting all rows, or bringing many to the driver.
+
+It counts the rows in narrow bands of priority, and sorts only the band in which the Nth lies.
+"""
 
 from typing import Final
 
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
-from sparkcrawl.spark.optimizer import parameter
+from sparkcrawl.spark.optimizer import parameter, row_at
 from sparkcrawl.spark.sql import number
 
 ORDER: Final = "priority DESC, behind, level, url"
@@ -15,7 +18,7 @@ _BAND: Final = "if(priority = 0, 0D, signum(priority) * floor(64 * (ln(abs(prior
 
 
 def best(rows: DataFrame, limit: int | None) -> tuple[DataFrame, int]:
-    """The first rows in `ORDER`, and how many they are. `rows` is read several times."""
+    """Returns the first rows in `ORDER`, and their number. It reads `rows` several times."""
     bands = rows.groupBy(F.expr(_BAND).alias("band")).count().collect()
     total = sum(size for _, size in bands)
     if limit is None or total <= limit:
@@ -30,17 +33,13 @@ def best(rows: DataFrame, limit: int | None) -> tuple[DataFrame, int]:
 
 
 def nth(rows: DataFrame, place: int) -> Row | None:
-    """The sort key of the row at a place, counted from 1."""
-    keys = rows.selectExpr(
-        "priority", "behind", "level", "url", f"row_number() OVER (ORDER BY {ORDER}) AS place"
-    )
-    # Spark sorts on an executor, and can spill. With a plain constant it would build a heap.
-    found = keys.where(f"place = {parameter(str(place), 'url')}").collect()
+    """Returns the `ORDER` columns of the row at a place, counted from 1, or None past the end."""
+    found = row_at(rows.select("priority", "behind", "level", "url"), ORDER, place).collect()
     return found[0] if found else None
 
 
 def up_to(last: Row) -> Column:
-    """True for the rows that `ORDER` puts no later than this one."""
+    """Returns a test for the rows that `ORDER` puts no later than this one."""
     tie = F.struct(*(F.lit(last[name]).alias(name) for name in ("behind", "level", "url")))
     priority, least = F.col("priority"), F.expr(parameter(number(last.priority), "url"))
     return (priority >= least) & ((priority > least) | (F.struct("behind", "level", "url") <= tie))

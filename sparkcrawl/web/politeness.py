@@ -7,9 +7,8 @@ twice as long each further time, up to a day. Half an hour after a block, a key 
 starts again from a minute. A block ends the key's work in this task, and its other URLs are
 deferred.
 
-The task reports each block to the driver at once, and `stages/fetch.py` commits it.
-`stages/pacing.py` has the stored blocks, and `stages/generate.py` lists a key's URLs again only
-once its block has ended.
+The task reports each block to the driver at once, and `stages/pacing.py` commits it.
+`stages/generate.py` lists a key's URLs again only once its block has ended.
 
 Times are seconds on the crawl's clock.
 """

@@ -125,6 +125,6 @@ def test_generate_matches_the_model(session, select, seed):
     expected = model_picks(records, hosts, load_config(settings), START, top_n, segments)
     assert urls_of(picks) == expected
     if seed % 3 == 0:
-        verdicts = dict(selection.verdicts(picks).groupBy("verdict").count().collect())
-        assert sum(verdicts.values()) == len(records)
-        assert verdicts["picked"] == sum(map(len, expected))
+        decisions = dict(selection.decisions(picks).groupBy("decision").count().collect())
+        assert sum(decisions.values()) == len(records)
+        assert decisions["picked"] == sum(map(len, expected))
