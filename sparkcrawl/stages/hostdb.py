@@ -1,9 +1,13 @@
-"""Copies the first rows of the view `notices` into the commit, for `status` and the summaries."""
+"""Keeps HostDb, which has a row for each host with its counts of URLs and its health.
+
+`move_hosts` updates the rows from CrawlDb's changes and the round's requests, with no recount.
+`read_hosts` and `notices` give the views that users see.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import Final
+from typing import Any, Final
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -20,7 +24,7 @@ from sparkcrawl.store.tables import TableReader
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS, THROTTLING
 
-# § What a round's requests say of each host, and what the crawl holds back or gives up there.
+# Health: what a round's requests say of each host.
 
 UNAVAILABLE: Final = "host_unavailable"
 
@@ -30,7 +34,7 @@ _NOT_ASKED: Final = (PRIVATE_ADDRESS, "robots")
 # Fewer failures than these, with no answer beside them, may be a few broken pages.
 _FAILURES_OF_A_HOST: Final = 3
 _MANY_SHELLS: Final = 5
-# A host that only ever says "later" is named after so many rounds, and fails after so long.
+# A host that only ever says "later" gets a notice after 3 rounds, and its URLs fail after 3 days.
 _ROUNDS_OF_THROTTLING: Final = 3
 _PATIENCE: Final = 3 * DAY
 
@@ -53,20 +57,24 @@ NOTICES: Final = f"""filter(concat(
         it -> named_struct('cause', 'trap', 'detail', it, 'since', timestamp(NULL)))),
     it -> it.cause IS NOT NULL AND removed IS NOT TRUE)"""
 
-# The rounds in a row in which a host that never gave a page has failed. One "later" is no failure.
+# SQL for how many rounds in a row a host has failed, if it never gave a page. Its first "later"
+# does not count.
 DEAD_ROUNDS: Final = f"""if(ok + duplicate = 0 AND NOT {one_of("silent_cause", _NOT_ASKED)},
     silent_rounds - int({one_of("silent_cause", _THROTTLED)}), 0)"""
 
 
 def signs(fetches: DataFrame, robots: DataFrame) -> DataFrame:
-    """For each of the round's hosts, its failures, whether it `is_up`, or why it is `silent`."""
+    """Returns a row for each of the round's hosts: its failures, and whether it `is_up`.
+
+    If it gave nothing, `silent` has the cause.
+    """
     columns = ("host", "reason", "http_status")
     rows = fetches.selectExpr(*columns, "outcome", "lineage.depth", "false is_robots").union(
         robots.selectExpr(*columns, "NULL", "NULL", "true")
     )
     rows = assign(rows, is_down=f"({_IS_DOWN}) IS TRUE")
     weight = f"if(is_robots OR outcome = 'throttled', {_FAILURES_OF_A_HOST}, 1)"
-    # Numbers alone, since Spark aggregates text by sorting.
+    # A cause is aggregated as its place in this list, since Spark aggregates text by sorting.
     causes = ("dns", "tls", "timeout", "connection", "proxy", *_THROTTLED, "http_500", "http_502")
     place = f"array_position(array{causes}, reason)"
     counted = rows.groupBy("host").agg(
@@ -99,8 +107,11 @@ def health(found: DataFrame, latency: DataFrame, judged: DataFrame, renders: boo
 
 
 def after_requests(now: datetime) -> dict[str, str]:
-    """A HostDb row's new values, beside its `health`. Failures add up until the host responds."""
-    # A seed that robots.txt forbids says little of a host whose other pages we hold.
+    """Returns SQL for the new values of a HostDb row that is joined with its `health`.
+
+    Failures add up until the host responds.
+    """
+    # A seed that robots.txt forbids says little of a host whose other pages are stored.
     silent = "if(silent = 'robots' AND ok + nvl(moved_ok, 0) > 0, NULL, silent)"
     stays = f"is_up IS NOT TRUE AND {silent} IS NULL"
     pages = "ok + duplicate + nvl(moved_ok + moved_duplicate, 0)"
@@ -142,12 +153,12 @@ def out_of_patience(
 
 
 def notices(hostdb: DataFrame) -> DataFrame:
-    """The view `notices`. `pages` tells how much is at stake."""
+    """Returns the view `notices`. Its `pages` tells how much is at stake."""
     rows = hostdb.selectExpr("host", "ok AS pages", f"inline({NOTICES})")
     return rows.select("host", "cause", "detail", "since", "pages")
 
 
-# § Updates HostDb incrementally, from the CrawlDb rows that changed.
+# Counts, which follow the CrawlDb rows that changed.
 
 # What one CrawlDb row adds to each of its host's sums. `{0}` is empty, or `old_`.
 SUMS: Final = {
@@ -165,7 +176,7 @@ _FLAGS: Final = {
     "stepped": one_of("outcome", (*_GOT_PAGE, "gone")),
     "got_page": one_of("outcome", _GOT_PAGE),
 }
-# Generate must cap the URLs of some of its patterns.
+# True of a host with URL patterns that generate must cap, as they may be traps.
 _IS_WATCHED: Final = "(size(via_room) > 0) IS TRUE"
 _BLANK: Final = {
     **dict.fromkeys((*SUMS, "steps", "connection_failures", "dns_failures"), "0"),
@@ -175,7 +186,7 @@ _BLANK: Final = {
 
 
 def movements(changes: DataFrame, any_local_seed: bool = False) -> DataFrame:
-    """For each host, the change in each of its counts, and whether it took a step."""
+    """Returns for each host the change in each of its counts, and whether it took a step."""
     seen = ("status", "reason", "depth")
     same = " AND ".join(f"{column} <=> old_{column}" for column in seen)
     moved = changes.where(f"outcome IS NOT NULL OR reach = {MOVED} OR NOT ({same})")
@@ -193,7 +204,7 @@ def movements(changes: DataFrame, any_local_seed: bool = False) -> DataFrame:
 def move_hosts(
     hostdb: DataFrame, moves: DataFrame, healths: DataFrame | None, now: datetime
 ) -> DataFrame:
-    """The HostDb rows that change, still with their `moved_` columns."""
+    """Returns the HostDb rows that change, still with their `moved_` columns."""
     rows = moves if healths is None else moves.join(hashed(healths), "host", how="full")
     rows = with_host_row(rows, hostdb).where("domain IS NOT NULL")
     has_deltas = "stepped AND has_baseline"
@@ -231,7 +242,7 @@ def with_host_row(rows: DataFrame, hostdb: DataFrame) -> DataFrame:
 
 
 def miscounted(hostdb: DataFrame, crawldb: DataFrame) -> DataFrame:
-    """The hosts whose sums differ from a count of CrawlDb."""
+    """Returns the hosts whose sums differ from a count of CrawlDb."""
     counted = crawldb.groupBy("host").agg(
         *(F.expr(f"sum({value.format('')}) counted_{name}") for name, value in SUMS.items())
     )
@@ -239,7 +250,7 @@ def miscounted(hostdb: DataFrame, crawldb: DataFrame) -> DataFrame:
     return hostdb.join(counted, "host", how="full").where(f"NOT ({agree})").select("host")
 
 
-# § HostDb as users and rules see it, and each host's cap and delay under the rules.
+# HostDb as users and rules see it.
 
 _DERIVED: Final = {
     "num_records": " + ".join(STATUSES),
@@ -260,7 +271,7 @@ HOST_COLUMNS: Final = (*_STORED, *_DERIVED, "seconds_since_step")
 def host_view(
     hostdb: DataFrame, pacing: PacingTable, loaded: Mapping[str, str], now: datetime
 ) -> DataFrame:
-    """The stored rows, with their keys' blocks, some totals, and the operator's own columns.
+    """Returns the stored rows, with their keys' blocks, totals and the operator's own columns.
 
     Ranks come last, and an operator's column of the same name takes the place of one.
     """
@@ -278,14 +289,20 @@ def read_hosts(reader: TableReader, state: State, mode: str, now: datetime) -> D
     return host_view(reader.table(state, "hostdb"), paces, state.host_columns, now)
 
 
-# § Copies the first rows of the view `notices` into the commit, for `status` and the summaries.
-
+# A commit lists at most this many notices, and as many shutouts.
 LISTED: Final = 20
 
 
 def relist_notices(txn: Transaction) -> None:
-    rows = notices(txn.read("hostdb")).withColumn("since", F.expr("unix_millis(since) / 1000"))
-    first = rows.orderBy(F.desc("pages"), "host", "cause", "detail").drop("pages").take(LISTED)
-    listed = tuple(Notice(**row.asDict()) for row in first)
-    count = len(listed) if len(listed) < LISTED else rows.count()
+    """Copies the first rows of the view `notices` into the commit, for `status` and summaries."""
+    rows = notices(txn.read("hostdb")).orderBy(F.desc("pages"), "host", "cause", "detail")
+    first, count = first_listed(rows.drop("pages"))
+    listed = tuple(Notice(**row) for row in first)
     txn.change(lambda state: replace(state, notices=listed, notice_count=count))
+
+
+def first_listed(ordered: DataFrame) -> tuple[list[dict[str, Any]], int]:
+    """Returns the first `LISTED` rows, with `since` in seconds, and the count of all rows."""
+    rows = ordered.withColumn("since", F.expr("unix_millis(since) / 1000"))
+    first = [row.asDict() for row in rows.take(LISTED)]
+    return first, len(first) if len(first) < LISTED else rows.count()

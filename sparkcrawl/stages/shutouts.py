@@ -20,6 +20,7 @@ from sparkcrawl.stages import refusals
 from sparkcrawl.stages.changes import HAS_CONTENT, HELD, LIVE, NO_PAGE, as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.crawldb import make_due
+from sparkcrawl.stages.hostdb import first_listed
 from sparkcrawl.stages.refusals import CHALLENGE, IS_REFUSAL, MANY, SAME_PAGE, SWEEPING, TARGET
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, Shutout, TableParts
@@ -230,9 +231,6 @@ def confirmed(held: DataFrame, now: datetime) -> DataFrame:
     return as_changes(rows)
 
 
-LISTED: Final = 20
-
-
 # Update's steps, which read and write the tables.
 
 
@@ -290,12 +288,10 @@ def ask_again(txn: Transaction, decisions: Decisions, now: datetime) -> None:
 
 
 def relist(txn: Transaction) -> None:
-    """Copies the latest rows of `shutouts` into the commit."""
-    table = txn.read("shutouts").drop("gist")
-    table = table.withColumn("since", F.expr("unix_millis(since) / 1000"))
-    latest = table.orderBy(F.desc("segment"), F.desc("held"), "host").take(LISTED)
-    listed = tuple(Shutout(**row.asDict()) for row in latest)
-    count = len(listed) if len(listed) < LISTED else table.count()
+    """Copies the latest rows of `shutouts` into the commit, for `status` and summaries."""
+    rows = txn.read("shutouts").drop("gist").orderBy(F.desc("segment"), F.desc("held"), "host")
+    latest, count = first_listed(rows)
+    listed = tuple(Shutout(**row) for row in latest)
     txn.change(lambda state: replace(state, shutouts=listed, shutout_count=count))
 
 

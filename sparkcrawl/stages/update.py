@@ -52,6 +52,7 @@ _BEHIND_COOKIE: Final = "(link_cookie AND status = 'redir_temp') IS TRUE"
 
 
 def tried(fetches: DataFrame) -> DataFrame:
+    """Returns the fetches that were not deferred."""
     return fetches.where("outcome != 'deferred'")
 
 
