@@ -19,6 +19,7 @@ from benchmarks import (
     nutch,
     rendering,
     scale_out,
+    twins,
 )
 from benchmarks.fixtures import EVEN, LARGE, SKEWED, Web
 from benchmarks.meter import Cost, in_own_process
@@ -44,6 +45,8 @@ PARTS = (
     "text",
     "index",
     "scale-out",
+    "twins",
+    "rank-twin",
     "50m",
 )
 ROUNDS = 10
@@ -124,6 +127,8 @@ def main() -> None:
         "text": main_text.figures,
         "index": indexing.figures,
         "scale-out": scale_out.figures,
+        "twins": twins.bucket_tasks,
+        "rank-twin": twins.rank_in_one_task,
         "50m": lambda folder: at_50m(folder, "nutch" in options.only),
     }
     options.out.mkdir(parents=True, exist_ok=True)
