@@ -45,7 +45,8 @@ PARTS = (
     "text",
     "index",
     "scale-out",
-    "twins",
+    "update-twin",
+    "compact-twin",
     "rank-twin",
     "50m",
 )
@@ -127,7 +128,8 @@ def main() -> None:
         "text": main_text.figures,
         "index": indexing.figures,
         "scale-out": scale_out.figures,
-        "twins": twins.bucket_tasks,
+        "update-twin": twins.update_in_arrow,
+        "compact-twin": twins.compaction_in_arrow,
         "rank-twin": twins.rank_in_one_task,
         "50m": lambda folder: at_50m(folder, "nutch" in options.only),
     }

@@ -1,12 +1,13 @@
 """Times whole commands with each second implementation on and off.
 
 A twin stays only while it takes a fifth off its command. Run as a program, this module is the
-command line with the bucket tasks of one table switched off.
+command line with bucket tasks switched on or off.
 """
 
 import shutil
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from benchmarks import database
@@ -17,30 +18,34 @@ from benchmarks.whole import sites
 from sparkcrawl import Crawl
 from sparkcrawl.cli.main import main
 from sparkcrawl.spark.launch import spark_session
-from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.store import buckets
 
 Figures = Iterator[tuple[str, Cost]]
 
 
-def bucket_tasks(folder: Path) -> Figures:
-    """The second round's update at 5 million URLs, and the compaction after it."""
+def update_in_arrow(folder: Path) -> Figures:
+    """The second round's update at 5 million URLs, which ends with a compaction."""
     database.inject(EVEN, folder)
     in_own_process(_up_to_second_update, folder)
-    crawl = folder / "crawl"
-    yield "update, rescoring in SQL", _on_a_copy(crawl, "update", off="crawldb")
-    yield "update, duplicates in SQL", _on_a_copy(crawl, "update", off="signatures")
-    yield "update", _command("none", "update", crawl)
-    yield "compact, CrawlDb in SQL", _on_a_copy(crawl, "compact", off="crawldb")
-    yield "compact", _command("none", "compact", crawl)
+    yield from _on_and_off(folder / "crawl", "update")
+
+
+def compaction_in_arrow(folder: Path) -> Figures:
+    """A base of 5 million URLs, and as many changes as a round makes."""
+    database.inject(EVEN, folder)
+    with (folder / "seeds.txt").open() as seeds:
+        (folder / "again.txt").write_text("".join(islice(seeds, 2_500_000)))
+    _command("on", "inject", folder / "crawl", folder / "again.txt", "--overwrite")
+    yield from _on_and_off(folder / "crawl", "compact")
 
 
 def rank_in_one_task(folder: Path) -> Figures:
     crawl = folder / "crawl"
     with sites.manuals(folder, 8) as web:
         settings = f"--set=fetch.proxy={web.proxy}", "--set=fetch.delay=0"
-        _command("none", "crawl", crawl, "--seeds", web.seeds, "--follow", *settings)
-    yield "rank", _command("none", "rank", crawl, "--pages")
-    yield "rank, distributed", _command("none", "rank", crawl, "--pages", "--set=rank.task_bytes=0")
+        _command("on", "crawl", crawl, "--seeds", web.seeds, "--follow", *settings)
+    yield "rank", _command("on", "rank", crawl, "--pages")
+    yield "rank, distributed", _command("on", "rank", crawl, "--pages", "--set=rank.task_bytes=0")
 
 
 def _up_to_second_update(folder: Path) -> None:
@@ -51,18 +56,17 @@ def _up_to_second_update(folder: Path) -> None:
         stage_results(crawl._context, EVEN, measured)
 
 
-def _on_a_copy(crawl: Path, command: str, off: str) -> Cost:
+def _on_and_off(crawl: Path, command: str) -> Figures:
     copy = shutil.copytree(crawl, crawl.with_name("copy"))
-    cost = _command(off, command, copy)
-    shutil.rmtree(copy)
-    return cost
+    yield f"{command}, with bucket tasks", _command("on", command, crawl)
+    yield f"{command}, in SQL alone", _command("off", command, copy)
 
 
-def _command(off: str, *arguments: object) -> Cost:
-    return run_cold([sys.executable, "-m", "benchmarks.twins", off, *arguments])[0]
+def _command(bucket_tasks: str, *arguments: object) -> Cost:
+    return run_cold([sys.executable, "-m", "benchmarks.twins", bucket_tasks, *arguments])[0]
 
 
 if __name__ == "__main__":
-    suits = Transaction.suits_bucket_tasks
-    Transaction.suits_bucket_tasks = lambda txn, name: name != sys.argv[1] and suits(txn, name)
+    if sys.argv[1] == "off":
+        buckets.LEAST_URLS = sys.maxsize
     sys.exit(main(sys.argv[2:]))

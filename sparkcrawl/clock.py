@@ -6,6 +6,9 @@ from datetime import UTC, datetime, timedelta
 from sparkcrawl.config import Seconds, convert
 from sparkcrawl.errors import InputError
 
+# The end of a block that lasts until an operator lifts it. No time that a user gives is as late.
+UNTIL_LIFTED = datetime(2200, 1, 1, tzinfo=UTC)
+
 Time = datetime | str
 Span = float | str | timedelta
 
@@ -34,7 +37,7 @@ def to_time(value: Time, name: str) -> datetime:
         given = datetime.fromisoformat(value) if isinstance(value, str) else value
     except ValueError:
         raise InputError(f"{name} takes a time like 2026-01-31T12:00:00Z, not {value!r}") from None
-    if not 1971 <= given.year < 2200:
+    if not 1971 <= given.year < UNTIL_LIFTED.year:
         raise InputError(f"{name} must lie between the years 1971 and 2199")
     return _to_millisecond((given if given.tzinfo else given.replace(tzinfo=UTC)).timestamp())
 

@@ -21,10 +21,8 @@ from sparkcrawl.results import (
 Wording = Callable[[Any], str]
 
 _BUDGETS: Final = {"rounds": "--rounds", "max_pages": "--max-pages", "max_time": "--max-time"}
+# Any other rule of generate has the name of its setting.
 _RULES: Final = {
-    "url_filter": "generate.url_filter",
-    "min_score": "generate.min_score",
-    "host_filter": "generate.host_filter",
     "host_cap": "a cap of 0 from generate.max_count_expr or max_per_key",
     "host_total": "generate.max_per_host_total",
 }
@@ -94,7 +92,8 @@ def ending(result: CrawlSummary) -> str:
         if rule == "trap":
             lines.append(f"{amount(urls, 'URL')} left in traps: `status` names their patterns.")
         else:
-            lines.append(f"{amount(urls, 'URL')} held back by {_RULES[rule]}: change it to go on.")
+            setting = _RULES.get(rule, f"generate.{rule}")
+            lines.append(f"{amount(urls, 'URL')} held back by {setting}: change it to go on.")
     if until and (waiting := result["unfetched"] - sum(result["held"].values())) > 0:
         lines.append(
             f"A block, a delay or a retry holds back {amount(waiting, 'unfetched URL')}: "

@@ -13,7 +13,7 @@ from typing import Final, cast
 
 from pyarrow.json import ParseOptions, read_json
 
-from sparkcrawl.clock import Span, Time, iso, to_seconds, to_time
+from sparkcrawl.clock import UNTIL_LIFTED, Span, Time, iso, to_seconds, to_time
 from sparkcrawl.errors import InputError
 from sparkcrawl.results import Repeatable
 from sparkcrawl.store import schema
@@ -25,8 +25,6 @@ from sparkcrawl.store.upkeep import UNCLAIMED
 from sparkcrawl.web.urls.domains import domain_of, is_address
 from sparkcrawl.web.urls.normalize import clean_host
 
-# Later than any crawl, and early enough for pandas.
-UNTIL_LIFTED: Final = datetime(2200, 1, 1, tzinfo=UTC)
 
 
 class BlockSummary(Repeatable):

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from sparkcrawl.bridges.frontier.push import FrontierServer, push
 from sparkcrawl.bridges.nutch.reading import Database, open_crawldb, open_hostdb
 from sparkcrawl.bridges.nutch.writing import crawldb_chunks, hostdb_chunks
-from sparkcrawl.commands.blocks import UNTIL_LIFTED
+from sparkcrawl.clock import UNTIL_LIFTED
 from sparkcrawl.commands.export import Destination
 from sparkcrawl.errors import InputError
 from sparkcrawl.results import Repeatable

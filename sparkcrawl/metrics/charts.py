@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
+from sparkcrawl.clock import UNTIL_LIFTED
 from sparkcrawl.metrics.rounds import PERCENTILES, STAGES, Rounds, StageRun
 from sparkcrawl.store import schema
 from sparkcrawl.web.http.result import THROTTLING
@@ -14,8 +15,6 @@ from sparkcrawl.web.http.result import THROTTLING
 # Numbers as people read them. A missing one is a dash.
 
 MISSING = "–"
-# An operator's block with no end is stored with this one.
-UNTIL_LIFTED = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 
 
 def count(value: float | None) -> str:
@@ -59,7 +58,7 @@ def moment(timestamp: float) -> str:
 
 
 def block_end(timestamp: float) -> str:
-    return moment(timestamp) if timestamp < UNTIL_LIFTED else "lifted by hand"
+    return moment(timestamp) if timestamp < UNTIL_LIFTED.timestamp() else "lifted by hand"
 
 
 def _scaled(value: float, units: dict[str, float]) -> str:

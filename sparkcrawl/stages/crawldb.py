@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from sparkcrawl.spark.optimizer import at
 from sparkcrawl.spark.sql import assign
 from sparkcrawl.stages.changes import HAS_CONTENT, as_changes, remembering
-from sparkcrawl.stages.duplicates import marked, rivals_in_bucket, signature_changes, wrongly_marked
+from sparkcrawl.stages.duplicates import marked, signature_changes, wrongly_marked
 from sparkcrawl.stages.hostdb import move_hosts, movements, relist_notices
 from sparkcrawl.stages.scope import CONFINED
 from sparkcrawl.store import schema
@@ -32,22 +32,23 @@ def apply_changes(
     for_index: bool = True,
     deduplicate: bool = True,
 ) -> dict[str, int]:
-    """Applies rows in `schema.CHANGES`, and gives how far each total moved, and `changed`.
+    """Applies rows in `schema.CHANGES`. Returns how far each total moved, and the rows `changed`.
 
-    `rescored` has more of them, in files. `any_signed` says whether one may bring a new signature.
+    `rescored` has further changes, already in files. `any_signed` says whether a change may bring
+    a new signature, and `health` has what a round's requests showed of each host.
     """
-    layers = txn.upsert("crawldb", changes, beside=rescored)
+    changed = txn.upsert("crawldb", changes, beside=rescored)
     flags = schema.columns(lost_page=schema.BOOL, is_local_seed=schema.BOOL, reach=schema.INT)
-    by_reach = {each["reach"]: each for each in txn.reader.totals(layers, flags, by=["reach"])}
+    by_reach = {each["reach"]: each for each in txn.reader.totals(changed, flags, by=["reach"])}
     written = {name: sum(each[name] for each in by_reach.values()) for name in _COUNTED}
     if written["lost_page"]:
-        lost = _read_back(txn, layers).where("lost_page")
+        lost = _read_back(txn, changed).where("lost_page")
         txn.upsert("pages", lost.selectExpr("host", "url", "true _deleted"))
-    flips = _follow_signatures(txn, layers, any_signed, deduplicate)
-    for_indexer = (*layers, *flips) if for_index else flips
+    remarked = _follow_signatures(txn, changed, any_signed, deduplicate)
+    for_indexer = (*changed, *remarked) if for_index else remarked
     txn.change(lambda state: replace(state, unindexed=(*state.unindexed, *for_indexer)))
 
-    moves = movements(_read_back(txn, (*layers, *flips)), bool(written["is_local_seed"]))
+    moves = movements(_read_back(txn, (*changed, *remarked)), bool(written["is_local_seed"]))
     hosts = txn.upsert("hostdb", move_hosts(txn.read("hostdb"), moves, health, now))
     sums = schema.columns(
         **dict.fromkeys(("is_new", "has_news"), schema.BOOL),
@@ -73,7 +74,7 @@ def expect_changes(
 
 
 def amend_hosts(txn: Transaction, rows: DataFrame) -> int:
-    """Stores rows that `with_host_row` began, and gives their number."""
+    """Stores rows that `with_host_row` began, and returns their number."""
     written = txn.upsert("hostdb", rows)
     (found,) = txn.reader.totals(written, schema.columns(is_new=schema.BOOL))
     txn.change(lambda state: state.with_totals({"hosts": found["is_new"]}))
@@ -104,37 +105,22 @@ def pages_stored(state: State) -> int:
 
 
 def _follow_signatures(
-    txn: Transaction, layers: TableParts, any_signed: bool, deduplicate: bool
+    txn: Transaction, changed: TableParts, any_signed: bool, deduplicate: bool
 ) -> TableParts:
-    """Gives the further CrawlDb changes that marking duplicates made."""
-    if not layers or not (any_signed or txn.state.table("signatures").parts):
+    """Updates `signatures`, marks duplicates, and returns the CrawlDb changes of those marks."""
+    if not changed or not (any_signed or txn.state.table("signatures").parts):
         return ()
-    touched = txn.upsert("signatures", signature_changes(_read_back(txn, layers)))
+    touched = txn.upsert("signatures", signature_changes(_read_back(txn, changed)))
     if not touched or not deduplicate:
         return ()
-    wrong = _duplicate_marks(txn, touched)
-    marks = None if wrong is None else duplicate_changes(txn, wrong)
-    flips = () if marks is None else txn.upsert("crawldb", marks)
-    if flips:
-        txn.upsert("signatures", signature_changes(_read_back(txn, flips)))
-    return flips
+    signatures = txn.read("signatures"), txn.reader.scan("signatures", touched)
+    marks = duplicate_changes(txn, wrongly_marked(*signatures, txn.state.preferred))
+    if marks is None:
+        return ()
+    remarked = txn.upsert("crawldb", marks)
+    txn.upsert("signatures", signature_changes(_read_back(txn, remarked)))
+    return remarked
 
 
-def _duplicate_marks(txn: Transaction, touched: TableParts) -> DataFrame | None:
-    parts = txn.state.table("signatures").parts
-    if txn.suits_bucket_tasks("signatures"):
-        inputs = {"touched": touched, "earlier": tuple(p for p in parts if p not in touched)}
-        results = txn.map_buckets("signatures", inputs, rivals_in_bucket)
-        rivals = results.output("rivals")
-        parts, touched = (*results.rest_of(parts), *rivals), (*results.rest_of(touched), *rivals)
-    if not parts:
-        return None
-    signatures, changed = (
-        txn.reader.rows("signatures", parts),
-        txn.reader.scan("signatures", touched),
-    )
-    return wrongly_marked(signatures, changed, txn.state.preferred)
-
-
-def _read_back(txn: Transaction, layers: TableParts) -> DataFrame:
-    return txn.reader.scan("crawldb", layers, schema.CHANGES)
+def _read_back(txn: Transaction, changed: TableParts) -> DataFrame:
+    return txn.reader.scan("crawldb", changed, schema.CHANGES)

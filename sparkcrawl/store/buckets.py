@@ -1,6 +1,7 @@
-"""Tasks that work on a whole bucket in Arrow, several times as fast as Spark does row by row.
+"""Bucket tasks: Python tasks that work on a whole bucket in Arrow, far faster than Spark's rows.
 
-Java only carries the files' bytes in and out. A bucket that is too large is left to Spark SQL.
+Compaction and `stages/rescoring.py` use them on a large crawl. Java only carries the files' bytes
+in and out. A bucket that is too large for a task is left to Spark SQL, which gives the same rows.
 """
 
 from collections import Counter
@@ -17,56 +18,15 @@ import pyarrow.parquet as pq
 from sparkcrawl.spark.optimizer import buckets_of
 from sparkcrawl.store import parquet
 from sparkcrawl.store.schema import CATALOG
-from sparkcrawl.store.state import TableParts
+from sparkcrawl.store.state import State, TableParts
 from sparkcrawl.store.tables import PartWriter, TableReader, bucket_of
-
-# § A keyed table's rows in Arrow: which version of a key counts, and which bucket holds it.
 
 # Gives some columns of one bucket's files, by the name of an input.
 BucketReader = Callable[[str, pa.Schema], pa.Table]
 
 
-def newest_places(rows: pa.Table, key: Sequence[str]) -> pa.Array:
-    """The place of each key's last version, even if that is its deletion, in the keys' order."""
-    keys = rows.select([*key, "_version"]).combine_chunks()
-    order = pc.sort_indices(
-        keys, [*((name, "ascending") for name in key), ("_version", "descending")]
-    )
-    is_first = np.arange(len(order)) == 0
-    for name in key:
-        values = keys[name].take(order)
-        is_first[1:] |= pc.not_equal(values[1:], values[:-1]).fill_null(True).to_numpy()
-    return order.filter(is_first)
-
-
-def live_places(rows: pa.Table, key: Sequence[str]) -> pa.Array:
-    places = newest_places(rows, key)
-    return places.filter(pc.invert(rows["_deleted"].take(places)).combine_chunks())
-
-
-# § Compacts one bucket of a keyed table in Arrow, and splits it if the table has grown.
-
 MOST_SPLITS: Final = 8  # fewer than the files that Spark writes at once
 
-
-def merge_bucket(
-    read: BucketReader, name: str, is_base: bool, buckets: int, splits: int
-) -> Iterator[tuple[str, pa.Table]]:
-    """The newest rows, sorted. Only a base can do without deletions."""
-    spec = CATALOG[name]
-    rows = read(name, spec.stored).combine_chunks()
-    places = (live_places if is_base else newest_places)(rows, spec.key)
-    if splits == 1:
-        yield name, rows.take(places)
-        return
-    split_of = buckets_of(rows[spec.key[0]].take(places), buckets * splits) // buckets
-    for split in range(splits):
-        yield f"{name}.{split}", rows.take(places.filter(split_of == split))
-
-
-# § Tasks that work on a whole bucket in Arrow, several times as fast as Spark does row by row.
-#
-# Java only carries the files' bytes in and out. A bucket that is too large is left to Spark SQL.
 
 # In a smaller crawl, the further jobs cost more than they save.
 LEAST_URLS = 200_000
@@ -87,8 +47,15 @@ class BucketResults:
         return self.outputs.get(name, ())
 
     def rest_of(self, parts: TableParts) -> TableParts:
-        """The files of an input that are left to Spark."""
+        """Returns the files of an input that are left to Spark."""
         return in_buckets(parts, self.too_large) if self.too_large else ()
+
+
+def is_worth_bucket_tasks(state: State, name: str) -> bool:
+    """Returns whether the crawl is large, and the table has narrow rows in one set of buckets."""
+    counts = {part.buckets for part in state.table(name).parts}
+    is_large = state.total("urls") >= LEAST_URLS
+    return is_large and CATALOG[name].weight == 1 and len(counts) == 1 and 0 not in counts
 
 
 def in_buckets(parts: TableParts, buckets: Collection[int]) -> TableParts:
@@ -123,6 +90,39 @@ class BucketRunner:
         return BucketResults(outputs, frozenset(sizes.keys() - fitting | refused))
 
 
+def merge_bucket(
+    read: BucketReader, name: str, is_base: bool, buckets: int, splits: int
+) -> Iterator[tuple[str, pa.Table]]:
+    """Compacts a bucket, and splits it if the table has grown. Only a base drops deletions."""
+    spec = CATALOG[name]
+    rows = read(name, spec.stored).combine_chunks()
+    places = (_live_places if is_base else _newest_places)(rows, spec.key)
+    if splits == 1:
+        yield name, rows.take(places)
+        return
+    split_of = buckets_of(rows[spec.key[0]].take(places), buckets * splits) // buckets
+    for split in range(splits):
+        yield f"{name}.{split}", rows.take(places.filter(split_of == split))
+
+
+def _newest_places(rows: pa.Table, key: Sequence[str]) -> pa.Array:
+    """Returns the place of each row's last version, deletions included, in primary key order."""
+    keys = rows.select([*key, "_version"]).combine_chunks()
+    order = pc.sort_indices(
+        keys, [*((name, "ascending") for name in key), ("_version", "descending")]
+    )
+    is_first = np.arange(len(order)) == 0
+    for name in key:
+        values = keys[name].take(order)
+        is_first[1:] |= pc.not_equal(values[1:], values[:-1]).fill_null(True).to_numpy()
+    return order.filter(is_first)
+
+
+def _live_places(rows: pa.Table, key: Sequence[str]) -> pa.Array:
+    places = _newest_places(rows, key)
+    return places.filter(pc.invert(rows["_deleted"].take(places)).combine_chunks())
+
+
 class _TooLargeError(Exception):
     pass
 
@@ -134,7 +134,7 @@ def _run(
     inputs: Mapping[str, str],
     task_bytes: int,
 ) -> Iterator[pa.RecordBatch]:
-    """`inputs` has the name of each folder's input."""
+    """Runs a task on one bucket's files. `inputs` has the name of each folder's input."""
     files, room = list(_opened(batches, root, inputs)), task_bytes // 2  # tasks copy their rows
 
     def read(name: str, columns: pa.Schema) -> pa.Table:
@@ -159,7 +159,7 @@ def _run(
 def _opened(
     batches: Iterable[pa.RecordBatch], root: str, inputs: Mapping[str, str]
 ) -> Iterator[tuple[str, str, pq.ParquetFile]]:
-    """Each file's input, path and content."""
+    """Yields each file's input, path and content."""
     for batch in batches:
         for uri, content in zip(batch["path"].to_pylist(), batch["content"], strict=True):
             parent, _, name = uri.rpartition("/")

@@ -1,4 +1,8 @@
-"""Removes rows from the files themselves, where a deletion mark would only hide them."""
+"""A transaction: files are written as it goes, and become visible when it commits.
+
+There are four ways to write. `upsert` and `append` add rows to a table, `write` makes a part that
+is in no table, and `swap` exchanges a table's parts. Compaction and purges are built on those.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -20,13 +24,14 @@ from sparkcrawl.spark.session import as_bucketed
 from sparkcrawl.spark.sizing import shuffle_width, within_overhead
 from sparkcrawl.store import parquet
 from sparkcrawl.store.buckets import (
-    LEAST_URLS,
     MOST_SPLITS,
     BucketResults,
     BucketRunner,
     BucketTask,
+    is_worth_bucket_tasks,
     merge_bucket,
 )
+from sparkcrawl.store.checkpoints import Checkpoints
 from sparkcrawl.store.claim import LogWriter
 from sparkcrawl.store.filesystem import FileSystem
 from sparkcrawl.store.log import Change
@@ -34,40 +39,6 @@ from sparkcrawl.store.parquet import FILE_NAME
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import DATA_FOLDER, Part, State, TableParts
 from sparkcrawl.store.tables import PartWriter, TableReader
-
-# § Checkpoints for iterative jobs: Parquet files that last until their transaction ends.
-#
-# Unlike Spark's local checkpoints, they outlive an executor and take none of its memory.
-
-
-class Checkpoints:
-    def __init__(self, reader: TableReader, files: FileSystem, root: str, folder: str) -> None:
-        self._reader = reader
-        self._files, self._root, self._folder = files, root, folder
-        self._saves: Counter[str] = Counter()
-
-    def save(self, name: str, rows: DataFrame, columns: pa.Schema) -> DataFrame:
-        """Writes rows, bucketed by their first column, and reads them back with a fresh plan.
-
-        It deletes the last checkpoint of the same name.
-        """
-        earlier = self._saves[name]
-        self._saves[name] += 1
-        key, buckets = columns.names[0], shuffle_width(self._reader.spark)
-        parts = PartWriter(self._files, self._root).bucketed(
-            rows.selectExpr(*sql.casts(columns, rows.columns)),
-            f"{self._folder}/{name}-{earlier + 1}",
-            [key],
-            buckets,
-            sort=False,
-        )
-        if earlier:
-            self._files.delete(f"{self._root}/{self._folder}/{name}-{earlier}")
-        saved = self._reader.files(parts, columns)
-        return as_bucketed(saved, buckets, key) if parts else saved
-
-
-# § A transaction: files are written as it goes, and become visible when it commits.
 
 # A row's `_version` is its commit's number times this, plus its write's place in that commit.
 WRITES_PER_COMMIT: Final = 1000
@@ -215,14 +186,12 @@ class Transaction:
         which = F.expr(which) if isinstance(which, str) else which
         rewritten = {
             part.folder: self.write(name, change(self.reader.scan(name, (part,))), part.buckets)
-            for part in _holding(self, name, self.state.parts_of(name), which)
+            for part in _parts_with(self, name, self.state.parts_of(name), which)
         }
         self.change(lambda state: _replaced(state, name, rewritten))
 
     def suits_bucket_tasks(self, name: str) -> bool:
-        counts = {part.buckets for part in self.state.table(name).parts}
-        is_large = self.state.total("urls") >= LEAST_URLS
-        return is_large and CATALOG[name].weight == 1 and len(counts) == 1 and 0 not in counts
+        return is_worth_bucket_tasks(self.state, name)
 
     def map_buckets(
         self, name: str, inputs: Mapping[str, TableParts], task: BucketTask
@@ -236,7 +205,7 @@ class Transaction:
         return results
 
     def checkpoints(self) -> Checkpoints:
-        """A place for an iterative job's intermediate rows, for this transaction."""
+        """Returns a place for an iterative job's rows, which lasts as long as the transaction."""
         return Checkpoints(self.reader, self._files, self._root, self._new_folder(SCRATCH))
 
     def discard(self, parts: TableParts) -> None:
@@ -305,19 +274,16 @@ class Transaction:
 
 
 def _conformed(name: str, rows: DataFrame, *more: str) -> DataFrame:
-    """The table's columns in their types. Others are stored too, for the writer to read back."""
+    """Casts rows to a table's columns. Other columns stay too, for the writer to read back."""
     spec, present = CATALOG[name], rows.columns
     others = [f"`{column}`" for column in present if column not in spec.stored.names]
     return rows.selectExpr(*sql.casts(spec.schema, present), *others, *more)
 
 
-# § Removes rows from the files themselves, where a deletion mark would only hide them.
-
-
 def purge(txn: Transaction, name: str, unwanted: Column | DataFrame) -> None:
-    """Rewrites each part that holds rows which meet a condition, or match a row of a DataFrame.
+    """Removes rows from the files themselves, where a deletion mark would only hide them.
 
-    In a keyed table they must be chosen by key.
+    Where a table has a primary key, the rows must be chosen by it, so that all versions go.
     """
     txn.rewrite(name, unwanted, lambda rows: _matching(rows, unwanted, wanted=False))
 
@@ -332,7 +298,7 @@ def withhold(txn: Transaction, name: str, number: int, keys: DataFrame) -> None:
         txn.change(lambda state: _replaced(state, name, rewritten))
 
 
-def _holding(
+def _parts_with(
     txn: Transaction, name: str, parts: TableParts, unwanted: Column | DataFrame
 ) -> list[Part]:
     folder = F.expr("regexp_replace(input_file_name(), '[^/]*$', '')")

@@ -19,7 +19,9 @@ def test_pages_are_counted_by_what_the_user_can_do_about_them():
         "unsupported|application/pdf: needs the pdf extra": 4,
         "unsupported|image/png": 8,
     }
-    counts = segment_counts(Tally(labels, {"link_count": 0}))
+    counts = segment_counts(
+        Tally(labels, dict.fromkeys(("link_count", "minhashes", "may_stand_in"), 0))
+    )
     assert (counts["function_errors"], counts["needs_pdf"], counts["needs_office"]) == (3, 4, 0)
 
 

@@ -16,7 +16,7 @@ ALLOWANCES = schema.columns(
     **dict.fromkeys(("seed", "has_throttled", "stopped"), schema.BOOL),
     **dict.fromkeys(("delay", "crawl_delay", "latency"), schema.DOUBLE),
     **dict.fromkeys(("blocked_until", "resting_until"), schema.TIME),
-    **dict.fromkeys(("cap", "dead_rounds"), schema.INT),
+    **dict.fromkeys(("cap", "dead_rounds", "pages_left"), schema.INT),
     **{name: schema.HOSTDB.field(name).type for name in ("seed_origins", "via_room")},
 )
 

@@ -11,8 +11,7 @@ from sparkcrawl.config import Schedule, Scope
 from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.spark.optimizer import buckets_of
 from sparkcrawl.spark.sql import assign
-from sparkcrawl.stages import crawldb, update
-from sparkcrawl.stages.duplicates import wrongly_marked
+from sparkcrawl.stages import update
 from sparkcrawl.stages.links import by_target, find_inlinks, with_tried
 from sparkcrawl.stages.rescoring import Links, settle_scores
 from sparkcrawl.store import buckets, schema
@@ -111,15 +110,6 @@ def test_links_change_the_same_rows_in_the_same_way(reader, drafting):
         assert len(settled.rescored[0].files) == 1
         assert reader.count(settled.rescored) > 5
         assert changes(settled) == changes(Links(pointed, txn.state.table("crawldb").parts))
-
-
-def test_the_same_duplicates_are_marked(reader, drafting):
-    with drafting(task_bytes=TASK_BYTES) as txn:
-        touched = random_versions(txn, "signatures", random.Random(2), LARGE_HOST)
-        wanted = wrongly_marked(txn.read("signatures"), reader.scan("signatures", touched), ())
-        found = listed(crawldb._duplicate_marks(txn, touched))
-        assert found == listed(wanted)
-        assert {row.keeps for row in found} == {True, False}
 
 
 def test_a_bucket_that_is_too_large_is_compacted_by_spark(log, reader, drafting):
