@@ -9,7 +9,7 @@ import time
 import uuid
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Final, cast
+from typing import cast
 
 from pyarrow.json import ParseOptions, read_json
 
@@ -24,7 +24,6 @@ from sparkcrawl.store.state import DATA_FOLDER, Block, Part, State
 from sparkcrawl.store.upkeep import UNCLAIMED
 from sparkcrawl.web.urls.domains import domain_of, is_address
 from sparkcrawl.web.urls.normalize import clean_host
-
 
 
 class BlockSummary(Repeatable):

@@ -4,38 +4,14 @@ Unlike Spark's local checkpoints, they outlive an executor and take none of its 
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any, Final, TypeAlias
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
-from sparkcrawl.config import Storage
-from sparkcrawl.errors import CrawlError
 from sparkcrawl.spark import sql
-from sparkcrawl.spark.optimizer import hashed, parameter
 from sparkcrawl.spark.session import as_bucketed
-from sparkcrawl.spark.sizing import shuffle_width, within_overhead
-from sparkcrawl.store import parquet
-from sparkcrawl.store.buckets import (
-    MOST_SPLITS,
-    BucketResults,
-    BucketRunner,
-    BucketTask,
-    is_worth_bucket_tasks,
-    merge_bucket,
-)
-from sparkcrawl.store.claim import LogWriter
+from sparkcrawl.spark.sizing import shuffle_width
 from sparkcrawl.store.filesystem import FileSystem
-from sparkcrawl.store.log import Change
-from sparkcrawl.store.parquet import FILE_NAME
-from sparkcrawl.store.schema import CATALOG
-from sparkcrawl.store.state import DATA_FOLDER, Part, State, TableParts
 from sparkcrawl.store.tables import PartWriter, TableReader
 
 
@@ -64,5 +40,3 @@ class Checkpoints:
             self._files.delete(f"{self._root}/{self._folder}/{name}-{earlier}")
         saved = self._reader.files(parts, columns)
         return as_bucketed(saved, buckets, key) if parts else saved
-
-

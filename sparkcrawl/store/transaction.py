@@ -4,7 +4,6 @@ There are four ways to write. `upsert` and `append` add rows to a table, `write`
 is in no table, and `swap` exchanges a table's parts. Compaction and purges are built on those.
 """
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,8 +19,7 @@ from sparkcrawl.config import Storage
 from sparkcrawl.errors import CrawlError
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.optimizer import hashed, parameter
-from sparkcrawl.spark.session import as_bucketed
-from sparkcrawl.spark.sizing import shuffle_width, within_overhead
+from sparkcrawl.spark.sizing import within_overhead
 from sparkcrawl.store import parquet
 from sparkcrawl.store.buckets import (
     MOST_SPLITS,
@@ -33,7 +31,6 @@ from sparkcrawl.store.buckets import (
 )
 from sparkcrawl.store.checkpoints import Checkpoints
 from sparkcrawl.store.claim import LogWriter
-from sparkcrawl.store.filesystem import FileSystem
 from sparkcrawl.store.log import Change
 from sparkcrawl.store.parquet import FILE_NAME
 from sparkcrawl.store.schema import CATALOG
