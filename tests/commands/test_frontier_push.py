@@ -1,4 +1,4 @@
-from sparkcrawl.commands.blocks import UNTIL_LIFTED
+from sparkcrawl.clock import UNTIL_LIFTED
 from tests.support.crawls import START, crawl_of, day
 from tests.support.frontier import Queue, serving
 
