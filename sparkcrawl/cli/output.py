@@ -68,8 +68,10 @@ def records_table(records: Sequence[Mapping[str, Any]]) -> str:
     return table(list(records[0]), (list(each.values()) for each in records)) if records else ""
 
 
-def describe(summary: Mapping[str, Any]) -> str:
-    """Returns a line for each field that is not empty, with its parts indented below it."""
+def describe(summary: Mapping[str, Any] | list[Mapping[str, Any]]) -> str:
+    """Returns any result as text: a line for each field, or a table for a list of records."""
+    if isinstance(summary, list):
+        return records_table(summary) if summary else ""
     return "\n".join(_field_lines(summary))
 
 

@@ -74,12 +74,12 @@ def sql(context: CrawlContext, query: str, version: int | None) -> DataFrame:
 
 def changes(context: CrawlContext, since: int | None) -> DataFrame:
     log, now = context.log, context.log.read()
-    last = _last_round(now)
+    last = _last_round(latest)
     if since is not None and not 0 <= since <= last:
         raise InputError(f"--since must be from 0 to {last}, the last finished round, not {since}")
-    then = end_of_round(log, now, max(last - 1, 0) if since is None else since)
+    then = end_of_round(log, latest, max(last - 1, 0) if since is None else since)
     reader = TableReader(query_session(context.callers_spark), log.files, log.root)
-    before, after = reader.table(then, "documents"), reader.table(now, "documents")
+    before, after = reader.table(then, "documents"), reader.table(latest, "documents")
     return differences(before, after).orderBy("url")
 
 
@@ -95,12 +95,12 @@ def differences(before: DataFrame, after: DataFrame) -> DataFrame:
     return old.join(new, URL_KEY, how="full").selectExpr("url", change).where("change IS NOT NULL")
 
 
-def end_of_round(log: CommitLog, now: State, number: int) -> State:
+def end_of_round(log: CommitLog, latest: State, number: int) -> State:
     """Returns the first commit in which a round and all before it were finished."""
     if number == 0:
         return State()
-    oldest = now
-    for state in _ancestors(log, now):
+    oldest = latest
+    for state in _ancestors(log, latest):
         if _last_round(state) < number:
             return oldest
         oldest = state

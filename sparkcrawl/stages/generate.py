@@ -57,7 +57,7 @@ _ROUNDING: Final = 1e-6  # ten delays of 0.1 s must fit in a second
 _PICKED_COLUMNS: Final = (
     *("url", "host", "domain", "ip", "key", "seed", "score", "depth", "max_depth", "hops"),
     *("sitemap", "etag", "last_modified", "throttled", "first_fetch", "redirected", "metadata"),
-    *("delay", "pace", "latency", "priority", "behind", "level", "least_size", "signals", "via"),
+    *("delay", "pause", "latency", "priority", "behind", "level", "least_size", "signals", "via"),
     "copy_hash",
 )
 
@@ -138,8 +138,10 @@ class Eligibility:
 
     An audit keeps those URLs instead, with the first limit that each failed in `wait_reason`.
 
-    A limit is a named SQL test passed to `_passing`: in `candidates` if it looks at one URL or its
-    host, and in `within_caps` if it ranks URLs. Its name needs a sentence in `commands/explain.py`.
+    A limit is a named SQL condition that is true of the URLs which it stops. Add it to `url_limits`
+    or `host_limits`, or to `within_caps` if it ranks URLs. Give it its setting's name, which the
+    crawl's summary then shows, and a sentence in `commands/explain.py`. Links that are followed
+    within a round never pass here, so `stages/following.py` must refuse the setting or pass it on.
     """
 
     config: Config
@@ -152,11 +154,16 @@ class Eligibility:
     validators_since: float | None = None  # older copies' validators are not sent
     any_watched: bool = False  # some host has a pattern that may be a trap
 
-    def lasting_rules(self) -> dict[str, str]:
-        """Returns SQL for each rule that stops a URL for as long as the settings stay the same."""
+    def url_limits(self) -> dict[str, str]:
+        """Returns the limits that look at a URL alone, and last as long as the settings do."""
         return {
             "url_filter": "wanted IS NOT TRUE",
             "min_score": f"score < float({number(self.config.generate.min_score)})",
+        }
+
+    def host_limits(self) -> dict[str, str]:
+        """Returns the lasting limits that also look at the URL's row of `host_allowances`."""
+        return {
             "host_total": "unfetched AND pages_left <= 0",
             "trap": "via_left = 0",
             "host_filter": "stopped",
@@ -167,12 +174,12 @@ class Eligibility:
         self, crawldb: DataFrame, allowances: DataFrame, pending: DataFrame | None
     ) -> DataFrame:
         """Returns the URLs that pass every test of their own and of their host."""
-        now, rules = at(self.now), self.lasting_rules()
+        now = at(self.now)
         urls = self._passing(
             self._urls(crawldb),
             not_due=f"due_at > {now}",
             in_open_segment=f"generated_at > {at(self.now, -SEGMENT_EXPIRY_SECONDS)}",
-            **{name: rules[name] for name in ("url_filter", "min_score")},
+            **self.url_limits(),
         )
         if pending is not None:
             listed = pending.selectExpr(*URL_KEY, "true AS listed").distinct()
@@ -183,7 +190,7 @@ class Eligibility:
             rows = self._within_total(rows, pending)
         return self._passing(
             rows,
-            **{name: rules[name] for name in ("host_total", "trap", "host_filter", "host_cap")},
+            **self.host_limits(),
             blocked=f"blocked_until > {now}",
             crawl_delay=f"resting_until > {now}",
         )
@@ -199,10 +206,10 @@ class Eligibility:
             rows = assign(rows, place=f"row_number() {self._over('domain', ORDER)}")
             rows = self._passing(rows, domain_cap=f"place > {cap}")
         if self.config.partition.mode == "host":
-            rows = assign(rows, busy="place * pace")
+            rows = assign(rows, busy="place * pause")
         else:
             in_key = self._over("key", ORDER)
-            rows = assign(rows, place=f"row_number() {in_key}", busy=f"sum(pace) {in_key}")
+            rows = assign(rows, place=f"row_number() {in_key}", busy=f"sum(pause) {in_key}")
         limit = number(self.config.fetch.time_limit + _ROUNDING)
         return self._passing(rows, time_limit=f"place > 1 AND busy > {limit}")
 
@@ -253,7 +260,7 @@ class Eligibility:
             key=KEY_BY_MODE[self.config.partition.mode],
             cap=f"coalesce(cap, {cap})",
             delay=delay,
-            pace=f"greatest({delay}, crawl_delay)",
+            pause=f"greatest({delay}, crawl_delay)",
             latency=f"coalesce(latency, {number(self.config.partition.default_latency)})",
             seed=f"seed AND (seed_origins IS NULL OR array_contains(seed_origins, {ORIGIN}))",
             via_left=via_left(self.config.scope),
@@ -373,7 +380,7 @@ class Selection:
         """
         audit = replace(self.eligibility, audit=True)
         rows = audit.candidates(self.crawldb, self.allowances, self.pending)
-        rules = audit.lasting_rules()
+        rules = audit.url_limits() | audit.host_limits()
         rules["host_total"] += " OR wait_reason = 'host_total'"
         rule = _first_true(rules)
         ready = f"""if({one_of("wait_reason", TEMPORARY_REASONS)},

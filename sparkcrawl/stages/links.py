@@ -97,16 +97,16 @@ def by_target(inlinks: DataFrame, scope: Scope, buckets: int) -> DataFrame:
     inherited = "max_by(metadata, struct(nvl(share, carried), string(metadata)))"
     sums = {
         "link_domain": DOMAIN_OF_GROUP,
-        "link_share": "sum(share)",
-        "link_first_share": "sum(if(first_fetch, share, NULL))",
-        "link_carried": "max(carried)",
+        "link_share": "sum(share)",  # of the linking pages' scores
+        "link_first_share": "sum(if(first_fetch, share, NULL))",  # of those that are new
+        "link_carried": "max(carried)",  # a score that a redirect or sitemap hands on whole
         "link_depth": "min(depth)",
         "link_hops": "min(hops)",
         "link_max_depth": f"nullif(max(coalesce(max_depth, {limit})), {limit})",
         "link_sitemap": "max(sitemap)",
         "link_cookie": "max(cookie)",
-        "link_via": "min(via)",
-        "link_reach": "max(reach)",
+        "link_via": "min(via)",  # the URL pattern that barren pages charge it to
+        "link_reach": "max(reach)",  # how far it widens the scope; see `stages/scope.py`
     } | ({"link_metadata": inherited} if scope.inherit else {})
     sums |= {"link_lastmod": "max(lastmod)"} if "lastmod" in inlinks.columns else {}
     targets = inlinks.repartition(buckets, "host").groupBy(*URL_KEY)

@@ -90,7 +90,7 @@ def _host_loads(picked: DataFrame, settings: Partition) -> DataFrame:
     # Decimals add up to the same in any order, so the map is the same in every run.
     """Returns each host's `urls` and expected `seconds`, and the `key_seconds` of its whole key."""
     loads = picked.groupBy("host", "key").agg(
-        F.expr("count(*) urls"), F.expr("count(*) * max(pace + latency) seconds")
+        F.expr("count(*) urls"), F.expr("count(*) * max(pause + latency) seconds")
     )
     shared = "double(sum(CAST(seconds AS decimal(24, 6))) OVER (PARTITION BY key))"
     return loads.selectExpr("*", f"{'seconds' if settings.mode == 'host' else shared} key_seconds")

@@ -1,7 +1,9 @@
 """The update stage merges a round's results and links into CrawlDb and HostDb, in one commit.
 
 `update` is the entry point, and `_apply_round` has its steps: decide which responses are believed,
-find the links, and apply both. The transforms above it compute CrawlDb's new rows.
+find the links, and apply both. The transforms above it compute CrawlDb's new rows, from the `link_`
+columns that `links.by_target` explains. `crawldb.apply_changes` stores those rows, marks duplicates
+and updates HostDb.
 """
 
 import time
@@ -65,6 +67,7 @@ def results(fetches: DataFrame, pages: DataFrame, now: datetime) -> DataFrame:
             *URL_KEY,
             "if(parse_failed, 'parse_failed', outcome) AS outcome",
             f"if({one_of('outcome', LIVE)} AND doubtful_size IS NULL, parse_reason, reason) AS why",
+            # Whether the host served no page at all in this round.
             f"NOT max({one_of('outcome', LIVE)}) OVER (PARTITION BY host) AS is_lone",
             f"date_trunc('millisecond', nvl(started_at, {at(now)})) AS fetched_at",
             *("new_signature", "new_is_listing"),
@@ -87,7 +90,7 @@ def merge(targets: DataFrame, outcomes: DataFrame, schedule: Schedule, now: date
     rows = _after_links(rows, default_interval(schedule), now)
     if "link_lastmod" in rows.columns:
         rows = _after_lastmods(rows, now)
-    rows = rows.where(f"outcome IS NOT NULL OR moved OR {_BEHIND_COOKIE}")
+    rows = rows.where(f"outcome IS NOT NULL OR is_changed OR {_BEHIND_COOKIE}")
     return as_changes(_after_cookie_redirects(after_fetch(rows, schedule), now))
 
 
@@ -157,7 +160,7 @@ def _after_links(rows: DataFrame, interval: int, now: datetime) -> DataFrame:
         is_foreign=f"if(link_foreign AND ({is_new} OR is_foreign), true, NULL)",
         reach="link_reach",
         sitemap=f"(sitemap OR {named_sitemap}) IS TRUE",
-        moved=f"""NOT ({score} <=> score AND {depth} <=> depth)
+        is_changed=f"""NOT ({score} <=> score AND {depth} <=> depth)
             OR ({named_sitemap} AND sitemap IS NOT TRUE)
             OR ({frees} AND via IS NOT NULL) OR link_reach = {MOVED}""",
     )
@@ -172,7 +175,7 @@ def _after_lastmods(rows: DataFrame, now: datetime) -> DataFrame:
         rows,
         next_fetch=f"if({is_stale}, least(next_fetch, {at(now)}), next_fetch)",
         scheduled_wait=f"if({is_stale}, 0, scheduled_wait)",
-        moved=f"moved OR {is_stale}",
+        is_changed=f"is_changed OR {is_stale}",
     )
 
 
@@ -337,12 +340,16 @@ def _changes(
     removed = txn.read("hostdb").where("removed") if txn.state.total("takedowns") else None
     targets = by_target(links.inlinks, roots.settings, buckets)
     targets = with_admission(targets, roots, fetches, removed)
-    placed = fetches.repartition(buckets, "host")  # as CrawlDb is, so that one shuffle serves
+    # In CrawlDb's buckets, the results join both their pages and their CrawlDb rows in place.
+    placed = fetches.repartition(buckets, "host")
     targets = txn.reader.look_up("crawldb", links.records, targets)
     return merge(targets, results(placed, pages, now), schedule, now)
 
 
 def _own(txn: Transaction, segment: Segment, name: str) -> DataFrame:
-    """Returns the segment's rows of a table, unbucketed, so that CrawlDb's buckets rule joins."""
+    """Returns the segment's rows of a table.
+
+    Spark is not told of their buckets, or it might shuffle CrawlDb to match them.
+    """
     rows = txn.reader.files(segment.parts.get(name, ()), CATALOG[name].stored)
     return rows.where("NOT _deleted") if CATALOG[name].key else rows

@@ -4,11 +4,13 @@ Between two requests, a key waits for our own delay or its Crawl-delay, whicheve
 or 503 blocks it for as long as `Retry-After` says, up to `fetch.max_retry_after`. Without a usable
 `Retry-After`, or when requests keep failing, the key backs off: it is blocked for a minute, and
 twice as long each further time, up to a day. Half an hour after a block, a key that serves pages
-starts again from a minute. A block ends the key's work in this task, and its other URLs are
-deferred.
+starts again from a minute. A block ends the key's work for this round, and its other URLs
+are deferred.
 
 The task reports each block to the driver at once, and `stages/pacing.py` commits it.
-`stages/generate.py` lists a key's URLs again only once its block has ended.
+`stages/generate.py` lists a key's URLs again only once its block has ended. The URL that was
+throttled stays due and spends no retry. Only when a host has given nothing but errors for three
+days do its URLs fail, in `out_of_patience` (`stages/hostdb.py`).
 
 Times are seconds on the crawl's clock.
 """

@@ -11,13 +11,13 @@ from sparkcrawl.store import schema
 from tests.support.frames import frame
 
 PICKED = schema.columns(
-    host=schema.TEXT, key=schema.TEXT, pace=schema.DOUBLE, latency=schema.DOUBLE
+    host=schema.TEXT, key=schema.TEXT, pause=schema.DOUBLE, latency=schema.DOUBLE
 )
 
 
 def picked(session, urls_by_host, key=lambda host: host):
     rows = [
-        {"host": host, "key": key(host), "pace": 1.0, "latency": 0.5}
+        {"host": host, "key": key(host), "pause": 1.0, "latency": 0.5}
         for host, urls in urls_by_host.items()
         for _ in range(urls)
     ]
