@@ -73,7 +73,7 @@ def sql(context: CrawlContext, query: str, version: int | None) -> DataFrame:
 
 
 def changes(context: CrawlContext, since: int | None) -> DataFrame:
-    log, now = context.log, context.log.read()
+    log, latest = context.log, context.log.read()
     last = _last_round(latest)
     if since is not None and not 0 <= since <= last:
         raise InputError(f"--since must be from 0 to {last}, the last finished round, not {since}")

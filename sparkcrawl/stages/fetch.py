@@ -45,7 +45,6 @@ from sparkcrawl.stages.pacing import (
     read_pacing,
     restricted_keys,
 )
-from sparkcrawl.stages.parse import follow_signature_setting
 from sparkcrawl.stages.progress import ProgressMeter
 from sparkcrawl.stopping import deferred_stop
 from sparkcrawl.store import schema
@@ -296,7 +295,6 @@ def fetch(
 
     With `parse`, or when links are followed, the tasks parse each page as it arrives.
     """
-    follow_signature_setting(context)
     context.clock.start()
     limits, follow = limits or FetchLimits(), context.config.fetch.follow
     meter = ProgressMeter(number, context.log.read().segment(number).counts.get("settled", 0))

@@ -153,7 +153,8 @@ def parse(context: CrawlContext, number: int) -> ParseSummary:
         record(txn, number, "parse", values, context.clock.now(), counted.digest)
         parsed = segment.after("parse", **counts)
         txn.change(lambda state: state.with_segment(parsed))
-        txn.change(lambda state: replace(state, signature_of=context.config.parse.signature))
+        if txn.state.signature_of is None:
+            txn.change(lambda state: replace(state, signature_of=context.config.parse.signature))
         summary = summarize(txn.reader, number, segment.parts["pages"], counted)
         context.commit(txn, "parse", for_commit(summary))
         return summary
@@ -231,8 +232,10 @@ def follow_signature_setting(context: CrawlContext) -> None:
 
     Every page would otherwise look changed at its next fetch.
     """
-    kind = context.config.parse.signature
-    if context.log.read().signature_of in (kind, None):
+    kind, state = context.config.parse.signature, context.log.read()
+    # Pages that update has yet to judge may be walls, whose hashes must not reach CrawlDb.
+    any_unjudged = any(it.waits_for("update") and it.parts.get("pages") for it in state.segments)
+    if state.signature_of in (kind, None) or any_unjudged:
         return
     logger.info("parse.signature has changed: hashing the stored pages again")
     with context.transaction() as txn:

@@ -28,6 +28,7 @@ INFERRED_WAIT: Final = """if((retries = 0 OR status = 'gone')
     double(`interval`), NULL)"""
 
 _FORMAT_1_INTERVAL: Final = 30 * DAY  # its default
+_INTERVALS_IF_ADAPTIVE: Final = 3  # different ones, at least, among linked URLs
 _IS_COOKIE: Final = "name LIKE 'set-cookie%'"
 # `text_hash` as the parser computes it for a page with no main text, which format 1 never had.
 _TEXT_HASH: Final = """md5(concat(nvl(title, ''), chr(10),
@@ -87,9 +88,12 @@ def _new_values(name: str, rows: "DataFrame", state: State, schedule: Schedule) 
     if name != "crawldb":
         return {"text_hash": f"if({_IS_OUTDATED[name]}, {_TEXT_HASH}, text_hash)"}
     recorded = state.unmigrated and state.unmigrated.former_interval
-    former = recorded or _commonest_interval(rows) or round(schedule.interval)
+    commonest = _commonest_intervals(rows)
+    former = recorded or next(iter(commonest), round(schedule.interval))
+    # Format 1 did not remember settings, so the command that migrates may lack the crawl's own.
+    is_adaptive = schedule.mode == "adaptive" or len(commonest) == _INTERVALS_IF_ADAPTIVE
     return {
-        "default_interval": f"nvl(default_interval, {_guessed_default(former, schedule)})",
+        "default_interval": f"nvl(default_interval, {_guessed_default(former, is_adaptive)})",
         "scheduled_wait": f"nvl(scheduled_wait, {INFERRED_WAIT})",
     }
 
@@ -100,12 +104,12 @@ def _assigned(rows: "DataFrame", values: dict[str, str]) -> "DataFrame":
     return assign(rows, **values)
 
 
-def _guessed_default(former: int, schedule: Schedule) -> str:
+def _guessed_default(former: int, is_adaptive: bool) -> str:
     """Returns SQL for the `schedule.interval` behind a format 1 row's interval, or 0 for none.
 
     Only a seed or an adaptive schedule gave a URL an interval of its own.
     """
-    if schedule.mode == "adaptive":
+    if is_adaptive:
         cases = "WHEN depth > 0 AND status = 'unfetched' THEN `interval`"
     else:
         cases = f"""WHEN depth > 0 AND status IN ('gone', 'denied', 'parse_failed') THEN {former}
@@ -114,12 +118,12 @@ def _guessed_default(former: int, schedule: Schedule) -> str:
         WHEN `interval` = {_FORMAT_1_INTERVAL} THEN `interval` ELSE 0 END"""
 
 
-def _commonest_interval(crawldb: "DataFrame") -> int | None:
-    """Returns the interval of most linked URLs, which is the `schedule.interval` that they got."""
+def _commonest_intervals(crawldb: "DataFrame") -> list[int]:
+    """Returns the intervals of most linked URLs. The first is the `schedule.interval` they got."""
     linked = "depth > 0 AND status IN ('fetched', 'not_modified', 'duplicate', 'unfetched')"
-    counts = crawldb.where(linked).groupBy("interval").count()
-    commonest = counts.orderBy(["count", "interval"], ascending=[False, True]).take(1)
-    return next((row["interval"] for row in commonest), None)
+    counts = crawldb.where(f"{linked} AND default_interval IS NULL").groupBy("interval").count()
+    in_order = counts.orderBy(["count", "interval"], ascending=[False, True])
+    return [row["interval"] for row in in_order.take(_INTERVALS_IF_ADAPTIVE)]
 
 
 def _removed_in_hostdb(log: "CommitLog", state: State) -> tuple[str, ...]:

@@ -180,6 +180,7 @@ class Transaction:
         Open segments get the new parts too, and rows keep their versions.
         """
         self.reader.expect(self.state, 0)
+        self.reader.sizer.include(CATALOG[name])
         which = F.expr(which) if isinstance(which, str) else which
         rewritten = {
             part.folder: self.write(name, change(self.reader.scan(name, (part,))), part.buckets)

@@ -59,6 +59,11 @@ def test_an_adapted_interval_is_the_pages_own(session):
     assert due_days(session, rows, mode="adaptive", interval=DAY) == {"new": 14, "old": 14}
 
 
+def test_adapted_intervals_outlive_a_migration_that_lacks_the_crawls_settings(session):
+    days = {"a": 1, "b": 14, "c": 60}
+    assert due_days(session, {name: format_1(n) for name, n in days.items()}, None) == days
+
+
 def test_max_interval_bounds_the_wait_and_what_lies_beyond_it_is_due_now(session):
     rows = {"far": stored(10), "stretched": stored(1, default=1)}
     assert due_days(session, rows, max_interval=3 * DAY) == {"far": None, "stretched": 3}

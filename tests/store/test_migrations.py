@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sparkcrawl import InputError
 from sparkcrawl.store.schema import PUBLIC_TABLES
 from sparkcrawl.web.extract.records import text_hash
 from tests.releases.record import unpacked
@@ -83,6 +84,8 @@ def test_readers_change_nothing_and_the_first_write_migrates(spark, tmp_path, ve
 
     write_nothing(crawl)
     assert [each["action"] for each in crawl.history()].count("migrate") == 1
+    with pytest.raises(InputError, match="no earlier version"):  # the migration is no change
+        crawl.rollback()
 
 
 @pytest.mark.slow
