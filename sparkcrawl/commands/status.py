@@ -171,7 +171,7 @@ def _with_current_pacing(log: CommitLog, restored: State, current: State) -> Sta
 
 
 def _before_latest(log: CommitLog) -> int:
-    """Returns the version before the latest change. A compaction changes no row, so is skipped."""
+    """Returns the version before the latest change. Compactions and migrations are skipped."""
     commits = (state for state in log.newest_first() if state.action not in BOOKKEEPING)
     changes = dropwhile(lambda state: state.action in ("compact", "migrate"), commits)
     for later, earlier in pairwise(changes):
