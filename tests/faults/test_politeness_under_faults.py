@@ -18,7 +18,7 @@ from tests.support.installs import ROOT
 from tests.support.web import Web
 
 # These mostly wait, so they run beside the other Spark tests.
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("waiting")]
+pytestmark = pytest.mark.xdist_group("waiting")
 
 DELAY = 0.2
 LEARNT_WITHIN = 5  # seconds; a fault sooner after a response may lose what it said
@@ -115,6 +115,7 @@ def worker_at_work(driver, web):
     return None
 
 
+@pytest.mark.slow
 def test_the_driver_is_killed(web, tmp_path):
     chance = random.Random(1)
     for kill in range(DRIVER_KILLS):
@@ -126,10 +127,14 @@ def test_the_driver_is_killed(web, tmp_path):
         time.sleep(2 * DELAY)
 
 
-def test_executors_and_their_workers_are_killed_or_frozen(web, tmp_path):
+@pytest.mark.parametrize(
+    "step", [pytest.param(3, marks=pytest.mark.slow), pytest.param(1, marks=pytest.mark.long)]
+)
+def test_executors_and_their_workers_are_killed_or_frozen(web, tmp_path, step):
+    faults = TASK_FAULTS[::step]
     chance = random.Random(2)
     with fetching(web, tmp_path, "local-cluster[2,1,2048]", **CLUSTER) as driver:
-        for number, fault in enumerate(chance.sample(TASK_FAULTS, len(TASK_FAULTS))):
+        for number, fault in enumerate(chance.sample(faults, len(faults))):
             if number % 5 == 0:
                 web.tire_next_host()
             time.sleep(chance.uniform(0, 2 * DELAY))
