@@ -135,7 +135,7 @@ def test_text_that_a_dictionary_hides_counts_towards_a_buckets_size(reader, draf
     rows = [record(f"http://a.test/{n}", etag="same" * 1000) for n in range(100)]
     with drafting(task_bytes=TASK_BYTES) as txn:
         parts = txn.upsert("crawldb", frame(reader.spark, schema.CRAWLDB, rows))
-        assert parts[0].size < 10_000
+        assert parts[0].size < TASK_BYTES / 10  # so the file is sent to the task
         results = txn.map_buckets("crawldb", {"all": parts}, copy)
     assert (results.output("copy"), results.rest_of(parts)) == ((), parts)
 
