@@ -26,7 +26,7 @@ def verify(web: Web, folder: Path, rounds: list[Round]) -> None:
     expect(state.total("fetched"), len(rounds) * TOP_N, "the number of fetched URLs")
 
     pages = fixtures.files(root, tuple(part for each in rounds for part in each.pages))
-    kept = "len(outlinks) - list_contains([link.target FOR link IN outlinks], url)::int"
+    kept = "len([link FOR link IN outlinks IF link.target != url])"
     links = (
         f"SELECT url source, lineage.score / ({kept}) part, unnest(outlinks).target FROM {pages}"
     )
