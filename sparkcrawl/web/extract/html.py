@@ -32,9 +32,9 @@ _BLOCK_TAG = pcre2.compile(
     rb"<(?=/?+(?!span|a[ >]|code)(?:%b|%b)[\s/>])" % (_CONTAINERS, _OTHER_BLOCKS), _FLAGS
 )
 
-# What `str.split` takes for white space.
-_WIDE_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
+# What `str.split` takes for white space, in UTF-8.
+_WIDE_SPACE = pcre2.compile(
+    rb"\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81\x9f|\xe3\x80\x80"
 )
 _NARROW_SPACES = b"\t\n\v\r\x1c\x1d\x1e\x1f"
 _TO_LINES = bytes.maketrans(BREAK.encode() + _NARROW_SPACES, b"\n" + b" " * len(_NARROW_SPACES))
@@ -51,8 +51,11 @@ MAX_ANCHOR = 100
 _UNSEEN = frozenset({"script", "style", "title", "iframe", "noembed", "noframes", "desc"})
 _DESCRIBING = frozenset({"base", "title", "meta", "script"})
 _LINK_ATTRIBUTES = {"a": "href", "area": "href", "link": "href", "frame": "src", "iframe": "src"}
-# Each selector is tried on each element, so one stands for `a`, `area`, `link` and `base`.
-_WANTED = ",".join(["[href]", "frame", "meta", "template", "selectedcontent", *sorted(_UNSEEN)])
+# Each selector is tried on each element, so one stands for `a`, `area`, `link` and `base`, and
+# the rare tags are sought only in a page that names one.
+_COMMON = ("[href]", "meta", "script", "style", "title")
+_RARE = ("frame", "template", "selectedcontent", *sorted(_UNSEEN.difference(_COMMON)))
+_RARE_TAG = pcre2.compile(f"<(?:{'|'.join(_RARE)})".encode(), _FLAGS)
 _PAGE_RELATIONS = frozenset({
     "alternate", "appendix", "author", "bookmark", "canonical", "chapter", "contents", "copyright",
     "first", "glossary", "help", "home", "index", "last", "license", "next", "prev", "previous",
@@ -105,14 +108,15 @@ def _read_markup(markup: bytes, encoding: str) -> Extraction:
 def _build_tree(markup: bytes) -> tuple[LexborHTMLParser, list[Tagged]]:
     """Returns the tree and its wanted elements. Most pages need one walk, and no DOM events."""
     tree = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
-    nodes = tree.css(_WANTED)
+    wanted = ",".join(_COMMON + _RARE if _RARE_TAG.search(markup) else _COMMON)
+    nodes = tree.css(wanted)
     tags = [node.tag or "" for node in nodes]
     if "selectedcontent" in tags:  # DOM events fill it
         tree = LexborHTMLParser(markup)
     elif "template" not in tags or not has_shadow_roots(markup):
         return tree, list(zip(nodes, tags, strict=True))
     flatten_shadow_roots(tree)
-    return tree, [(node, node.tag or "") for node in tree.css(_WANTED)]
+    return tree, [(node, node.tag or "") for node in tree.css(wanted)]
 
 
 def _read_description(node: LexborNode, extraction: Extraction) -> None:
@@ -191,10 +195,10 @@ def mark_blocks(markup: bytes) -> bytes:
 
 def lines(marked_text: str) -> str:
     """Returns a line for each block, with single spaces inside it."""
-    for space in _WIDE_SPACES:
-        if space in marked_text:
-            marked_text = marked_text.replace(space, " ")
-    text: bytes = _GAP.sub(b"$1$2", marked_text.encode().translate(_TO_LINES))
+    text = marked_text.encode()
+    if not marked_text.isascii():
+        text = _WIDE_SPACE.sub(b" ", text)
+    text = _GAP.sub(b"$1$2", text.translate(_TO_LINES))
     return text.strip().decode()
 
 

@@ -6,6 +6,7 @@ picked as browsers pick it: by byte-order mark, header, markup, and then detecti
 
 import codecs
 import re
+from functools import lru_cache
 from urllib.parse import quote
 
 from frostwork.encoding import autodetect_encoding, resolve_label
@@ -129,6 +130,7 @@ def _escape(text: str, codec: str) -> str:
     return quote(text, safe="@", encoding=codec, errors="xmlcharrefreplace")
 
 
+@lru_cache(64)
 def _charset_in(content_type: str) -> str | None:
     found = _CHARSET.search(content_type)
     return resolve_label(found[1]) if found else None

@@ -9,8 +9,10 @@ off, and it always finds something to keep.
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import pcre2
+import re2
 from selectolax.lexbor import LexborNode
 
 from sparkcrawl.web.extract.html import lines
@@ -50,6 +52,11 @@ class Content:
 
 def count_words(text: str) -> int:
     return len(_WORD.findall(text))
+
+
+def _occurs(phrases: Any, text: str) -> bool:
+    """Searches with RE2. Given bytes, it need not turn its offsets back into characters."""
+    return phrases.search(text.encode(errors="replace")) is not None
 
 
 def short_content(extraction: Extraction) -> Content | None:
@@ -103,15 +110,16 @@ def _is_frame(element: LexborNode, in_article: bool) -> bool:
 
 # Soft 404s. Their vocabulary is in lower case.
 
-# Says that something is missing. It is tried on every short page, so it is PCRE2's.
-MISSING = pcre2.compile(
+# Says that something is missing. It is tried on every short page, so it is RE2's, whose
+# time does not grow with the number of phrases.
+MISSING = re2.compile(
     r"(?i)not found|(?:n['’]t|not|unable to|failed to) (?:seem to )?(?:be )?(?:found|find|locate)"
     r"|(?:n['’]t|not|no longer) exists?|no longer (?:available|here)|no such|(?:is|gone) missing"
     r"|n['’]t (?:available|here)|has been (?:removed|deleted)"
     r"|nicht (?:gefunden|finden|vorhanden|mehr)|(?:existiert|gibt es) (?:leider )?nicht"
     r"|introuvable|non trouvée?|n['’]existe (?:pas|plus)|inexistante"
-    r"|pas (?:été |pu |être )++trouv[a-zé]+"
-    r"|no (?:se )?(?:ha |hemos |fue |puede |pudo |podido |pudimos )*+enc[ou]e?ntr[a-zó]+|no existe"
+    r"|pas (?:été |pu |être )+trouv[a-zé]+"
+    r"|no (?:se )?(?:ha |hemos |fue |puede |pudo |podido |pudimos )*enc[ou]e?ntr[a-zó]+|no existe"
     r"|non (?:è stata )?trovat[ao]|non esiste|não (?:foi |pode ser )?encontr[a-z]+|não existe"
     r"|niet (?:worden )?(?:gevonden|vinden)|bestaat niet|hittades inte|inte hittas?|finns inte"
     r"|ikke (?:fundet|funnet|findes)|(?:findes|finnes|fant) ikke|ei löy[a-z]+"
@@ -222,7 +230,7 @@ def is_not_found(extraction: Extraction) -> bool:
 
 
 def _has_clue(text: str) -> bool:
-    return "404" in text or bool(MISSING.search(text))
+    return "404" in text or _occurs(MISSING, text)
 
 
 def _is_other_matter(title: str, content: Content) -> bool:
@@ -351,8 +359,8 @@ def _is_first_step(content: Content, inputs: list[LexborNode]) -> bool:
 # Maintenance notices.
 
 _MAX_MAINTENANCE_WORDS = 60
-_MAINTENANCE_NOTICE = re.compile(
-    r"(down|offline|unavailable) for (scheduled |routine |planned )?maintenance"
+_MAINTENANCE_NOTICE = re2.compile(
+    r"(?i)(down|offline|unavailable) for (scheduled |routine |planned )?maintenance"
     r"|under(going)? (scheduled )?maintenance|maintenance mode|be (right )?back (soon|shortly)"
     r"|we.ll be right back"
     r"|(site|service|server|shop|store) (is )?(temporarily|currently) (unav|offl|down)"
@@ -369,13 +377,14 @@ def is_maintenance(extraction: Extraction, url: str) -> bool:
     """
     if len(extraction.text) > MAX_PAGE_LENGTH or _OWN_TOPIC.search(url):
         return False
-    title = (extraction.title or "").lower()
-    if not _MAINTENANCE_NOTICE.search(f"{title}\n{extraction.text.lower()}"):
+    title = extraction.title or ""
+    if not _occurs(_MAINTENANCE_NOTICE, f"{title}\n{extraction.text}"):
         return False
     content = short_content(extraction)
     if content is None or content.words > _MAX_MAINTENANCE_WORDS or content.find("time"):
         return False
-    return any(map(_MAINTENANCE_NOTICE.search, (title, content.text.partition("\n")[0])))
+    first_line = content.text.partition("\n")[0]
+    return _occurs(_MAINTENANCE_NOTICE, f"{title}\n{first_line}")
 
 
 # Shells.
