@@ -195,7 +195,7 @@ def mark_blocks(markup: bytes) -> bytes:
 
 def lines(marked_text: str) -> str:
     """Returns a line for each block, with single spaces inside it."""
-    text = marked_text.encode()
+    text: bytes = marked_text.encode()
     if not marked_text.isascii():
         text = _WIDE_SPACE.sub(b" ", text)
     text = _GAP.sub(b"$1$2", text.translate(_TO_LINES))
