@@ -8,12 +8,25 @@ from sparkcrawl.errors import CrawlBusyError, CrawlError, InputError, StorageErr
 if TYPE_CHECKING:
     from sparkcrawl.config import Config
     from sparkcrawl.crawl import Crawl
+    from sparkcrawl.store.duck import connect_duckdb
 
 __version__ = "0.1.0"
-__all__ = ["Config", "Crawl", "CrawlBusyError", "CrawlError", "InputError", "StorageError"]
+__all__ = [
+    "Config",
+    "Crawl",
+    "CrawlBusyError",
+    "CrawlError",
+    "InputError",
+    "StorageError",
+    "connect_duckdb",
+]
 
 # Executors import this package too, and should not wait for the driver's modules.
-_LAZY = {"Config": "sparkcrawl.config", "Crawl": "sparkcrawl.crawl"}
+_LAZY = {
+    "Config": "sparkcrawl.config",
+    "Crawl": "sparkcrawl.crawl",
+    "connect_duckdb": "sparkcrawl.store.duck",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Final, ParamSpec, Self, Type
 from sparkcrawl import results
 from sparkcrawl.clock import Clock, Span, Time
 from sparkcrawl.commands import status
-from sparkcrawl.commands.declarations import argument, command
+from sparkcrawl.commands.declarations import OptionalWord, argument, command
 from sparkcrawl.commands.status import CommitSummary, ConfigSummary, RollbackSummary, StatusSummary
 from sparkcrawl.config import Config
 from sparkcrawl.results import AnySummary
@@ -280,8 +280,9 @@ class Crawl:
 
         return self._run("table", table, name, version)
 
-    @command("everyday", "sql", "run Spark SQL over the tables")
-    @argument("QUERY")
+    @command("everyday", "sql", "run SQL over the tables, in Spark or DuckDB")
+    @argument("QUERY", "with --duckdb, leave it out for a prompt", action=OptionalWord)
+    @argument("--duckdb", "use DuckDB, which needs no Java, on a local crawl", cli_only=True)
     @_row_format
     @argument("--as-of VERSION", "read the tables as of this commit", dest="version", type=int)
     def sql(self, query: str, version: int | None = None) -> DataFrame:

@@ -7,13 +7,12 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
 from sparkcrawl.cli import summaries
 from sparkcrawl.cli.invocation import Invocation
-from sparkcrawl.cli.output import print_csv, print_json, printable, records_table, table
+from sparkcrawl.cli.output import print_rows, printable, records_table
 from sparkcrawl.commands import status
 from sparkcrawl.commands.declarations import Command, argument, command, commands_among
 from sparkcrawl.crawl import Crawl
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("sparkcrawl")
 
-_TABLE_ROWS: Final = 10_000
 # Beyond these a command is long, however small the crawl is when it starts.
 _FEW_ROUNDS: Final = 4
 _FEW_SEEDS_BYTES: Final = 5_000_000
@@ -94,24 +92,18 @@ def _print_rows(call: Invocation) -> None:
     result = call.run_method(call.crawl())
     from sparkcrawl.commands.query import plain_rows
 
-    columns, rows = result.columns, plain_rows(result)
-    format = call.arguments.format or ("json" if call.arguments.json else "table")
-    if format == "json":
-        names = _distinct_names(columns)
-        for row in rows:
-            print_json(dict(zip(names, row, strict=True)))
-    elif format == "csv":
-        print_csv(columns, rows)
+    print_rows(result.columns, plain_rows(result), call.row_format)
+
+
+def _sql(call: Invocation) -> None:
+    if call.arguments.duckdb:
+        from sparkcrawl.cli.duck import run_duckdb
+
+        run_duckdb(call)
+    elif call.arguments.query is None:
+        raise InputError("sql needs a QUERY, or --duckdb for a prompt")
     else:
-        print(table(columns, islice(rows, _TABLE_ROWS)))
-        if next(rows, None) is not None:
-            logger.warning(f"a table shows {_TABLE_ROWS:,} rows; --format csv or json gives all")
-
-
-def _distinct_names(columns: list[str]) -> list[str]:
-    """Renames a second `url` to `url_2`, since a JSON object cannot have a name twice."""
-    counts = [columns[: place + 1].count(name) for place, name in enumerate(columns)]
-    return [name if n == 1 else f"{name}_{n}" for name, n in zip(columns, counts, strict=True)]
+        _print_rows(call)
 
 
 def _print_text(call: Invocation) -> None:
@@ -222,7 +214,7 @@ def _nutch_config(call: Invocation) -> None:
 _RUNNERS: Final[dict[Callable[..., Any], Callable[[Invocation], None]]] = {
     Crawl.crawl: _crawl,
     Crawl.inject: _inject,
-    Crawl.sql: _print_rows,
+    Crawl.sql: _sql,
     Crawl.changes: _print_rows,
     Crawl.report: _print_text,
     Crawl.metrics: _print_text,

@@ -90,6 +90,10 @@ class Invocation:
     def config(self) -> Config:
         return self.settings.config
 
+    @property
+    def row_format(self) -> str:
+        return self.arguments.format or ("json" if self.arguments.json else "table")
+
     def crawl(self, *, create: bool = False, is_long: bool = False, fetches: bool = False) -> Crawl:
         """Starts Spark, and opens the crawl.
 

@@ -13,7 +13,7 @@ from typing import Any, Final, NoReturn
 from sparkcrawl import __version__
 from sparkcrawl.cli.commands import COMMANDS, run_command, takes_a_crawl
 from sparkcrawl.cli.invocation import Invocation
-from sparkcrawl.cli.output import printable
+from sparkcrawl.cli.output import complain
 from sparkcrawl.commands.declarations import Command
 from sparkcrawl.errors import CrawlError, InputError
 from sparkcrawl.spark.launch import debugging
@@ -70,7 +70,7 @@ def main(argv: Sequence[str]) -> int:
     except SystemExit as end:  # after --help
         return int(end.code or 0)
     except KeyboardInterrupt as stop:
-        _complain("stopped; what was committed is kept, and the same command goes on from there")
+        complain("stopped; what was committed is kept, and the same command goes on from there")
         return 128 + int(stop.args[0] if stop.args else signal.SIGINT)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -79,9 +79,9 @@ def main(argv: Sequence[str]) -> int:
         if debugging():
             raise
         if isinstance(error, CrawlError):
-            _complain(str(error))
+            complain(str(error))
             return error.exit_status
-        _complain(f"{type(error).__name__}: {error} (SPARKCRAWL_DEBUG=1 shows where)")
+        complain(f"{type(error).__name__}: {error} (SPARKCRAWL_DEBUG=1 shows where)")
         return 1
 
 
@@ -128,10 +128,6 @@ def _add_arguments(parser: ArgumentParser, command: Command) -> None:
     common("--verbose", action="store_true", help="log what happens to each URL")
     for argument in command.arguments:
         parser.add_argument(argument.name, **argument.options)
-
-
-def _complain(message: str) -> None:
-    print(f"sparkcrawl: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
 
 
 @contextmanager

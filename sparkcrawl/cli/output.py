@@ -2,12 +2,17 @@
 
 import csv
 import json
+import logging
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Final
 
+logger = logging.getLogger("sparkcrawl")
+
 MAX_CELL: Final = 100
+_TABLE_ROWS: Final = 10_000
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CONTROL_IN_A_FILE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
@@ -27,6 +32,24 @@ def print_lines(text: str) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value))
+
+
+def complain(message: str) -> None:
+    print(f"sparkcrawl: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+
+
+def print_rows(columns: Sequence[str], rows: Iterator[Sequence[Any]], format: str) -> None:
+    """Prints a query's result as a `table`, as `csv`, or as `json` with an object a line."""
+    if format == "json":
+        names = _distinct_names(columns)
+        for row in rows:
+            print_json(dict(zip(names, row, strict=True)))
+    elif format == "csv":
+        print_csv(columns, rows)
+    else:
+        print(table(columns, islice(rows, _TABLE_ROWS)))
+        if next(rows, None) is not None:
+            logger.warning(f"a table shows {_TABLE_ROWS:,} rows; --format csv or json gives all")
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -84,6 +107,12 @@ def counted(counts: Mapping[str, int]) -> str:
     """Returns counts as text, the largest first: `80 fetched, 2 gone`."""
     ordered = sorted(counts.items(), key=lambda each: -each[1])
     return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in ordered if n) or "none"
+
+
+def _distinct_names(columns: Sequence[str]) -> list[str]:
+    """Renames a second `url` to `url_2`, since a JSON object cannot have a name twice."""
+    counts = [columns[: place + 1].count(name) for place, name in enumerate(columns)]
+    return [name if n == 1 else f"{name}_{n}" for name, n in zip(columns, counts, strict=True)]
 
 
 def _field_lines(summary: Mapping[str, Any]) -> Iterator[str]:

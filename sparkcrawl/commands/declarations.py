@@ -7,6 +7,7 @@
 The command line calls the method with these arguments, and prints what it returns.
 """
 
+from argparse import Action, Namespace
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from inspect import Parameter, signature
@@ -32,6 +33,20 @@ class Command:
     purpose: str
     function: Callable[..., Any]
     arguments: tuple[Argument, ...]
+
+
+class OptionalWord(Action):
+    """A positional argument that may be left out.
+
+    With `nargs="?"`, the argparse of Python 3.11 would refuse it after an option.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.required, self.metavar = False, f"[{self.metavar}]"
+
+    def __call__(self, _parser: Any, namespace: Namespace, value: Any, _name: Any = None) -> None:
+        setattr(namespace, self.dest, value)
 
 
 def command(group: Group, name: str, purpose: str) -> Callable[[Function], Function]:

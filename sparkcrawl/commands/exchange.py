@@ -26,7 +26,6 @@ from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import amend_hosts, apply_changes, expect_changes
 from sparkcrawl.stages.hostdb import with_host_row
 from sparkcrawl.stages.inject import check_room_for_crawl
-from sparkcrawl.stages.pacing import KEY_BY_MODE
 from sparkcrawl.stages.schedule import default_interval
 from sparkcrawl.store import schema
 from sparkcrawl.store.blobs import write_blobs
@@ -35,6 +34,7 @@ from sparkcrawl.store.log import short_hash
 from sparkcrawl.store.migrations import INFERRED_WAIT, taken_down
 from sparkcrawl.store.state import State
 from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.store.views import KEY_BY_MODE
 
 _DATABASES: Final = ("crawldb", "hostdb")
 # This folder records, for each frontier, the last commit whose unblocks it was sent. An unblock

@@ -21,7 +21,7 @@ from sparkcrawl.spark.sql import assign, text
 from sparkcrawl.stages.changes import removed
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.crawldb import amend_hosts, apply_changes
-from sparkcrawl.stages.hostdb import HOST_COLUMNS, relist_notices, with_host_row
+from sparkcrawl.stages.hostdb import relist_notices, with_host_row
 from sparkcrawl.stages.index import index, prune_anchors, prune_documents
 from sparkcrawl.stages.shutouts import confirmed, relist
 from sparkcrawl.store import schema
@@ -29,6 +29,7 @@ from sparkcrawl.store.migrations import taken_down
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import State
 from sparkcrawl.store.transaction import SCRATCH, Transaction, purge
+from sparkcrawl.store.views import HOST_COLUMNS
 from sparkcrawl.web.urls.domains import domain_of, is_address
 from sparkcrawl.web.urls.normalize import clean_host
 

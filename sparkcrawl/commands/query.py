@@ -16,12 +16,12 @@ from sparkcrawl.spark.failures import first_sentence, translate_errors
 from sparkcrawl.spark.session import query_session
 from sparkcrawl.spark.sql import URL_KEY
 from sparkcrawl.stages.context import CrawlContext
-from sparkcrawl.stages.hostdb import notices, read_hosts
-from sparkcrawl.stages.parse import links
+from sparkcrawl.stages.hostdb import read_hosts
 from sparkcrawl.store.log import CommitLog
 from sparkcrawl.store.schema import CATALOG, PUBLIC_TABLES
 from sparkcrawl.store.state import State
-from sparkcrawl.store.tables import TableReader
+from sparkcrawl.store.tables import TableReader, derived
+from sparkcrawl.store.views import VIEWS
 
 JSON_OPTIONS: Final = {
     "ignoreNullFields": "false",
@@ -44,10 +44,8 @@ def view(reader: TableReader, state: State, name: str, mode: str, now: datetime)
         raise InputError(f"no table {name!r}; {hint}")
     if name == "hostdb":
         rows = read_hosts(reader, state, mode, now)
-    elif name == "links":
-        rows = links(reader.table(state, "pages"))
-    elif name == "notices":
-        rows = notices(reader.table(state, "hostdb"))
+    elif name in VIEWS:
+        rows = derived(name, reader.table(state, VIEWS[name].table))
     else:
         rows = reader.table(state, name)
     # The filter keeps a view from being a bare set of files, which SQL could insert into.

@@ -17,11 +17,11 @@ from sparkcrawl.spark.optimizer import hashed, parameter
 from sparkcrawl.spark.sql import NO_LIMIT, assign, number
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.generate import default_host_cap, listed_parts, plan
-from sparkcrawl.stages.pacing import KEY_BY_MODE
 from sparkcrawl.stages.scope import Roots, roots_of
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State
 from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.store.views import KEY_BY_MODE
 from sparkcrawl.web.fetcher.job import FollowRules
 from sparkcrawl.web.urls.normalize import scope_name
 

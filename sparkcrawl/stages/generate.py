@@ -31,7 +31,6 @@ from sparkcrawl.stages import hostdb
 from sparkcrawl.stages.changes import HAS_CONTENT
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import make_due
-from sparkcrawl.stages.pacing import KEY_BY_MODE
 from sparkcrawl.stages.parse import follow_signature_setting
 from sparkcrawl.stages.partitioning import fetch_list, partition, resolve
 from sparkcrawl.stages.rules import Rules, has_rules
@@ -42,6 +41,7 @@ from sparkcrawl.store.buckets import in_buckets
 from sparkcrawl.store.schema import HOST_RANKS
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.store.views import KEY_BY_MODE
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS
 from sparkcrawl.web.politeness import FORGIVEN_AFTER
 from sparkcrawl.web.urls.policy import OPERATORS_RULES

@@ -1,7 +1,7 @@
 """Keeps HostDb, which has a row for each host with its counts of URLs and its health.
 
 `move_hosts` updates the rows from CrawlDb's changes and the round's requests, with no recount.
-`read_hosts` and `notices` give the views that users see.
+`read_hosts` gives the view that users see, whose columns are in `store/views.py`.
 """
 
 from collections.abc import Mapping
@@ -14,53 +14,41 @@ from pyspark.sql import functions as F
 
 from sparkcrawl.config import DAY
 from sparkcrawl.spark.optimizer import DOMAIN_OF_GROUP, at, hashed
-from sparkcrawl.spark.sql import ORIGIN, assign, one_of, text
+from sparkcrawl.spark.sql import ORIGIN, assign, one_of
 from sparkcrawl.stages.changes import IS_NAMED, IS_SEED, LIVE
 from sparkcrawl.stages.pacing import PacingTable, read_pacing
 from sparkcrawl.stages.scope import MOVED
-from sparkcrawl.store.schema import HOST_COUNTS, HOST_RANKS, HOSTDB, STATUSES
+from sparkcrawl.store.dialects import SPARK
+from sparkcrawl.store.schema import HOST_COUNTS, HOSTDB, STATUSES
 from sparkcrawl.store.state import Notice, State
-from sparkcrawl.store.tables import TableReader
+from sparkcrawl.store.tables import TableReader, derived
 from sparkcrawl.store.transaction import Transaction
-from sparkcrawl.web.http.result import PRIVATE_ADDRESS, THROTTLING
+from sparkcrawl.store.views import NOT_ASKED, THROTTLED, host_columns, notices_of_host
+from sparkcrawl.web.http.result import PRIVATE_ADDRESS
 
 # Health: what a round's requests say of each host.
 
 UNAVAILABLE: Final = "host_unavailable"
 
 _PERCENTILES: Final = ("p50_ms", "p95_ms", "p99_ms")
-_THROTTLED: Final = tuple(f"http_{status}" for status in THROTTLING)
-_NOT_ASKED: Final = (PRIVATE_ADDRESS, "robots")
 # Fewer failures than these, with no answer beside them, may be a few broken pages.
 _FAILURES_OF_A_HOST: Final = 3
 _MANY_SHELLS: Final = 5
-# A host that only ever says "later" gets a notice after 3 rounds, and its URLs fail after 3 days.
-_ROUNDS_OF_THROTTLING: Final = 3
+# The URLs of a host that only ever says "later" fail after so long.
 _PATIENCE: Final = 3 * DAY
 
-_IS_DOWN: Final = f"""(http_status >= 500 OR {one_of("reason", _THROTTLED)}
+_IS_DOWN: Final = f"""(http_status >= 500 OR {one_of("reason", THROTTLED)}
     OR reason IN ('dns', 'connection', 'timeout', 'tls')
     OR (is_robots OR outcome = 'failed' AND nvl(http_status, 407) = 407)
         AND reason NOT IN ('blocked', 'bad_url', 'robots_unavailable'))
     AND reason != 'challenge'"""
 
-# The rows of the view `notices` for one row of HostDb.
-NOTICES: Final = f"""filter(concat(
-    array(
-        named_struct('cause', CASE WHEN {one_of("silent_cause", _NOT_ASKED)} THEN silent_cause
-            WHEN NOT {one_of("silent_cause", _THROTTLED)}
-                OR silent_rounds >= {_ROUNDS_OF_THROTTLING} THEN 'unreachable' END,
-            'detail', silent_cause, 'since', silent_since),
-        named_struct('cause', if(needs_rendering, 'needs_rendering', NULL),
-            'detail', string(NULL), 'since', timestamp(NULL))),
-    transform(nvl(traps, array()),
-        it -> named_struct('cause', 'trap', 'detail', it, 'since', timestamp(NULL)))),
-    it -> it.cause IS NOT NULL AND removed IS NOT TRUE)"""
+_NOTICES: Final = notices_of_host(SPARK)
 
 # SQL for how many rounds in a row a host has failed, if it never gave a page. Its first "later"
 # does not count.
-DEAD_ROUNDS: Final = f"""if(ok + duplicate = 0 AND NOT {one_of("silent_cause", _NOT_ASKED)},
-    silent_rounds - int({one_of("silent_cause", _THROTTLED)}), 0)"""
+DEAD_ROUNDS: Final = f"""if(ok + duplicate = 0 AND NOT {one_of("silent_cause", NOT_ASKED)},
+    silent_rounds - int({one_of("silent_cause", THROTTLED)}), 0)"""
 
 
 def signs(fetches: DataFrame, robots: DataFrame) -> DataFrame:
@@ -75,7 +63,7 @@ def signs(fetches: DataFrame, robots: DataFrame) -> DataFrame:
     rows = assign(rows, is_down=f"({_IS_DOWN}) IS TRUE")
     weight = f"if(is_robots OR outcome = 'throttled', {_FAILURES_OF_A_HOST}, 1)"
     # A cause is aggregated as its place in this list, since Spark aggregates text by sorting.
-    causes = ("dns", "tls", "timeout", "connection", "proxy", *_THROTTLED, "http_500", "http_502")
+    causes = ("dns", "tls", "timeout", "connection", "proxy", *THROTTLED, "http_500", "http_502")
     place = f"array_position(array{causes}, reason)"
     counted = rows.groupBy("host").agg(
         F.expr("max(http_status IS NOT NULL) answered"),
@@ -141,7 +129,7 @@ def out_of_patience(
 
     A block defers a host's URLs and spends no retry, so they would otherwise wait for ever.
     """
-    silent = found.where(f"NOT {one_of('silent', _NOT_ASKED)}").select("host")
+    silent = found.where(f"NOT {one_of('silent', NOT_ASKED)}").select("host")
     lasting = hostdb.where(f"silent_since <= {at(now, -_PATIENCE)}").select("host")
     hosts = lasting.join(hashed(silent), "host", how="left_semi").withColumn("fails", F.lit(True))
     waits = "fails AND (outcome = 'throttled' OR reason IN ('blocked', 'robots_unavailable'))"
@@ -150,12 +138,6 @@ def out_of_patience(
         outcome=f"if({waits}, 'failed', outcome)",
         reason=f"if({waits} AND outcome != 'failed', '{UNAVAILABLE}', reason)",
     ).drop("fails")
-
-
-def notices(hostdb: DataFrame) -> DataFrame:
-    """Returns the view `notices`. Its `pages` tells how much is at stake."""
-    rows = hostdb.selectExpr("host", "ok AS pages", f"inline({NOTICES})")
-    return rows.select("host", "cause", "detail", "since", "pages")
 
 
 # Counts, which follow the CrawlDb rows that changed.
@@ -210,7 +192,7 @@ def move_hosts(
     has_deltas = "stepped AND has_baseline"
     moved = assign(
         rows,
-        old_notices=NOTICES,
+        old_notices=_NOTICES,
         was_watched=_IS_WATCHED,
         **{name: f"{name} + nvl(moved_{name}, 0)" for name in SUMS},
         **{f"delta_{n}": f"if({has_deltas}, moved_{n}, delta_{n})" for n in HOST_COUNTS},
@@ -225,7 +207,7 @@ def move_hosts(
     )
     return moved.selectExpr(
         *(*HOSTDB.names, "is_new", *(f"moved_{name}" for name in SUMS)),
-        f"NOT {NOTICES} <=> old_notices AS has_news",
+        f"NOT {_NOTICES} <=> old_notices AS has_news",
         f"int({_IS_WATCHED}) - int(was_watched) AS moved_watched",
     )
 
@@ -252,35 +234,14 @@ def miscounted(hostdb: DataFrame, crawldb: DataFrame) -> DataFrame:
 
 # HostDb as users and rules see it.
 
-_DERIVED: Final = {
-    "num_records": " + ".join(STATUSES),
-    "redirs": "redir_temp + redir_perm",
-    "mean_depth": "try_divide(depth_sum, depth_count)",
-    "blocked_until": "host_blocked_until",
-    "backoff_level": "coalesce(latest_pace.backoff_level, 0)",
-    "crawl_delay": "latest_pace.crawl_delay",
-    "last_request": "latest_pace.last_request",
-}
-
-_STORED: Final = tuple(name for name in HOSTDB.names if name not in HOST_RANKS)
-
-# The names that an operator's own columns may not have.
-HOST_COLUMNS: Final = (*_STORED, *_DERIVED, "seconds_since_step")
-
 
 def host_view(
     hostdb: DataFrame, pacing: PacingTable, loaded: Mapping[str, str], now: datetime
 ) -> DataFrame:
-    """Returns the stored rows, with their keys' blocks, totals and the operator's own columns.
-
-    Ranks come last, and an operator's column of the same name takes the place of one.
-    """
+    """Returns the stored rows, with their keys' blocks, totals and the operator's own columns."""
     return pacing.onto(hostdb, "host").selectExpr(
-        *_STORED,
-        *(f"{value} AS {name}" for name, value in _DERIVED.items()),
+        *host_columns(SPARK, loaded),
         f"(unix_millis({at(now)}) - unix_millis(last_step)) / 1000 AS seconds_since_step",
-        *(f"try_cast(metadata[{text(name)}] AS {kind}) `{name}`" for name, kind in loaded.items()),
-        *(name for name in HOST_RANKS if name not in map(str.lower, loaded)),
     )
 
 
@@ -295,7 +256,9 @@ LISTED: Final = 20
 
 def relist_notices(txn: Transaction) -> None:
     """Copies the first rows of the view `notices` into the commit, for `status` and summaries."""
-    rows = notices(txn.read("hostdb")).orderBy(F.desc("pages"), "host", "cause", "detail")
+    rows = derived("notices", txn.read("hostdb")).orderBy(
+        F.desc("pages"), "host", "cause", "detail"
+    )
     first, count = first_listed(rows.drop("pages"))
     listed = tuple(Notice(**row) for row in first)
     txn.change(lambda state: replace(state, notices=listed, notice_count=count))

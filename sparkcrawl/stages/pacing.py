@@ -29,11 +29,11 @@ from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import State, TableParts
 from sparkcrawl.store.tables import TableReader
-from sparkcrawl.store.transaction import WRITES_PER_COMMIT, Transaction
+from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.store.views import AFTER_ORDER, KEY_BY_MODE, operators_orders, pacing_modes
 from sparkcrawl.web.coordination import Coordinator
 from sparkcrawl.web.politeness import Pacing
 
-KEY_BY_MODE: Final = {"host": "host", "domain": "domain", "ip": "coalesce(ip, host)"}
 MAX_RESTRICTED_KEYS: Final = 500_000
 
 _NO_PACE: Final = """CAST(NULL AS struct<last_request: timestamp_ltz, crawl_delay: double,
@@ -88,40 +88,21 @@ class PacingTable:
         rows, host_blocked_until = self.learnt, "blocked_until"
         if self.ordered is not None:
             host_blocked_until = "greatest(blocked_until, until)"
-            rows = assign(
-                rows.join(self.ordered, ["key", "mode"], how="full"),
-                blocked_until="if(_version < lifted_before, NULL, blocked_until)",
-                backoff_level="if(_version < lifted_before, 0, backoff_level)",
-            )
+            rows = assign(rows.join(self.ordered, ["key", "mode"], how="full"), **AFTER_ORDER)
         stored = "last_request, crawl_delay, backoff_level, blocked_until"
         fields = f"{stored}, {host_blocked_until} host_blocked_until"
         return rows.selectExpr("key", "mode", f"struct({fields}) pace")
 
 
 def read_pacing(reader: TableReader, state: State, mode: str) -> PacingTable:
-    """Returns a commit's pacing.
-
-    An operator's block applies under the mode that it was given in, and under the current one.
-    """
-    learnt = reader.newest("pacing", state.table("pacing").parts)
-    if not state.blocks:
-        return PacingTable(learnt, None, state.pacing_modes)
-    modes = sorted({mode, *state.pacing_modes, *(block.mode for block in state.blocks.values())})
-    orders = [
-        {
-            "key": key,
-            "mode": each,
-            "until": block.until if each in (mode, block.mode) else None,
-            "lifted_before": (block.lifted + 1) * WRITES_PER_COMMIT,
-        }
-        for key, block in state.blocks.items()
-        for each in modes
-    ]
-    kind = "array<struct<key: string, mode: string, until: double, lifted_before: bigint>>"
+    """Returns a commit's pacing."""
+    learnt, modes = reader.newest("pacing", state.table("pacing").parts), pacing_modes(state, mode)
+    if not (orders := operators_orders(state, mode)):
+        return PacingTable(learnt, None, modes)
+    kind = "array<struct<key: string, mode: string, until: bigint, lifted_before: bigint>>"
     listed = F.inline(F.from_json(F.lit(json.dumps(orders)), kind))
     rows = reader.spark.range(1, numPartitions=1).select(listed)
-    until = F.expr("timestamp_millis(bigint(round(until * 1000)))")
-    return PacingTable(learnt, rows.withColumn("until", until), modes)
+    return PacingTable(learnt, rows.withColumn("until", F.timestamp_millis("until")), modes)
 
 
 def restricted_keys(

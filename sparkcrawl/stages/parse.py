@@ -51,19 +51,6 @@ def parse_content(content: DataFrame, config: Config, policy: UrlPolicy) -> Data
     return content.mapInArrow(parse_task, sql.ddl(schema.PAGES))
 
 
-def links(pages: DataFrame) -> DataFrame:
-    """Returns the `links` table, which has a row for each outlink of these pages."""
-    return pages.selectExpr("url", "host", "explode(outlinks) AS link").selectExpr(
-        "url AS source",
-        "link.target",
-        "link.anchor",
-        "host AS source_host",
-        "link.host AS target_host",
-        "link.kind",
-        "link.rejected",
-    )
-
-
 def with_signatures(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
     """Returns the changes that give CrawlDb rows the signatures of these pages."""
     signatures = pages.where("signature IS NOT NULL").selectExpr(*URL_KEY, "signature hashed")

@@ -13,6 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 from sparkcrawl.config import DAY, Schedule
+from sparkcrawl.store.dialects import SPARK, Dialect
 from sparkcrawl.store.state import State
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ INFERRED_WAIT: Final = """if((retries = 0 OR status = 'gone')
 
 _FORMAT_1_INTERVAL: Final = 30 * DAY  # its default
 _INTERVALS_IF_ADAPTIVE: Final = 3  # different ones, at least, among linked URLs
-_IS_COOKIE: Final = "name LIKE 'set-cookie%'"
+_IS_COOKIE: Final = "it.key LIKE 'set-cookie%'"
 # `text_hash` as the parser computes it for a page with no main text, which format 1 never had.
 _TEXT_HASH: Final = """md5(concat(nvl(title, ''), chr(10),
     translate(text, concat(' ', chr(9), chr(10), chr(12), chr(13)), '')))"""
@@ -41,7 +42,7 @@ _IS_OUTDATED: Final = {
         OR scheduled_wait IS NULL AND {INFERRED_WAIT} IS NOT NULL)""",
     "pages": f"{_LACKS_TEXT_HASH} AND outcome = 'parsed'",
     "documents": _LACKS_TEXT_HASH,
-    "content": f"exists(map_keys(headers), name -> {_IS_COOKIE})",
+    "content": f"exists(map_entries(headers), it -> {_IS_COOKIE})",
 }
 
 
@@ -75,6 +76,12 @@ def upgraded_rows(
     return _assigned(rows, _new_values(name, rows, state, schedule or Schedule()))
 
 
+def upgraded_columns(name: str, sql: Dialect) -> dict[str, str]:
+    """Returns SQL for those of a table's public columns that `migrate` changes."""
+    kept = sql.filter("map_entries(headers)", f"NOT {_IS_COOKIE}")
+    return {"headers": f"map_from_entries({kept})"} if name == "content" else {}
+
+
 def taken_down(log: "CommitLog", state: State) -> tuple[str, ...]:
     """Returns the hosts that a commit has taken down. Old formats mark them only in HostDb."""
     if state.takedowns is not None:
@@ -84,7 +91,7 @@ def taken_down(log: "CommitLog", state: State) -> tuple[str, ...]:
 
 def _new_values(name: str, rows: "DataFrame", state: State, schedule: Schedule) -> dict[str, str]:
     if name == "content":
-        return {"headers": f"map_filter(headers, (name, _) -> NOT {_IS_COOKIE})"}
+        return upgraded_columns(name, SPARK)
     if name != "crawldb":
         return {"text_hash": f"if({_IS_OUTDATED[name]}, {_TEXT_HASH}, text_hash)"}
     recorded = state.unmigrated and state.unmigrated.former_interval

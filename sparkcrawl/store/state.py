@@ -19,6 +19,9 @@ FORMAT_VERSION = 3
 
 DATA_FOLDER = "data"
 
+# A row's `_version` is its commit's number times this, plus its write's place in that commit.
+WRITES_PER_COMMIT = 1000
+
 REMEMBERED_RUNS = 200
 
 Record = dict[str, Any]  # a commit's JSON

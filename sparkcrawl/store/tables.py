@@ -21,6 +21,7 @@ from sparkcrawl.spark.optimizer import hashed
 from sparkcrawl.spark.session import as_bucketed, call_site
 from sparkcrawl.spark.sizing import TaskSizer
 from sparkcrawl.store import schema
+from sparkcrawl.store.dialects import SPARK
 from sparkcrawl.store.filesystem import FileStatus, FileSystem, is_local
 from sparkcrawl.store.migrations import upgraded_rows
 from sparkcrawl.store.parquet import (
@@ -34,6 +35,7 @@ from sparkcrawl.store.parquet import (
 )
 from sparkcrawl.store.schema import CATALOG, versioned
 from sparkcrawl.store.state import Part, State, TableParts
+from sparkcrawl.store.views import VIEWS
 
 # Reading.
 
@@ -175,6 +177,13 @@ class TableReader:
         superseded = F.expr(f"{same_row} AND _version < later__version")
         later = hashed(later) if self._tuned else later
         return rows.join(later, superseded, how="left_anti")
+
+
+def derived(view: str, rows: DataFrame) -> DataFrame:
+    """Returns one of `VIEWS`, given the rows of its table."""
+    for columns in VIEWS[view].selects(SPARK):
+        rows = rows.selectExpr(*columns)
+    return rows
 
 
 def paths_of(root: str, parts: TableParts) -> Iterable[str]:

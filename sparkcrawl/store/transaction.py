@@ -34,11 +34,8 @@ from sparkcrawl.store.claim import LogWriter
 from sparkcrawl.store.log import Change
 from sparkcrawl.store.parquet import FILE_NAME
 from sparkcrawl.store.schema import CATALOG
-from sparkcrawl.store.state import DATA_FOLDER, Part, State, TableParts
+from sparkcrawl.store.state import DATA_FOLDER, WRITES_PER_COMMIT, Part, State, TableParts
 from sparkcrawl.store.tables import PartWriter, TableReader
-
-# A row's `_version` is its commit's number times this, plus its write's place in that commit.
-WRITES_PER_COMMIT: Final = 1000
 
 SCRATCH: Final = "scratch"
 

@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from sparkcrawl.store import schema
 from sparkcrawl.store.schema import CATALOG
-from sparkcrawl.store.state import Segment
-from sparkcrawl.store.transaction import WRITES_PER_COMMIT
+from sparkcrawl.store.state import WRITES_PER_COMMIT, Segment
 from sparkcrawl.web.extract.minhash import minhash
 from tests.support.frames import frame, place
 

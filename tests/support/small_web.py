@@ -5,7 +5,7 @@ from tests.support.crawls import rows
 SEEDS = ["http://a.test/", "http://b.test/"]
 ROUNDS = 3
 
-_COMPARED = {
+COMPARED = {
     "crawldb": ("url", "status", "reason", "score", "depth", "retries", "`interval`", "signature"),
     "hostdb": ("host", "ok", "unfetched", "duplicate", "gone", "delta_ok", "steps"),
     "fetchlist": ("segment", "url", "key"),
@@ -31,4 +31,4 @@ def declare(web, delay=0):
 
 
 def tables(crawl):
-    return {name: rows(crawl, name, *columns) for name, columns in _COMPARED.items()}
+    return {name: rows(crawl, name, *columns) for name, columns in COMPARED.items()}

@@ -63,7 +63,7 @@ def environment_archive():
 
 
 def pyspark(version):
-    tools = ["duckdb", "hypothesis", "networkx", "psutil", "pytest", "scipy", "trustme"]
+    tools = ["hypothesis", "networkx", "psutil", "pytest", "scipy", "trustme"]
     wanted = [f"pyspark=={version}.*", *dependencies(), *tools]
     return python_environment(f"pyspark-{version}", *wanted)
 
