@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from sparkcrawl.config import DAY, HOUR, MINUTE, Config
+from sparkcrawl.config import DAY, HOUR, MINUTE, Config, Field
 
 ROOT = Path(__file__).parent.parent
 LONG_LIST = 5  # entries; a longer default stands below its table, and not in the template
@@ -32,15 +32,18 @@ TEMPLATE_HEAD = """\
 # folder as crawl.toml, or name it with --config, and take the # off what you change.
 # The original is made by `python -m docs.generate_settings`.
 """
+FIELDS_TEMPLATE = """\
+[fields]
+# There are none by default. An example is price = {css = ".price", type = "decimal(10,2)"}"""
 
 
 def files() -> dict[Path, str]:
     """Returns the text that each of the two files should have."""
     page, template = [PAGE_HEAD], [TEMPLATE_HEAD]
-    for title, section in vars(Config()).items():
+    for title, section in (vars(Config()) | {"fields": Field()}).items():
         page += [f"## {title}\n", f"{_one_line(section.__doc__)}\n"]
         page += ["| Name | Default | Meaning |", "|---|---|---|"]
-        template.append(f"[{title}]")
+        template.append(FIELDS_TEMPLATE if title == "fields" else f"[{title}]")
         long_lists = []
         for name, kind, meaning in _documented_fields(type(section)):
             default = getattr(section, name)
@@ -49,7 +52,8 @@ def files() -> dict[Path, str]:
                 long_lists.append(f"\nBy default, `{name}` is `{'`, `'.join(default)}`.")
             else:
                 page.append(f"| `{name}` | `{_as_toml(default, kind)}` | {meaning} |")
-                template.append(f"# {name} = {_as_toml(default, kind)}")
+                if title != "fields":
+                    template.append(f"# {name} = {_as_toml(default, kind)}")
         page += [*long_lists, ""]
         template.append("")
     return {

@@ -8,6 +8,7 @@ spellings that each accepts, are at the end of this file.
 
 from __future__ import annotations
 
+import hashlib
 import math
 import re
 import tomllib
@@ -311,6 +312,52 @@ class Parse:
 
 
 @dataclass(frozen=True)
+class Field:
+    """Each table `[fields.NAME]` adds a [typed column](parsing.md#typed-fields) to `documents`.
+    It needs one of `css`, `xpath` and `json_ld`.
+    """
+
+    css: OrNone[Text] = None
+    """The value is the text of the element that this CSS selector finds."""
+    xpath: OrNone[Text] = None
+    """The value is what this XPath 1.0 expression gives."""
+    json_ld: OrNone[Text] = None
+    """The value lies at this path in the page's JSON-LD, such as `offers.price`."""
+    attribute: OrNone[Text] = None
+    """The value is this attribute of the element, and not its text."""
+    type: Text = "string"
+    """The column has this Spark SQL type. An `array<…>` takes every match, and others the first."""
+
+    @property
+    def query(self) -> tuple[str, str]:
+        """Returns how the value is sought, such as `css`, and the selector or path."""
+        (given,) = self._queries()
+        return given
+
+    def key(self, name: str) -> str:
+        """Returns the name under which values are stored, which changes with the definition."""
+        definition = (*self.query, self.attribute, "".join(self.type.lower().split()))
+        return f"{name}:{hashlib.sha256(ascii(definition).encode()).hexdigest()[:8]}"
+
+    def check(self, name: str) -> None:
+        if len(given := [how for how, _ in self._queries()]) != 1:
+            has = f", not {' and '.join(given)}" if given else ""
+            raise InputError(f"fields.{name} needs one of css, xpath and json_ld{has}")
+        if self.json_ld and self.attribute:
+            raise InputError(f"fields.{name}: attribute goes with css or xpath, not with json_ld")
+
+    def _queries(self) -> list[tuple[str, str]]:
+        return [(how, it) for how in ("css", "xpath", "json_ld") if (it := getattr(self, how))]
+
+
+@dataclass(frozen=True)
+class ParseWithFields(Parse):
+    """This carries `[fields]` to the parser, along with `[parse]`."""
+
+    fields: Mapping[str, Field] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Schedule:
     """These say when a page is fetched again."""
 
@@ -417,8 +464,16 @@ class Config:
     index: Index = field(default_factory=Index)
     store: Storage = field(default_factory=Storage)
     rank: Rank = field(default_factory=Rank)
+    fields: Mapping[str, Field] = field(default_factory=dict)
+
+    @property
+    def parsing(self) -> ParseWithFields:
+        """Returns all the settings that the parser goes by."""
+        return ParseWithFields(**vars(self.parse), fields=self.fields)
 
     def __post_init__(self) -> None:
+        for name, each in self.fields.items():
+            each.check(name)
         if self.partition.mode == "ip" and self.fetch.proxy:
             raise InputError(
                 "partition.mode=ip cannot be used with fetch.proxy, which resolves names itself"

@@ -1,7 +1,8 @@
 """Reads settings from TOML files, mappings and `--set`, and lays them over one another.
 
 A *layer* is one such source, with nested or dotted names. It is taken apart into *entries*: a path
-and a value for each setting, or for each item of a table such as `fetch.headers`.
+and a value for each setting, or for each item of a table such as `fetch.headers`. Each of the
+user's `fields` is such a table, under a name that the user chooses.
 """
 
 import difflib
@@ -12,11 +13,14 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from sparkcrawl.config import Config, InlineTable, SettingPath, convert, is_none, name_of
+from sparkcrawl.config import Config, Field, InlineTable, SettingPath, convert, is_none, name_of
 from sparkcrawl.errors import InputError
 from sparkcrawl.textfiles import decode_file
 
 T = TypeVar("T")
+
+_FIELDS = "fields"
+_FIELD_OPTIONS = get_type_hints(Field, include_extras=True)
 
 
 def load_config(*layers: Mapping[str, Any]) -> Config:
@@ -42,6 +46,8 @@ def overlay(given: Iterable[tuple[SettingPath, T]]) -> dict[SettingPath, T]:
 
 def typed(path: SettingPath, value: Any) -> Any:
     """Returns an entry's value, checked and in the type of its setting."""
+    if path[0] == _FIELDS:
+        return convert(_FIELD_OPTIONS[path[2]], value, ".".join(path)) if path[2:] else None
     kind = setting_kinds()[name_of(path)]
     for _ in path[2:]:
         kind = get_args(kind)[1]
@@ -50,13 +56,15 @@ def typed(path: SettingPath, value: Any) -> Any:
 
 def build_config(values: Mapping[SettingPath, Any]) -> Config:
     """Builds a `Config` of typed entries, as `overlay` leaves them."""
-    sections: dict[str, Any] = {section: {} for section in _sections()}
+    sections: dict[str, Any] = {section: {} for section in (*_sections(), _FIELDS)}
     for path, value in values.items():
         table = sections
         for parent in path[:-1]:
             table = table.setdefault(parent, {})
         table[path[-1]] = {} if _is_whole_table(path) else value
-    return Config(**{name: section(**sections[name]) for name, section in _sections().items()})
+    fields = {name: Field(**options) for name, options in sections[_FIELDS].items() if options}
+    built = {name: section(**sections[name]) for name, section in _sections().items()}
+    return Config(**built, fields=fields)
 
 
 def default_of(path: SettingPath) -> Any:
@@ -64,7 +72,8 @@ def default_of(path: SettingPath) -> Any:
 
 
 def non_defaults(config: Config) -> Iterator[tuple[SettingPath, Any]]:
-    return ((path, it) for path, it in entries(asdict(config)) if it != default_of(path))
+    given = entries(asdict(config))
+    return ((path, it) for path, it in given if it != default_of(path) or path[0] == _FIELDS)
 
 
 def is_under(path: SettingPath, name: str) -> bool:
@@ -74,7 +83,7 @@ def is_under(path: SettingPath, name: str) -> bool:
 
 def check_name(name: str) -> None:
     """Raises `InputError` unless a dotted name is a section, a setting or a part of a table."""
-    if name not in _sections():
+    if name not in (*_sections(), _FIELDS):
         _check_path(_split(name))
 
 
@@ -141,7 +150,7 @@ def to_toml(settings: Mapping[str, Any]) -> str:
 
 @cache
 def _sections() -> dict[str, Any]:
-    return get_type_hints(Config)
+    return {name: kind for name, kind in get_type_hints(Config).items() if name != _FIELDS}
 
 
 @cache
@@ -156,14 +165,34 @@ def _split(dotted: str) -> SettingPath:
 def _leaves(table: Mapping[str, Any], above: SettingPath = ()) -> Iterator[tuple[SettingPath, Any]]:
     for name, value in table.items():
         path = (*above, *(_split(str(name)) if len(above) < 2 else [str(name).strip("\"'")]))
-        if isinstance(value, Mapping):
+        if path[0] == _FIELDS and len(path) == 2:
+            yield from _field_leaves(path, value)
+        elif isinstance(value, Mapping):
             yield from _leaves(value, path)
         else:
             yield path, value
 
 
+def _field_leaves(path: SettingPath, value: Any) -> Iterator[tuple[SettingPath, Any]]:
+    """Yields a field's options. A table that says where the value lies replaces the whole field."""
+    name = ".".join(path)
+    if isinstance(value, str) and value.startswith("{"):
+        value = convert(InlineTable, value, name)
+    if is_none(value):
+        yield path, None
+    elif not isinstance(value, Mapping) or not value:
+        raise InputError(f'{name} is a table, such as {{css = ".price", type = "decimal(10,2)"}}')
+    else:
+        if not {"css", "xpath", "json_ld"}.isdisjoint(value):
+            yield path, None
+        yield from _leaves(value, path)
+
+
 def _leaf_entries(path: SettingPath, value: Any) -> Iterator[tuple[SettingPath, Any]]:
     _check_path(path)
+    if path[0] == _FIELDS:
+        yield path, value
+        return
     name, inner = name_of(path), path[2:]
     depth = _table_depth(setting_kinds()[name])
     if not depth:
@@ -181,6 +210,12 @@ def _leaf_entries(path: SettingPath, value: Any) -> Iterator[tuple[SettingPath, 
 
 
 def _check_path(path: SettingPath) -> None:
+    if path[0] == _FIELDS:
+        if len(path) != 2 and ".".join(path[2:]) not in _FIELD_OPTIONS:
+            raise InputError(
+                f"unknown setting {'.'.join(path)!r}; fields.NAME takes {', '.join(_FIELD_OPTIONS)}"
+            )
+        return
     kind = setting_kinds().get(name_of(path))
     if kind is None or (path[2:] and not _table_depth(kind)):
         name = ".".join(path)
@@ -198,7 +233,8 @@ def _nearest(name: str) -> str:
 
 
 def _is_whole_table(path: SettingPath) -> bool:
-    return len(path) == 2 and _table_depth(setting_kinds().get(name_of(path))) > 0
+    kind = setting_kinds().get(name_of(path))
+    return len(path) == 2 and (path[0] == _FIELDS or _table_depth(kind) > 0)
 
 
 def _table_depth(kind: Any) -> int:

@@ -80,6 +80,7 @@ class ParseNotes(TypedDict):
     function_errors: int  # pages for which `parse.function` raised
     function_error: FunctionError | None  # the first of them
     waiting_for_extra: dict[str, int]  # files that were not read, by the extra that reads them
+    invalid_fields: dict[str, int]  # pages with a value that does not fit its type, by field
 
 
 class ParseSummary(Repeatable, ParseNotes):

@@ -6,13 +6,16 @@ import re
 import unicodedata
 from base64 import b32encode
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from typing import Any, Final
 from urllib.parse import unquote
 
+from sparkcrawl.config import parse_truth
+
 FRONT_MATTER: Final = (
     *("url", "title", "description", "author", "published_at", "fetched_at"),
-    *("language", "detected_language", "license", "optouts", "near_duplicate_of"),
+    *("language", "detected_language", "license", "optouts", "near_duplicate_of", "json_ld"),
 )
 
 # Together these keep a path under 200 bytes, which leaves room in Windows's 260.
@@ -46,13 +49,14 @@ def file_path(url: str) -> str:
 
 
 def file_content(page: Mapping[str, Any]) -> bytes:
-    """Returns YAML front matter, and then `body`.
+    """Returns YAML front matter, and then `text`. Any further column is a user's field.
 
     Values are JSON, so none can end the front matter.
     """
-    present = (name for name in FRONT_MATTER if page.get(name))
-    fields = "".join(f"{name}: {_yaml(page[name])}\n" for name in present)
-    return f"---\n{fields}---\n\n{page['body']}\n".encode()
+    own = (name for name in page if name not in (*FRONT_MATTER, "text") and page[name] is not None)
+    present = (*(name for name in FRONT_MATTER if page.get(name)), *own)
+    fields = "".join(f"{_key(name)}: {_yaml(page[name])}\n" for name in present)
+    return f"---\n{fields}---\n\n{page['text']}\n".encode()
 
 
 def _slug(text: str, most_bytes: int) -> str:
@@ -65,8 +69,19 @@ def _cut(text: str, most_bytes: int) -> str:
     return text.encode()[:most_bytes].decode(errors="ignore").rstrip("-.")
 
 
+def _key(name: str) -> str:
+    """Quotes a name that YAML would take for a truth value or for null."""
+    return f'"{name}"' if name.lower() == "null" or parse_truth(name) is not None else name
+
+
 def _yaml(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_yaml, value))}]"
+    if isinstance(value, float | Decimal):  # YAML 1.1 would read 1e+20 as text
+        return f"{Decimal(str(value)):f}"
     if isinstance(value, datetime):
         return value.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    if isinstance(value, date):
+        return value.isoformat()
     quoted = json.dumps(value, ensure_ascii=False)
     return _NOT_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)

@@ -160,6 +160,11 @@ def _parse_notes(notes: ParseNotes) -> Iterator[str]:
             f"Waiting for the {extra} extra: {amount(count, 'file')}. "
             f"Install sparkcrawl[{extra}], then run `parse --all` and `index`"
         )
+    for name, count in notes.get("invalid_fields", {}).items():  # an old run's summary has none
+        yield (
+            f"fields.{name} is null on {amount(count, 'page')}, where a value does not fit its "
+            "type: `invalid_fields` in the table pages shows it"
+        )
     if error := notes["function_error"]:
         pages = amount(notes["function_errors"], "page")
         yield f"parse.function raised on {pages}, as on {printable(error['url'])}:"

@@ -263,7 +263,7 @@ def _refused_responses(
     `pages` has only a URL's latest response, and none once it is gone, so the others are parsed.
     """
     unparsed = content.join(hashed(pages.select(*_RESPONSE)), _RESPONSE, how="left_anti")
-    bare = replace(config, parse=replace(config.parse, main_text="off", function=None))
+    bare = replace(config, parse=replace(config.parse, main_text="off", function=None), fields={})
     parsed = parse_content(
         assign(unparsed, robots_optouts="CAST(NULL AS array<string>)"), bare, policy
     )
@@ -328,8 +328,10 @@ def _write_markdown(pages: DataFrame, into: Destination) -> ExportSummary:
         if entry.is_folder and not entry.name.startswith(("_", ".")):  # of an unfinished export
             into.files.delete(f"{into.path}/{entry.name}")
     described = (name for name in FRONT_MATTER if name in pages.columns)
-    body = "if(main_text != '', main_text, text) body"
-    rows = pages.selectExpr(*described, body).where("body IS NOT NULL")
+    ours = schema.DOCUMENTS if "anchors" in pages.columns else schema.PAGES
+    fields = (f"`{name}`" for name in pages.columns if name not in ours.names)
+    body = "if(main_text != '', main_text, text) text"
+    rows = pages.selectExpr(*described, *fields, body).where("text IS NOT NULL")
     draft, summary = temporary_name(), ExportSummary(folder=into.path, files=0, bytes=0)
     try:
         for page in _streamed_rows(into, PartWriter(into.files, into.path).plain(rows, draft)):

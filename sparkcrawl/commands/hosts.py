@@ -176,7 +176,7 @@ def _erase_pages(context: CrawlContext, txn: Transaction) -> int:
 def _erase_documents(context: CrawlContext, txn: Transaction) -> None:
     for table in _tables_erased("after index"):
         purge(txn, table, F.col("host").isin(txn.state.unerased()))
-    if prune_documents(txn, context.config.index):
+    if prune_documents(txn, context.config):
         _drop_replaced_rows(txn, "documents")
     txn.change(_settled)
 

@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Final
 
@@ -17,6 +18,8 @@ from sparkcrawl.spark.session import query_session
 from sparkcrawl.spark.sql import URL_KEY
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.hostdb import read_hosts
+from sparkcrawl.stages.parse import parse_content, responses
+from sparkcrawl.store.fields import in_spark
 from sparkcrawl.store.log import CommitLog
 from sparkcrawl.store.schema import CATALOG, PUBLIC_TABLES
 from sparkcrawl.store.state import State
@@ -28,6 +31,9 @@ JSON_OPTIONS: Final = {
     "timeZone": "UTC",
     "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSS'Z'",
 }
+
+# What a page says. Markup and menus leave all of it alone.
+_SAID: Final = "to_json(struct(text_hash, xxhash64(json_ld), field_values))"
 
 
 def table(context: CrawlContext, name: str, version: int | None) -> DataFrame:
@@ -48,6 +54,8 @@ def view(reader: TableReader, state: State, name: str, mode: str, now: datetime)
         rows = derived(name, reader.table(state, VIEWS[name].table))
     else:
         rows = reader.table(state, name)
+    if name == "documents" and state.fields:
+        rows = rows.selectExpr("*", *map(in_spark, state.fields))
     # The filter keeps a view from being a bare set of files, which SQL could insert into.
     return rows.drop(*CATALOG[name].hidden if name in CATALOG else ()).where("true")
 
@@ -78,19 +86,54 @@ def changes(context: CrawlContext, since: int | None) -> DataFrame:
     then = end_of_round(log, latest, max(last - 1, 0) if since is None else since)
     reader = TableReader(query_session(context.callers_spark), log.files, log.root)
     before, after = reader.table(then, "documents"), reader.table(latest, "documents")
-    return differences(before, after).orderBy("url")
+    found = differences(before, after)
+    if count := (unsure := found.where("is_unsure")).count():
+        same = _same_when_parsed_again(context, reader, unsure, count, then, latest)
+        found = found.join(same, URL_KEY, how="left_anti")
+    return found.select("url", "change").orderBy("url")
 
 
 def differences(before: DataFrame, after: DataFrame) -> DataFrame:
     """Returns the `url` and `change` of each document that was added, changed or deleted.
 
-    `text_hash` decides, which markup and menus leave alone.
+    What two parsers say of a page cannot be compared, so such a change `is_unsure`.
     """
-    old = before.selectExpr(*URL_KEY, "text_hash old_hash", "true was_there")
-    new = after.selectExpr(*URL_KEY, "text_hash new_hash", "true is_there")
-    change = """CASE WHEN was_there IS NULL THEN 'added' WHEN is_there IS NULL THEN 'deleted'
-        WHEN NOT old_hash <=> new_hash THEN 'changed' END change"""
-    return old.join(new, URL_KEY, how="full").selectExpr("url", change).where("change IS NOT NULL")
+    old, new = (
+        rows.selectExpr(
+            *URL_KEY,
+            f"true {side}_there",
+            f"xxhash64({_SAID}) {side}_said",
+            f"xxhash64(signature, title) {side}_signed",
+            *(f"{name} {side}_{name}" for name in ("segment", "parsed_by")),
+        )
+        for side, rows in (("old", before), ("new", after))
+    )
+    other_parser = "NOT old_parsed_by <=> new_parsed_by"
+    change = f"""CASE WHEN old_there IS NULL THEN 'added' WHEN new_there IS NULL THEN 'deleted'
+        WHEN old_segment = new_segment OR old_said = new_said THEN NULL
+        WHEN {other_parser} AND old_signed = new_signed THEN NULL ELSE 'changed' END"""
+    rows = old.join(new, URL_KEY, how="full").withColumn("change", F.expr(change))
+    return rows.where("change IS NOT NULL").selectExpr(
+        *(*URL_KEY, "change", "old_segment", "new_segment"),
+        f"change = 'changed' AND {other_parser} is_unsure",
+    )
+
+
+def _same_when_parsed_again(
+    context: CrawlContext, reader: TableReader, unsure: DataFrame, count: int, *states: State
+) -> DataFrame:
+    """Returns the URLs whose old and new bodies say the same to today's parser."""
+    # A command that only reads may not be able to import the user's function.
+    config = replace(context.config, parse=replace(context.config.parse, function=None))
+
+    def said(side: str, state: State) -> DataFrame:
+        wanted = unsure.selectExpr(*URL_KEY, f"{side}_segment segment")
+        content = responses(reader.table(state, "content"), wanted, count)
+        pages = parse_content(content, config, context.policy).where("outcome = 'parsed'")
+        return pages.selectExpr(*URL_KEY, f"xxhash64({_SAID}) said")
+
+    old, new = map(said, ("old", "new"), states)
+    return old.intersect(new).select(*URL_KEY)
 
 
 def end_of_round(log: CommitLog, latest: State, number: int) -> State:

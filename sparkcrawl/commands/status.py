@@ -208,7 +208,8 @@ def config(
     settings.announced = True  # the list says more
 
     def forget(state: State) -> State:
-        kept = unset_in(settings.remember(state).settings, unset)
+        state = settings.remember(state)
+        kept = unset_in(state.settings, unset)
         return replace(state, settings=kept, action="unset", summary={}, run_id=run_id)
 
     if unset:

@@ -5,7 +5,7 @@ Index writes through `publishing`. `catch_up` and `resend` fill an engine that h
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,7 @@ from pyspark.sql import functions as F
 
 from sparkcrawl.bridges.search import send as engine
 from sparkcrawl.bridges.search.send import count_missing
-from sparkcrawl.config import Index
+from sparkcrawl.config import Config, Index
 from sparkcrawl.metrics.digest import Digest
 from sparkcrawl.metrics.latency import tally
 from sparkcrawl.results import IndexSummary
@@ -29,9 +29,10 @@ from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import pages_stored
 from sparkcrawl.store import schema
+from sparkcrawl.store.fields import field_columns, in_spark
 from sparkcrawl.store.log import CommitLog, faulty_files
 from sparkcrawl.store.schema import CATALOG
-from sparkcrawl.store.state import State, Table, TableParts
+from sparkcrawl.store.state import FieldColumn, State, Table, TableParts
 from sparkcrawl.store.transaction import Transaction
 
 # A function that sends documents and deletions, and yields each rejection's `url` and `reason`.
@@ -89,7 +90,9 @@ def undelivered(rows: DataFrame) -> DataFrame:
     return rows.selectExpr(*sql.casts(DELIVERED, set(rows.columns) - {"sent_hash"}))
 
 
-def deliver(rows: DataFrame, send: Send, engine_id: str, group_rows: int) -> DataFrame:
+def deliver(
+    rows: DataFrame, send: Send, engine_id: str, group_rows: int, fields: Sequence[FieldColumn]
+) -> DataFrame:
     """Sends each row, unless its `old_sent_hash` shows that this engine has it already.
 
     Rows are sent in groups, so a document's latency is its share of its group's time.
@@ -104,7 +107,7 @@ def deliver(rows: DataFrame, send: Send, engine_id: str, group_rows: int) -> Dat
             yield from (_with_results(batch, reasons, each_ms) for batch in group)
             started = time.perf_counter()
 
-    hashed_rows = assign(rows, sent_hash=f"if(_deleted, NULL, {_content_hash(engine_id)})")
+    hashed_rows = assign(rows, sent_hash=f"if(_deleted, NULL, {_content_hash(engine_id, fields)})")
     compared = assign(hashed_rows, unchanged="(sent_hash = old_sent_hash) IS TRUE")
     sent = compared.selectExpr(*sql.casts(DELIVERED, compared.columns))
     return assign(
@@ -114,9 +117,10 @@ def deliver(rows: DataFrame, send: Send, engine_id: str, group_rows: int) -> Dat
     )
 
 
-def _content_hash(engine_id: str) -> str:
+def _content_hash(engine_id: str, fields: Sequence[FieldColumn]) -> str:
     ignored = {*_VOLATILE, *CATALOG["documents"].hidden}
-    columns = ", ".join(f"`{name}`" for name in schema.DOCUMENTS.names if name not in ignored)
+    own = (f"`{name}`" for name in schema.DOCUMENTS.names if name not in ignored)
+    columns = ", ".join((*own, *map(in_spark, fields)))
     return f"xxhash64({text(engine_id)}, to_json(struct({columns})))"
 
 
@@ -148,9 +152,10 @@ def _with_results(batch: pa.RecordBatch, reasons: dict[str, str], ms: float) -> 
 class Publisher:
     """Writes and sends one transaction's documents, and counts them."""
 
-    def __init__(self, txn: Transaction, settings: Index) -> None:
+    def __init__(self, txn: Transaction, config: Config) -> None:
         self._txn = txn
-        self._settings = settings
+        self._settings = config.index
+        self.fields = field_columns(config.fields)
         self._counts: Counter[str] = Counter()
         self.latency = Digest()
 
@@ -174,9 +179,9 @@ class Publisher:
 
     def _sent(self, rows: DataFrame) -> DataFrame:
         settings = self._settings
-        send = partial(engine.send, settings=settings)
+        send = partial(engine.send, settings=settings, fields=self.fields)
         target = engine_id(settings, self._txn.state)
-        return deliver(rows, send, target, settings.batch_size)
+        return deliver(rows, send, target, settings.batch_size, self.fields)
 
     def _count(self, parts: TableParts) -> None:
         if not parts:
@@ -207,13 +212,14 @@ def engine_id(settings: Index, state: State) -> str:
 
 
 @contextmanager
-def publishing(txn: Transaction, settings: Index) -> Iterator[Publisher]:
+def publishing(txn: Transaction, config: Config) -> Iterator[Publisher]:
     """Yields a publisher. Its engine is ready before the block, and searchable after it."""
+    settings, publisher = config.index, Publisher(txn, config)
     if settings.engine:
-        engine.prepare(settings)
+        engine.prepare(settings, publisher.fields)
     else:  # an engine that was set before misses these changes
         txn.change(lambda state: replace(state, engine=None))
-    yield Publisher(txn, settings)
+    yield publisher
     if settings.engine:
         engine.finish(settings)
 
@@ -248,7 +254,7 @@ def resend(context: CrawlContext, *, ends_command: bool = True) -> IndexSummary:
         former = _ever_indexable(txn, context.log).subtract(txn.read("documents").select(*URL_KEY))
         deletions = former.selectExpr(*sql.casts(schema.DOCUMENTS, URL_KEY))
         unsent = "bigint(NULL)"
-        with publishing(txn, context.config.index) as publisher:
+        with publishing(txn, context.config) as publisher:
             publisher.write(
                 assign(documents, _deleted="false", action="'indexed'", old_sent_hash=unsent)
             )

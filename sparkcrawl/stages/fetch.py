@@ -374,7 +374,7 @@ def _job(
         context.clock.offset,
         seconds=min(left, settings.slice),
         final=left <= settings.slice,
-        parse=context.config.parse if parse else None,
+        parse=context.config.parsing if parse else None,
         follow=following.follow_rules(context.config, state, segment),
         render=render_job(context),
         proxy_variables={} if settings.proxy else proxy_variables(),

@@ -31,7 +31,7 @@ from sparkcrawl.stages import hostdb
 from sparkcrawl.stages.changes import HAS_CONTENT
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import make_due
-from sparkcrawl.stages.parse import follow_signature_setting
+from sparkcrawl.stages.parse import hash_again_if_due
 from sparkcrawl.stages.partitioning import fetch_list, partition, resolve
 from sparkcrawl.stages.rules import Rules, has_rules
 from sparkcrawl.stages.schedule import due_at, least_size
@@ -523,7 +523,7 @@ def check_rules(context: CrawlContext) -> None:
 
 def generate(context: CrawlContext, top_n: int, segments: int = 1) -> GenerateSummary:
     """Picks up to `top_n` URLs for each of `segments` new segments, and commits them."""
-    follow_signature_setting(context)
+    hash_again_if_due(context)
     started, now = time.monotonic(), context.clock.start()
     logger.info("generate")
     with context.transaction() as txn, context.caching() as keep:

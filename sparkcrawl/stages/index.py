@@ -13,7 +13,7 @@ from typing import Any, Final
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.config import Index
+from sparkcrawl.config import Config
 from sparkcrawl.metrics.rounds import record
 from sparkcrawl.results import IndexSummary
 from sparkcrawl.spark.optimizer import UNFOLDED_FALSE, first_of_each, hashed
@@ -193,7 +193,7 @@ def index(
             is_retry = len(ready) > 1 and segment is ready[0]
             summary = IndexStep(context, txn, segment, use_crawldb, is_retry).run()
             if segment and use_crawldb:
-                prune_if_due(txn, segment, context.config.index)
+                prune_if_due(txn, segment, context.config)
             last = segment is ready[-1]
             if last and use_crawldb:  # the earlier segments leave these changes for the next
                 txn.change(lambda state: replace(state, unindexed=()))
@@ -233,7 +233,7 @@ class IndexStep:
         pages = txn.reader.scan("pages", self._own("pages"))
         if links != 0:
             self._gather_anchors(pages)
-        with publishing(txn, self._context.config.index) as publisher:
+        with publishing(txn, self._context.config) as publisher:
             self._write_documents(self._with_revived(pages), publisher)
         summary = publisher.summary()
         if segment is None:
@@ -313,7 +313,7 @@ class IndexStep:
         return bool(self._revived) or minhashes != 0
 
 
-def prune_if_due(txn: Transaction, segment: Segment, settings: Index) -> None:
+def prune_if_due(txn: Transaction, segment: Segment, config: Config) -> None:
     """Withdraws the anchor texts that no stored page gives any more, if that is due.
 
     Pruning reads every page's links, so it waits until half of the pages have been visited again.
@@ -324,7 +324,7 @@ def prune_if_due(txn: Transaction, segment: Segment, settings: Index) -> None:
     if (again := txn.state.total("visits") - stored) > 0 and again >= stored / 2:
         txn.change(lambda state: state.with_totals({"visits": -again}))
         if prune_anchors(txn):
-            prune_documents(txn, settings)
+            prune_documents(txn, config)
 
 
 def prune_anchors(txn: Transaction) -> bool:
@@ -335,13 +335,13 @@ def prune_anchors(txn: Transaction) -> bool:
     return bool(txn.upsert("anchors", fewer, sort=False))
 
 
-def prune_documents(txn: Transaction, settings: Index) -> bool:
+def prune_documents(txn: Transaction, config: Config) -> bool:
     """Makes documents follow `anchors`. Returns whether any had a lost text."""
     txn.expect(txn.state.total("urls"))
     stale = documents_with_lost_texts(txn.read("documents"), txn.read("anchors"))
     if stale.isEmpty():
         return False
-    with publishing(txn, settings) as publisher:
+    with publishing(txn, config) as publisher:
         publisher.write(
             assign(stale, _deleted="false", action="'indexed'", old_sent_hash="sent_hash")
         )
@@ -363,7 +363,7 @@ def _choose_keepers_again(context: CrawlContext) -> None:
             batches = batches_for(stored)
             candidates = near_duplicates.all_in_batches(txn.read("documents"), batches)
             if (regrouped := regroup(txn, candidates, batches)).rewrites:
-                with publishing(txn, context.config.index) as publisher:
+                with publishing(txn, context.config) as publisher:
                     publisher.write(regrouped.stale_documents())
         context.commit(txn, "prefer", {"patterns": list(preferred)}, last=False)
 

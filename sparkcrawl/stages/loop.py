@@ -116,6 +116,7 @@ def _finish_round(context: CrawlContext, budget: Budget, started: float) -> Roun
         "function_errors": parsed["function_errors"],
         "function_error": parsed["function_error"],
         "waiting_for_extra": parsed["waiting_for_extra"],
+        "invalid_fields": parsed["invalid_fields"],
         "shutouts": updated["shutouts"],
         "shutout_count": updated["shutout_count"],
         "notices": updated["notices"],

@@ -12,7 +12,7 @@ from typing import Final
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from sparkcrawl.config import Config
+from sparkcrawl.config import Config, ParseWithFields
 from sparkcrawl.errors import InputError
 from sparkcrawl.metrics.latency import Tally
 from sparkcrawl.metrics.rounds import count_outcomes, outcomes_and_reasons, prefixed, record
@@ -29,9 +29,11 @@ from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.tables import TableReader
 from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.web.extract.version import parsed_by
 from sparkcrawl.web.urls.policy import UrlPolicy
 
 _EXTRAS: Final = ("office", "pdf")
+_INVALID: Final = "invalid_"  # before a field's name, in a segment's counts
 _ERRORS: Final = schema.columns(url=schema.TEXT, function_error=schema.TEXT)
 
 
@@ -41,7 +43,7 @@ WHOLE_CRAWL: Final = 0
 
 def parse_content(content: DataFrame, config: Config, policy: UrlPolicy) -> DataFrame:
     """Returns the `pages` rows for these rows of `content`."""
-    settings, agent = config.parse, config.fetch.agent
+    settings, agent = config.parsing, config.fetch.agent
 
     def parse_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         from sparkcrawl.web.fetcher.parsing import parse_pages
@@ -52,21 +54,24 @@ def parse_content(content: DataFrame, config: Config, policy: UrlPolicy) -> Data
 
 
 def with_signatures(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
-    """Returns the changes that give CrawlDb rows the signatures of these pages."""
-    signatures = pages.where("signature IS NOT NULL").selectExpr(*URL_KEY, "signature hashed")
-    rows = remembering(crawldb.where("signature IS NOT NULL").join(hashed(signatures), URL_KEY))
-    return as_changes(assign(rows, signature="hashed"))
+    """Returns the changes that give CrawlDb rows the signatures and gists of these pages."""
+    parsed = pages.where("outcome != 'failed'")
+    hashes = parsed.selectExpr(*URL_KEY, "signature new_signature", "gist new_gist")
+    rows = remembering(crawldb.join(hashed(hashes), URL_KEY))
+    differing = rows.where("signature != new_signature OR gist != new_gist")
+    return as_changes(assign(differing, signature="new_signature", gist="new_gist"))
 
 
 # Counts of parsed pages, and what a user should act on: function errors and missing extras.
 
 
-def count_pages(txn: Transaction, parts: TableParts) -> Tally:
+def count_pages(txn: Transaction, parts: TableParts, fields: Iterable[str]) -> Tally:
     return count_outcomes(
         txn.reader.files(parts, schema.PAGES),
         link_count="link_count",
         minhashes="minhash IS NOT NULL",
         may_stand_in=MAY_STAND_IN,
+        **{_INVALID + name: f"map_contains_key(invalid_fields, '{name}')" for name in fields},
     )
 
 
@@ -83,6 +88,7 @@ def segment_counts(counted: Tally) -> dict[str, int]:
         "sitemaps": outcomes.get("sitemap", 0),
         "function_errors": pages_with("function: "),  # each has a `function_error` too
         **{f"needs_{extra}": pages_with(f"needs the {extra} extra") for extra in _EXTRAS},
+        **{name: n for name, n in counted.sums.items() if n and name.startswith(_INVALID)},
     }
 
 
@@ -92,6 +98,11 @@ def notes(reader: TableReader, parts: TableParts, counts: Mapping[str, int]) -> 
         "function_errors": errors,
         "function_error": _first_error(reader, parts) if errors else None,
         "waiting_for_extra": {it: n for it in _EXTRAS if (n := counts.get(f"needs_{it}"))},
+        "invalid_fields": {
+            name.removeprefix(_INVALID): n
+            for name, n in counts.items()
+            if name.startswith(_INVALID)
+        },
     }
 
 
@@ -106,6 +117,7 @@ def summarize(reader: TableReader, number: int, parts: TableParts, counted: Tall
         "function_errors": noted["function_errors"],
         "function_error": noted["function_error"],
         "waiting_for_extra": noted["waiting_for_extra"],
+        "invalid_fields": noted["invalid_fields"],
     }
 
 
@@ -126,12 +138,12 @@ def _first_error(reader: TableReader, parts: TableParts) -> FunctionError | None
 def parse(context: CrawlContext, number: int) -> ParseSummary:
     """Parses what is left of a segment's responses, and commits its pages with their counts."""
     started = time.monotonic()
-    follow_signature_setting(context)
+    hash_again_if_due(context)
     logger.info(f"parse, round {number}")
     with context.transaction() as txn:
         segment = txn.state.segment(number)
         segment = segment.with_parts(pages=_parse_rest(context, txn, segment))
-        counted = count_pages(txn, segment.parts["pages"])
+        counted = count_pages(txn, segment.parts["pages"], context.config.fields)
         outcomes, _ = outcomes_and_reasons(counted)
         values = prefixed("outcome", outcomes)
         counts = segment_counts(counted)
@@ -141,7 +153,7 @@ def parse(context: CrawlContext, number: int) -> ParseSummary:
         parsed = segment.after("parse", **counts)
         txn.change(lambda state: state.with_segment(parsed))
         if txn.state.signature_of is None:
-            txn.change(lambda state: replace(state, signature_of=context.config.parse.signature))
+            txn.change(lambda state: replace(state, signature_of=hashing(context.config)))
         summary = summarize(txn.reader, number, segment.parts["pages"], counted)
         context.commit(txn, "parse", for_commit(summary))
         return summary
@@ -195,7 +207,7 @@ def parse_all(context: CrawlContext) -> ParseSummary:
             raise InputError("the last `parse --all` had bodies that are gone now: index it first")
         summary = _hand_on(context, txn, WHOLE_CRAWL, parts)
         summary["bodies_dropped"] = dropped
-        txn.change(lambda state: replace(state, signature_of=context.config.parse.signature))
+        txn.change(lambda state: replace(state, signature_of=hashing(context.config)))
         if parts:
             context.commit(txn, "parse again", for_commit(summary))
         return summary
@@ -210,33 +222,44 @@ def _parse_stored(context: CrawlContext, txn: Transaction, which: str) -> tuple[
     txn.expect(pages_stored(txn.state))
     latest = txn.read("pages").where(which).select(*URL_KEY, "segment")
     wanted = latest.count()
-    content = _responses(txn.read("content").where(which), latest, wanted)
+    content = responses(txn.read("content").where(which), latest, wanted)
     return txn.upsert("pages", parse_content(content, context.config, context.policy)), wanted
 
 
-def follow_signature_setting(context: CrawlContext) -> None:
-    """Hashes the stored bodies again once `parse.signature` has changed.
+def hashing(config: Config) -> str:
+    """Returns a name for all that decides a body's signature and gist."""
+    hashes_fields = config.parse.signature == "text" or config.fetch.render != "never"
+    parser = parsed_by(ParseWithFields(fields=config.fields if hashes_fields else {}))
+    return f"{config.parse.signature} {parser}"
 
-    Every page would otherwise look changed at its next fetch.
+
+def hash_again_if_due(context: CrawlContext) -> None:
+    """Hashes the stored bodies again once `parse.signature`, or the parser itself, has changed.
+
+    A page would otherwise look changed at its next fetch, to its schedule and to the search for
+    walls, although its site has not touched it.
     """
-    kind, state = context.config.parse.signature, context.log.read()
+    config, state = context.config, context.log.read()
     # Pages that update has yet to judge may be walls, whose hashes must not reach CrawlDb.
     any_unjudged = any(it.waits_for("update") and it.parts.get("pages") for it in state.segments)
-    if state.signature_of in (kind, None) or any_unjudged:
+    if state.signature_of in (hashing(config), None) or any_unjudged:
         return
-    logger.info("parse.signature has changed: hashing the stored pages again")
+    logger.info("the parser or its settings have changed: hashing the stored pages again")
+    if not config.parse.function:  # which may need the main text to decide on `noindex`
+        config = replace(config, parse=replace(config.parse, main_text="off"))
     with context.transaction() as txn:
         txn.expect(pages_stored(txn.state))
         latest = txn.read("pages").select(*URL_KEY, "segment")
-        content = _responses(txn.read("content"), latest, pages_stored(txn.state))
-        pages = parse_content(content, context.config, context.policy)
-        changes = with_signatures(txn.read("crawldb"), pages)
+        content = responses(txn.read("content"), latest, pages_stored(txn.state))
+        changes = with_signatures(
+            txn.read("crawldb"), parse_content(content, config, context.policy)
+        )
         apply_changes(txn, changes, context.clock.now(), any_signed=True)
-        txn.change(lambda state: replace(state, signature_of=kind))
-        context.commit(txn, "signatures", {"signature": kind}, last=False)
+        txn.change(lambda state: replace(state, signature_of=hashing(config)))
+        context.commit(txn, "signatures", {"signature": config.parse.signature}, last=False)
 
 
-def _responses(content: DataFrame, latest: DataFrame, count: int) -> DataFrame:
+def responses(content: DataFrame, latest: DataFrame, count: int) -> DataFrame:
     """Returns the rows of `content` that `latest` names. `count` is about how many it names."""
     return content.join(broadcast_if_few(latest, count), latest.columns, how="left_semi")
 
@@ -245,7 +268,7 @@ def _hand_on(
     context: CrawlContext, txn: Transaction, number: int, parts: TableParts
 ) -> ParseSummary:
     """Brings CrawlDb in line with the new pages, and opens a segment that waits for index."""
-    counted, now = count_pages(txn, parts), context.clock.now()
+    counted, now = count_pages(txn, parts, context.config.fields), context.clock.now()
     if parts:
         changes = after_reparse(txn.read("crawldb"), txn.reader.scan("pages", parts))
         apply_changes(txn, changes, now, any_signed=True)

@@ -52,7 +52,7 @@ def upgraded_commit(record: dict[str, Any]) -> dict[str, Any]:
         raise KeyError(missing)
     upgraded = vars(State()) | record
     unmigrated = {"former_interval": upgraded.pop("former_interval", None)}
-    return upgraded | {"unmigrated": unmigrated, "takedowns": None}
+    return upgraded | {"unmigrated": unmigrated, "takedowns": None, "signature_of": "unknown"}
 
 
 def migrate(txn: "Transaction", schedule: Schedule) -> None:

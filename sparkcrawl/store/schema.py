@@ -319,6 +319,9 @@ _EXTRACTED: Final = {
     "author": TEXT,
     "published_at": TIME,
     "rendered": BOOL,
+    "json_ld": TEXT,  # a JSON array
+    "field_values": TEXT_MAP,  # of `[fields]`; see `store.fields`
+    "parsed_by": TEXT,  # names the parser and its settings
 }
 
 PAGES: Final = columns(
@@ -344,6 +347,7 @@ PAGES: Final = columns(
     passages=pa.list_(LONG),  # see `web.traps.passages`
     pattern=TEXT,
     gist=TEXT,  # a hash of the passages, or else the signature
+    invalid_fields=TEXT_MAP,  # by the name of a field, a value that did not fit its type
 )
 
 DOCUMENTS: Final = columns(
@@ -500,6 +504,7 @@ CATALOG: Final = {
         hidden=(
             *("lineage", "lastmods", "minhash", "text_hash", "link_count"),
             *("unavailable_after", "looks_like", "passages", "pattern", "gist"),
+            *("field_values", "parsed_by"),
         ),
         from_fetch=True,
         erased="before index",
@@ -510,7 +515,7 @@ CATALOG: Final = {
         grows_with="pages",
         weight=8,
         batch_rows=_LARGEST_ROWS,
-        hidden=("text_hash", "minhash", "sent_hash"),
+        hidden=("text_hash", "minhash", "sent_hash", "field_values", "parsed_by"),
         erased="after index",
     ),
     "metrics": TableSpec(METRICS),

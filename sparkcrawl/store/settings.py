@@ -27,6 +27,7 @@ from sparkcrawl.config_reader import (
 )
 from sparkcrawl.errors import InputError
 from sparkcrawl.spark.cluster import open_filesystem, shipped_names
+from sparkcrawl.store.fields import field_columns
 from sparkcrawl.store.filesystem import is_local, locate
 from sparkcrawl.store.log import CommitLog
 from sparkcrawl.store.state import Setting, State
@@ -160,6 +161,7 @@ class SettingsInForce:
             self.config = self.whole or build_config(
                 {each.path: self.value_of(each) for each in self._winners}
             )
+            self.fields = field_columns(self.config.fields)
         except InputError as error:
             raise self.explained(error) from None
         self._storable = [self._for_storing(each) for each in _latest(self.given)]
@@ -191,7 +193,7 @@ class SettingsInForce:
         in_file = {each.path for each in _latest(self.given) if each.value == own.get(each.path)}
         spare = {path for path in in_file if path[:2] not in emptied}
         needed = (each for each in merged if not (each.is_masked and each.path in spare))
-        return replace(state, settings=tuple(needed))
+        return replace(state, settings=tuple(needed), fields=self.fields)
 
     def announce(self) -> None:
         """Says once which remembered settings are in use."""

@@ -151,6 +151,15 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class FieldColumn:
+    """This is a column that `[fields]` adds to `documents`. See `store.fields`."""
+
+    name: str
+    type: str  # in Spark SQL
+    key: str  # of its values in `field_values`
+
+
+@dataclass(frozen=True)
 class Unmigrated:
     """Marks a commit whose tables are still in an old format."""
 
@@ -182,7 +191,8 @@ class State:
     last_rollback: int = 0  # its version: a search engine may still have what it undid
     shutouts: tuple[Shutout, ...] = ()  # the latest few of `shutout_count`
     shutout_count: int = 0
-    signature_of: str | None = None  # the `parse.signature` of CrawlDb's signatures
+    signature_of: str | None = None  # what made CrawlDb's hashes; see `stages.parse.hashing`
+    fields: tuple[FieldColumn, ...] = ()
     render_mode: str = "never"  # the `fetch.render` of the last segment
     rendering_since: float | None = None  # an ETag from before then may be an unrendered page's
     notices: tuple[Notice, ...] = ()  # the first few of `notice_count`

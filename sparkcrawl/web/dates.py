@@ -5,23 +5,37 @@ crawl does, whereas a sitemap's or a page's date is only worth having.
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from email.utils import parsedate_to_datetime, parsedate_tz
 
+# Each entry begins with the English name. Slavic dates mostly have their month in the genitive.
 _MONTH_NAMES = (
-    "january januar janvier enero gennaio janeiro januari",
-    "february februar février febrero febbraio fevereiro februari",
-    "march märz mars marzo março maart",
-    "april avril abril aprile",
-    "may mai mayo maggio maio mei",
-    "june juni juin junio giugno junho",
-    "july juli juillet julio luglio julho",
-    "august août agosto augustus",
-    "september sept septembre septiembre settembre setembro",
-    "october oktober octobre octubre ottobre outubro",
-    "november novembre noviembre novembro",
-    "december dezember décembre diciembre dicembre dezembro",
+    "january januar janvier janv enero ene gennaio janeiro januari jänner ianuarie ocak tammikuuta"
+    " января январь янв січня януари stycznia ledna januára januara januarja siječnja",
+    "february februar février févr febrero febbraio fevereiro februari februarie şubat helmikuuta"
+    " февраля февраль фев лютого февруари lutego února februára februara februarja veljače",
+    "march märz mär mars marzo março maart marts martie mart maaliskuuta"
+    " марта март мар березня marca března marta ožujka",
+    "april avril avr abril abr aprile aprilie nisan huhtikuuta"
+    " апреля апрель апр квітня април априла kwietnia dubna apríla aprila travnja",
+    "may mai mayo maggio maio mei maj mayıs toukokuuta"
+    " мая май травня маја maja května mája svibnja",
+    "june juni juin junio giugno junho iunie haziran kesäkuuta"
+    " июня июнь июн червня юни јуна czerwca června júna juna junija lipnja",
+    "july juli juillet juil julio luglio julho iulie temmuz heinäkuuta"
+    " июля июль июл липня юли јула lipca července júla jula julija srpnja",
+    "august août agosto augustus augusti agustus ağustos elokuuta"
+    " августа август авг серпня sierpnia srpna augusta avgusta kolovoza",
+    "september sept septembre septiembre settembre setembro septembrie eylül syyskuuta"
+    " сентября сентябрь сен сент вересня септември септембра września září septembra rujna",
+    "october oktober okt octobre octubre ottobre outubro octombrie ekim lokakuuta"
+    " октября октябрь окт жовтня октомври октобра października října októbra oktobra",
+    "november novembre noviembre novembro noiembrie kasım marraskuuta"
+    " ноября ноябрь ноя нояб листопада ноември новембра listopada listopadu novembra studenoga",
+    "december dezember dez décembre déc diciembre dic dicembre dezembro desember decembrie aralık"
+    " joulukuuta декабря декабрь дек грудня декември децембра grudnia prosince decembra prosinca",
 )
 _MONTHS = {
     name: number
@@ -29,8 +43,7 @@ _MONTHS = {
     for name in (names[:3], *names.split())
 }
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|\.)?"
-_NAMED_MONTH = r"(?P<month>[^\W\d_]{3,10})\.?"
-# Not 03/04/2024, which is in March or in April.
+_NAMED_MONTH = r"(?P<month>[^\W\d_]{3,12})\.?"
 _PROSE_DATES = [
     re.compile(rf"(?<!\d){pattern}(?!\d)")
     for pattern in (
@@ -38,8 +51,16 @@ _PROSE_DATES = [
         rf"{_NAMED_MONTH} {_DAY},? (?P<year>\d{{4}})",
         rf"{_DAY}[ -](?:de |of )?{_NAMED_MONTH},?[ -](?:de )?(?P<year>\d{{4}})",
         r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
+        r"(?<![/-])(?P<first>\d\d?)(?P<mark>[/-])(?P<second>\d\d?)(?P=mark)(?P<year>\d{4})",
     )
 ]
+# What may stand beside a date that is all of a text: a day of the week or a word, and a time.
+_BESIDE_DATE = re.compile(
+    r"(?i)\D*?(?:(?<![^\W\d_])T?(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))?"
+    r" ?(?:(?P<half>[ap])\.?m\b\.?)? ?(?P<zone>.*))?"
+)
+_ZONE = re.compile(r"(?i)(?:Uhr|h|Z|UTC|GMT)? ?(?:([+-])(\d\d?):?(\d\d)?)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d\S*)?", re.ASCII)
 _MACHINE_DATE = re.compile(r"\d{4}[-/.]?\d|(?:\w{3}, )?\d\d? \w{3} \d{4} \d\d:\d\d")
 # Other years are placeholders, and not every Parquet reader takes them.
 _PUBLISHED_YEARS = range(1900, 2100)
@@ -100,10 +121,10 @@ def cookie_date(text: str) -> float | None:
         )
         year += 2000 if year < 70 else 1900 if year < 100 else 0
         hour, minute, second = map(int, found["time"].split(":"))
-        date = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
+        time = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
     except (KeyError, ValueError):
         return None
-    return date.timestamp() if year > 1600 else None
+    return time.timestamp() if year > 1600 else None
 
 
 def parse_date(text: str) -> datetime | None:
@@ -167,9 +188,70 @@ def published_date(text: str) -> datetime | None:
 
 def date_in(text: str) -> datetime | None:
     """Returns the first date that a text spells out, such as `3 März 2024`."""
+    return next((day for day, _ in _dates_in(text)), None)
+
+
+def exact_day(text: str) -> date | None:
+    """Returns the day that a text names, in the text's own zone, if it names nothing else."""
+    if time := _exact_iso(text):
+        return time.date()
+    day, _ = _one_date(text) or (None, None)
+    return day and day.date()
+
+
+def exact_time(text: str) -> datetime | None:
+    """Returns the time that a text names, if all of it is understood. No zone means UTC."""
+    if time := _exact_iso(text):
+        return time if time.tzinfo else time.replace(tzinfo=UTC)
+    day, clock = _one_date(text) or (None, None)
+    if not (day and clock and clock["hour"]):
+        return day
+    hour, zone = int(clock["hour"]), _ZONE.fullmatch(clock["zone"])
+    if not zone or (clock["half"] and hour > 12):  # CST, for one, is several zones
+        return None
+    if clock["half"]:
+        hour = hour % 12 + 12 * (clock["half"] in "pP")
+    offset = timedelta(hours=int(zone[2] or 0), minutes=int(zone[3] or 0))
+    try:
+        return day.replace(
+            hour=hour,
+            minute=int(clock["minute"]),
+            second=int(clock["second"] or 0),
+            tzinfo=timezone(-offset if zone[1] == "-" else offset),
+        )
+    except ValueError:
+        return None
+
+
+def _exact_iso(text: str) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text) if _ISO_DATE.fullmatch(text) else None
+    return None
+
+
+def _one_date(text: str) -> tuple[datetime, re.Match[str]] | None:
+    """Returns a text's date and what it says of the time, unless it has other numbers too."""
+    for day, found in _dates_in(text):
+        rest = _BESIDE_DATE.fullmatch(f"{text[: found.start()]} {text[found.end() :]}")
+        if rest and (rest["zone"] or "").count(":") < 2 and not date_in(rest["zone"] or ""):
+            return day, rest
+    return None
+
+
+def _dates_in(text: str) -> Iterator[tuple[datetime, re.Match[str]]]:
     for pattern in _PROSE_DATES:
         for found in pattern.finditer(text):
             with suppress(ValueError):
-                month = _MONTHS.get(found["month"].lower()) or int(found["month"])
-                return datetime(int(found["year"]), month, int(found["day"]), tzinfo=UTC)
-    return None
+                yield datetime(int(found["year"]), *_month_and_day(found), tzinfo=UTC), found
+
+
+def _month_and_day(found: re.Match[str]) -> tuple[int, int]:
+    if "first" in found.re.groupindex:
+        month, day = sorted(map(int, found.group("first", "second")))
+        if month != day <= 12:
+            raise ValueError("03/04/2024 is in March or in April")
+        return month, day
+    name = found["month"].lower()
+    if name == "listopada" and "." in found[0]:  # October in Croatian, which dots the day
+        return 10, int(found["day"])
+    return _MONTHS.get(name) or int(name), int(found["day"])

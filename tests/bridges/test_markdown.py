@@ -62,6 +62,6 @@ def test_any_url_gets_a_safe_path(rest):
 def test_no_value_can_end_the_front_matter():
     title = 'Crème\n---\nurl: "x"\u2028\x85'
     page = {"url": "u", "title": title, "fetched_at": datetime(2026, 1, 2, tzinfo=UTC)}
-    lines = file_content(page | {"author": None, "body": "# Text"}).decode().splitlines()
+    lines = file_content(page | {"author": None, "text": "# Text"}).decode().splitlines()
     assert json.loads(lines.pop(2).removeprefix("title: ")) == title
     assert lines == ["---", 'url: "u"', "fetched_at: 2026-01-02T00:00:00Z", "---", "", "# Text"]

@@ -7,7 +7,10 @@ import pytest
 from sparkcrawl.store.schema import PUBLIC_TABLES
 from tests.releases import programs, surface
 from tests.releases.record import HERE, SURFACE, contents, unpacked
-from tests.support.crawls import rows
+from tests.support import small_web
+from tests.support.crawls import crawl_of, day, rows
+from tests.support.indexing import opensearch_stand_in
+from tests.support.web import Web
 
 STORED = sorted(int(file.stem.removeprefix("format-")) for file in HERE.glob("format-*.zip"))
 PROMISED = set(SURFACE.read_text().splitlines())
@@ -48,6 +51,37 @@ def test_a_crawl_that_went_on_is_sound_before_and_after_compaction(spark, tmp_pa
     crawl.compact()
     assert crawl.check()["problems"] == []
     assert programs.outputs(crawl.path) == json.loads((HERE / f"format-{version}.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("version", "signature"),
+    [
+        pytest.param(STORED[0], "text", marks=pytest.mark.slow),
+        *(pytest.param(version, "body", marks=pytest.mark.long) for version in STORED),
+    ],
+)
+def test_what_todays_parser_reads_anew_is_no_change_by_the_site(
+    spark, tmp_path, version, signature
+):
+    edited, restyled, same = "http://a.test/1", "http://a.test/new", "http://a.test/"
+    path = unpacked(spark, tmp_path, version).path
+    with Web() as web, opensearch_stand_in() as engine:
+        small_web.declare(web)
+        web.page(edited, links=["/", "/3"], text="Edited")
+        web.page(restyled, head="<!-- a token -->")
+        web.reply("http://a.test/4", 404)
+        settings = {"parse.signature": signature, **engine.settings}
+        crawl = crawl_of(spark, path, web, settings, now=day(1))
+        crawl.crawl(rounds=1)  # its open round
+        crawl.recrawl()
+        crawl.crawl(rounds=1)
+        assert engine.documents[same]["main_text"]
+    modified = rows(
+        crawl, "crawldb", "url", where=f"host = 'a.test' AND modified_at > '{day(0.5)}'"
+    )
+    assert modified == ([edited] if signature == "text" else [edited, restyled])
+    assert rows(crawl, "crawldb", "status", where=f"url = '{same}'") == ["not_modified"]
+    assert crawl.changes(2).where("change != 'added'").collect() == [(edited, "changed")]
 
 
 class OpenTables:

@@ -62,7 +62,7 @@ def story(spark, tmp_path_factory):
             turns=copy_of("t"),
             untouched=copy_of("t", 10),
             menus=copy_of("m"),
-            released=page("Too short to sign"),
+            short=page("Too short to sign"),
         )
         crawl.index()
         seen.first = marks(crawl)
@@ -74,7 +74,7 @@ def story(spark, tmp_path_factory):
             goes=None,
             turns=copy_of("other"),
             menus=copy_of("m", menu="Home, News"),
-            released=page("Too short to sign"),
+            short=page("Too short to sign"),
         )
         engine.received.clear()
         seen.summary = crawl.index()
@@ -84,7 +84,7 @@ def story(spark, tmp_path_factory):
 
 
 def test_near_duplicates_are_marked_with_the_best_of_their_group_and_kept(story):
-    keepers = dict.fromkeys(("a", "goes", "turns", "menus", "released"))
+    keepers = dict.fromkeys(("a", "goes", "turns", "menus", "short"))
     assert story.first == keepers | {
         "xa": "a",
         "heir": "goes",

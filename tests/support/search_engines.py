@@ -40,6 +40,8 @@ SOLR_SCHEMA = """<schema name="test" version="1.7">
   <fieldType name="string" class="solr.StrField"/>
   <fieldType name="boolean" class="solr.BoolField"/>
   <fieldType name="pint" class="solr.IntPointField"/>
+  <fieldType name="plong" class="solr.LongPointField"/>
+  <fieldType name="pdouble" class="solr.DoublePointField"/>
   <fieldType name="pfloat" class="solr.FloatPointField"/>
   <fieldType name="pdate" class="solr.DatePointField"/>
   <fieldType name="text_general" class="solr.TextField" multiValued="true">
@@ -56,10 +58,10 @@ def deletion(url):
     return {"url": url, "host": "a.test", "_deleted": True}
 
 
-def send_rows(rows, settings):
+def send_rows(rows, settings, fields=()):
     """The reasons of the rejected rows, by URL."""
     columns = schema.DOCUMENTS.append(pa.field("_deleted", schema.BOOL))
-    rejected = send([pa.RecordBatch.from_pylist(rows, columns)], settings)
+    rejected = send([pa.RecordBatch.from_pylist(rows, columns)], settings, fields)
     return {row["url"]: row["reason"] for batch in rejected for row in batch.to_pylist()}
 
 

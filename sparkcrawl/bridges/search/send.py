@@ -20,25 +20,28 @@ from sparkcrawl.bridges.search.engines import (
 from sparkcrawl.bridges.search.server import EngineClient
 from sparkcrawl.config import Index
 from sparkcrawl.store import schema
+from sparkcrawl.store.state import FieldColumn
 
 REJECTED: Final = schema.columns(url=schema.TEXT, reason=schema.TEXT)
 
 
-def prepare(settings: Index) -> None:
+def prepare(settings: Index, fields: Sequence[FieldColumn] = ()) -> None:
     """Reaches the server, and creates the index or its fields where they are missing."""
     with closing(EngineClient(settings)) as server:
-        _engine(server, settings).prepare()
+        _engine(server, settings).prepare(fields)
 
 
 def count_missing(urls: Sequence[str], settings: Index) -> int:
     """Counts the URLs that have no document in the index, which is created if it is missing."""
     with closing(EngineClient(settings)) as server:
         engine = _engine(server, settings)
-        engine.prepare()
+        engine.prepare(())
         return engine.count_missing([identifier_of(url) for url in urls])
 
 
-def send(batches: Iterable[pa.RecordBatch], settings: Index) -> Iterator[pa.RecordBatch]:
+def send(
+    batches: Iterable[pa.RecordBatch], settings: Index, fields: Sequence[FieldColumn] = ()
+) -> Iterator[pa.RecordBatch]:
     """Upserts rows of `schema.DOCUMENTS` by URL, or deletes those whose `_deleted` is true.
 
     Yields the documents that the server rejects for good. Any other failure raises `CrawlError`,
@@ -46,7 +49,7 @@ def send(batches: Iterable[pa.RecordBatch], settings: Index) -> Iterator[pa.Reco
     """
     with closing(EngineClient(settings)) as server:
         engine = _engine(server, settings)
-        for changes in _requests(changes_of(batches, engine), settings):
+        for changes in _requests(changes_of(batches, engine, fields), settings):
             if rejected := _deliver(changes, engine, server):
                 rows = [{"url": each.change.url, "reason": each.reason} for each in rejected]
                 yield pa.RecordBatch.from_pylist(rows, REJECTED)

@@ -1,19 +1,17 @@
 """Finds a page's author and date of publication, in the most reliable source that has them."""
 
 import html
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any
 
 import pcre2
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from sparkcrawl.web.dates import date_in, published_date
+from sparkcrawl.web.extract.json_ld import listed, read_blocks, things_of
 from sparkcrawl.web.extract.records import Extraction
 
 _AUTHOR_NAMES = (
@@ -46,8 +44,6 @@ def _meta_contents(meta: Sequence[tuple[str, str]], names: Sequence[str]) -> Ite
         yield [content for name, content in meta if name == wanted]
 
 
-Thing = dict[str, Any]
-
 _WORK = re.compile("Article|Posting|Report|Recipe|Question|HowTo|Thesis|Episode|Dataset")
 _PAGE = re.compile("Page|CreativeWork")
 
@@ -56,7 +52,9 @@ class JsonLd:
     """Finds what a page's JSON-LD says of the page itself, and not of its reviews or pictures."""
 
     def __init__(self, scripts: Sequence[str]) -> None:
-        things = [thing for script in scripts for thing in _things(script)]
+        # Most of a shop's JSON-LD, which is large, names neither an author nor a date.
+        wanted = (it for it in scripts if "author" in it or '"date' in it or "Person" in it)
+        things = things_of(read_blocks(wanted))
         self._names = {
             thing["@id"]: thing["name"]
             for thing in things
@@ -72,40 +70,18 @@ class JsonLd:
     def authors(self) -> Iterator[list[str]]:
         """Yields the names of each work's authors, starting with the likeliest to be the page."""
         for work in self._works:
-            names = [self._name(author) for author in _listed(work.get("author"))]
+            names = [self._name(author) for author in listed(work.get("author"))]
             yield [name for name in names if isinstance(name, str)]
 
     def dates(self) -> Iterator[str]:
         for field in ("datePublished", "dateCreated"):
             for work in self._works:
-                yield from (date for date in _listed(work.get(field)) if isinstance(date, str))
+                yield from (date for date in listed(work.get(field)) if isinstance(date, str))
 
     def _name(self, author: object) -> object:
         if isinstance(author, dict):
             return author.get("name") or self._names.get(str(author.get("@id")))
         return self._names.get(str(author), author)
-
-
-def _things(script: str) -> list[Thing]:
-    if "author" not in script and '"date' not in script and "Person" not in script:
-        return []  # most of a shop's JSON-LD, which is large
-    things = []
-    with suppress(ValueError, RecursionError):
-        text = script.replace("\f", "")
-        start = re.search(r"[\[{]\s*[{\"]", text)  # after any comment or CDATA mark
-        value, _ = json.JSONDecoder(strict=False).raw_decode(text, start.start() if start else 0)
-        things = _objects(value)
-        for field in ("@graph", "mainEntity"):
-            things += [inner for thing in things for inner in _objects(thing.get(field))]
-    return things
-
-
-def _objects(value: object) -> list[Thing]:
-    return [each for each in _listed(value) if isinstance(each, dict)]
-
-
-def _listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 MAX_CANDIDATES = 12

@@ -32,6 +32,14 @@ _BLOCK_TAG = pcre2.compile(
     rb"<(?=/?+(?!span|a[ >]|code)(?:%b|%b)[\s/>])" % (_CONTAINERS, _OTHER_BLOCKS), _FLAGS
 )
 
+_LARGE_PAGE = 50_000  # bytes
+_STRAY_TEXT = pcre2.compile(
+    rb"<(?=/?+[tsx])(?:(script|style|textarea|title|xmp)[\s>](?:[^<]++|<(?!/\1))*+(*SKIP)(*FAIL)"
+    rb"|(?:/t[rdh]\s*+|tr(?:\s[^<>]*+)?|/t(?:body|head|foot))>"
+    rb"(?:\s++|<(?!/?t(?:able|[rdh])\b)(?:[/!]|input|form)[^<>]*+>)*+(*SKIP)(?=[^<]))",
+    _FLAGS,
+)
+
 # What `str.split` takes for white space, in UTF-8.
 _WIDE_SPACE = pcre2.compile(
     rb"\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81\x9f|\xe3\x80\x80"
@@ -44,6 +52,7 @@ _GAP = pcre2.compile(rb"(?=[ \n]{2})(?: *+(\n)[ \n]*+|( ) ++)")
 _SHADOW_ROOT = (
     "template[shadowrootmode=open i], template[shadowrootmode=closed i], template[shadowroot]"
 )
+_SHADOW_NAMES = frozenset({"shadowrootmode", "shadowroot"})
 _SHADOW_ATTRIBUTE = pcre2.compile(b"shadowroot", pcre2.IGNORECASE | pcre2.ASCII)
 
 MAX_ANCHOR = 100
@@ -119,6 +128,21 @@ def _build_tree(markup: bytes) -> tuple[LexborHTMLParser, list[Tagged]]:
     return tree, [(node, node.tag or "") for node in tree.css(wanted)]
 
 
+def whole_tree(markup: bytes) -> LexborHTMLParser:
+    """Returns a page's tree as a browser shows it, with its scripts and with no marks."""
+    tree = LexborHTMLParser(_split_stray_text(markup))
+    if has_shadow_roots(markup):
+        flatten_shadow_roots(tree)
+    return tree
+
+
+def words_of(markup: str) -> str:
+    """Returns the text of a part of a page, on one line."""
+    tree = LexborHTMLParser(mark_blocks(f"<body>{markup}".encode()))
+    tree.strip_tags(sorted(_UNSEEN))
+    return " ".join(tree.body.text_lexbor().split()) if tree.body else ""
+
+
 def _read_description(node: LexborNode, extraction: Extraction) -> None:
     match node.tag:
         case "base" if extraction.base is None:
@@ -187,10 +211,21 @@ def mark_blocks(markup: bytes) -> bytes:
 
     Raises `UnreadableError` if blocks nest too deep, since building the tree takes quadratic time.
     """
-    marked, count = _BLOCK_TAG.subn(f"{BREAK}<".encode(), markup)
+    marked, count = _BLOCK_TAG.subn(f"{BREAK}<".encode(), _split_stray_text(markup))
     if count > MAX_NESTING and _CONTAINER_START.subn(b"", markup)[1] > MAX_NESTING:
         _check_nesting(markup)
     return bytes(marked)
+
+
+def _split_stray_text(markup: bytes) -> bytes:
+    """Puts an empty element before each piece of text between a large table's rows or cells.
+
+    HTML moves such text in front of its table. Lexbor would join the pieces there, and keep a copy
+    of all the earlier ones each time.
+    """
+    if len(markup) < _LARGE_PAGE or not _STRAY_TEXT.search(markup):
+        return markup
+    return bytes(_STRAY_TEXT.sub(b"$0<wbr>", markup))
 
 
 def lines(marked_text: str) -> str:
@@ -222,10 +257,21 @@ def flatten_shadow_roots(tree: LexborHTMLParser) -> None:
         template = templates.pop()
         content = template.template_fragments()[0]
         templates += content.css(_SHADOW_ROOT)
-        _fill_slots(content, template)
+        if _is_first_root(template):
+            _fill_slots(content, template)
         for node in list(content.iter(include_text=True)):
             template.insert_before(node, move=True)
         template.decompose(recursive=False)
+
+
+def _is_first_root(template: LexborNode) -> bool:
+    """Returns whether it is its host's first shadow root. A browser attaches no other."""
+    node = template.prev
+    while node is not None:
+        if node.tag == "template" and not _SHADOW_NAMES.isdisjoint(node.attributes):
+            return False
+        node = node.prev
+    return True
 
 
 def _fill_slots(content: LexborNode, template: LexborNode) -> None:

@@ -8,10 +8,10 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from sparkcrawl.config import Parse
+from sparkcrawl.config import Parse, ParseWithFields
 from sparkcrawl.plugins.loading import load_function
 from sparkcrawl.plugins.page import Page, ParseFunction
-from sparkcrawl.web.extract import html, media, office, pdf, records, signals
+from sparkcrawl.web.extract import html, json_ld, media, office, pdf, records, signals
 from sparkcrawl.web.extract.media import decode
 from sparkcrawl.web.extract.records import (
     NOFOLLOW,
@@ -36,6 +36,7 @@ from sparkcrawl.web.extract.standins import (
     is_shell,
     is_stub,
 )
+from sparkcrawl.web.extract.version import parsed_by
 from sparkcrawl.web.traps import passages, pattern_of
 from sparkcrawl.web.urls.normalize import absolute
 from sparkcrawl.web.urls.policy import Resolver, Target, UrlPolicy
@@ -62,6 +63,12 @@ class Parser:
             from sparkcrawl.web.extract.main_text.fields import MainTextFields
 
             self._main_text = MainTextFields(as_markdown=settings.main_text == "markdown")
+        self._fields = None
+        if isinstance(settings, ParseWithFields) and settings.fields:
+            from sparkcrawl.web.extract.fields import Fields  # which loads lxml
+
+            self._fields = Fields(settings.fields)
+        self._parsed_by = parsed_by(settings)
 
     def parse(self, response: Response) -> ParsedPage:
         """Returns the response's row. It never raises: a failure becomes the row's reason."""
@@ -169,6 +176,11 @@ class Parser:
     ) -> None:
         page.pattern = pattern_of(response.url, page.outlinks)
         page.passages = passages(extraction.text, response.url, page.outlinks, page.pattern)
+        page.parsed_by = self._parsed_by
+        blocks = json_ld.read_blocks(extraction.json_ld)
+        page.json_ld = json_ld.as_text(blocks)
+        if self._fields and extraction.markup is not None:
+            self._fields.add(page, extraction.markup, blocks, base)
         if self._main_text:
             self._main_text.add(page, extraction, base)
         else:

@@ -96,6 +96,10 @@ class ParsedPage:
     looks_like: str | None = None
     passages: list[int] | None = None
     pattern: str | None = None
+    json_ld: str | None = None
+    field_values: list[tuple[str, str]] | None = None
+    invalid_fields: list[tuple[str, str]] | None = None
+    parsed_by: str | None = None
 
 
 @dataclass(slots=True)

@@ -180,6 +180,8 @@ def page_row(content: Row, result: ParseResult, settings: Parse) -> Row:
 def _signature(content: Row, page: ParsedPage, of_text: bool) -> str:
     text = page.text.encode() if of_text and page.text else None
     signed: bytes = text or _substance(content, page) or content["url"].encode()
+    if page.field_values and (text or page.rendered):  # a price may be in no text
+        signed += ascii(page.field_values).encode()
     if content.get("render_reason"):
         signed += content["url"].encode()  # so that failed renderings are not duplicates
     if page.noindex:  # or it could be kept in place of an indexable duplicate

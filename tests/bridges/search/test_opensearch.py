@@ -5,6 +5,7 @@ import pytest
 from sparkcrawl.bridges.search.send import count_missing, finish, prepare
 from sparkcrawl.config import Index
 from sparkcrawl.errors import CrawlError
+from sparkcrawl.store.state import FieldColumn
 from tests.support.indexing import opensearch_stand_in
 from tests.support.search_engines import FETCHED_AT, deletion, document, send_rows
 
@@ -59,3 +60,26 @@ def test_only_an_index_that_we_created_gets_mappings_for_new_fields(server):
     prepare(server.index)
     wanted = {**owners, "published_at": {"type": "date"}, "main_text": {"type": "text"}}
     assert server.mappings["properties"].items() >= wanted.items()
+
+
+def typed(**types):
+    return [FieldColumn(name, kind, f"{name}:1") for name, kind in types.items()]
+
+
+def test_fields_are_mapped_and_sent_in_their_types(server):
+    fields = typed(price="decimal(10,2)", sizes="array<bigint>", day="date", sku="string")
+    prepare(server.index, fields)
+    stored = {"price:1": "0.00", "sizes:1": '["1", null]', "day:1": "2026-01-02", "sku:0": "old"}
+    send_rows([document(URL, field_values=stored)], server.index, fields)
+    mapped = {name: it["type"] for name, it in server.mappings["properties"].items()}
+    assert mapped == {"price": "double", "sizes": "long", "day": "date", "sku": "keyword"}
+    sent = {name: server.documents[URL].get(name) for name in mapped}
+    assert sent == {"price": 0, "sizes": [1], "day": "2026-01-02T00:00:00.000Z", "sku": None}
+
+
+def test_a_new_type_that_the_index_would_cut_is_refused(server):
+    server.mappings = {"date_detection": False, "properties": {"crawl_score": {"type": "float"}}}
+    prepare(server.index, typed(price="bigint"))
+    prepare(server.index, typed(price="int"))
+    with pytest.raises(CrawlError, match=r"has price as long, but fields\.price needs double"):
+        prepare(server.index, typed(price="double"))
