@@ -12,6 +12,7 @@ from sparkcrawl.bridges.search.send import count_missing, finish, prepare
 from sparkcrawl.bridges.search.server import EngineClient
 from sparkcrawl.cli.main import main
 from sparkcrawl.errors import CrawlError
+from sparkcrawl.store.state import FieldColumn
 from tests.support.crawls import by_url, crawl_of, day
 from tests.support.indexing import page, updated_round
 from tests.support.search_engines import OpenSearch, Solr, deletion, document, send_rows
@@ -305,3 +306,25 @@ def test_a_missing_solr_core_is_named(solr):
 
     with pytest.raises(CrawlError, match="solr/absent: there is no such core"):
         prepare(replace(settings, url=settings.url.replace("present", "absent")))
+
+
+def test_typed_fields_are_searched_by_their_types(engine):
+    target, types = engine.new_index("typed"), {"price": "decimal(10,2)", "day": "date"}
+    types |= {"sizes": "array<bigint>", "sold": "boolean", "story": "string"}
+    fields = [FieldColumn(name, kind, name) for name, kind in types.items()]
+    cheap = {"price": "9.50", "day": "2026-01-02", "sizes": '["1", "20"]', "sold": "false"}
+    dear = {"price": "100.00", "story": "long " * 10_000}
+    long_json = f'["{"x" * 40_000}"]'
+    rows = [
+        document("cheap", field_values=cheap),
+        document("dear", field_values=dear, json_ld=long_json),
+    ]
+    prepare(target, fields)
+    assert send_rows(rows, target, fields) == {}
+    finish(target)
+    days = "day:[2026-01-01T00:00:00Z TO 2026-01-03T00:00:00Z]"
+    for query in ("price:[9 TO 20]", "sizes:[3 TO 100]", "sold:false", days):
+        assert engine.urls("typed", query) == {"cheap"}
+    assert long_json[2:-2] in str(engine.search("typed", "url:dear")[0]["json_ld"])
+    with pytest.raises(CrawlError, match=r"fields\.price needs"):
+        prepare(target, [FieldColumn("price", "string", "price")])

@@ -54,3 +54,18 @@ def test_dates_as_pages_write_them(text):
 )
 def test_ambiguous_dates_and_placeholders_are_none(text):
     assert published_date(text) is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("27/11/2023", "11/27/2023", "27-11-2023", "27 ноября 2023 г.", "27 listopada 2023"),
+        *("27. listopadu 2023", "27 листопада 2023", "27. studenoga 2023.", "27 Kasım 2023"),
+    ],
+)
+def test_a_date_that_can_be_read_in_one_way_is_read(text):
+    assert published_date(text) == datetime(2023, 11, 27, tzinfo=UTC)
+
+
+def test_the_same_name_is_another_month_in_croatian():
+    assert published_date("27. listopada 2023.").month == 10

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 
 import pcre2
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -97,10 +97,12 @@ _SELECTORS = {
     pcre2.compile(rb"yline"): "[class*=yline]",
     pcre2.compile(rb"ublished"): "[class*=ublished]",
     pcre2.compile(rb"-date"): "[class*=-date]",
-    pcre2.compile(rb'"date'): ".date",
+    pcre2.compile(rb"""["'= ]date["' >]"""): ".date",
     pcre2.compile(rb"username"): "a.username",
 }
-_AUTHOR = re.compile(r"(?<![a-z])(?:[Aa]uthors?|[Bb]yline|username)(?![a-z])|(?<=[a-z])Author\b")
+_AUTHOR = re.compile(
+    r"(?<![a-z])(?<!no-)(?:[Aa]uthors?|[Bb]yline|username)(?![a-z])|(?<=[a-z])Author\b"
+)
 _DATE = re.compile(r"published|byline|(?:post|entry|article|publish|blog)-date|^date$", re.I)
 _BY_NAME = re.compile(r"(?:Written by|Posted by|[Bb]y|Author):? [A-ZÀ-Þ][\w.'-]* [A-ZÀ-Þ]")
 _POSTED = re.compile("Published|Posted")
@@ -110,6 +112,7 @@ _ELSEWHERE = re.compile(
     r"|Comment|Review|Event"
 )
 _DATE_PROPERTIES = ("datePublished", "dateCreated")
+_DATE_ATTRIBUTES = ("datetime", "content", "title")  # the last is microformats'
 _OUTSIDE_TAGS = frozenset({"nav", "aside", "blockquote", "figure", "table"})
 _NAME = "[itemprop=name], [rel~=author], .fn, [class*=name]"
 
@@ -148,8 +151,7 @@ class Markup:
             or (_AUTHOR.search(classes) and node.tag not in ("body", "article"))
         )
         for node in filter(_is_about_the_page, islice(found, MAX_CANDIDATES)):
-            names = node.css(_NAME)[:1] or [a for a in node.css("a") if a.text().strip()][:1]
-            yield [_attribute(name, "content") or name.text() for name in names or [node]]
+            yield [_name_in(node)]
         yield from ([line] for line in self._lines_under_title if _BY_NAME.match(line))
 
     def dates(self) -> Iterator[str]:
@@ -161,12 +163,25 @@ class Markup:
             and ("published" in classes or not _NOT_PUBLISHED.search(f"{itemprop} {classes}"))
         ]
         for node in filter(_is_about_the_page, (declared + shown)[:MAX_CANDIDATES]):
-            time = node.css_first("time[datetime]") or node
+            time = node.css_first("time[datetime], abbr[title], .value-title") or node
             text = time.text()
-            if not _NOT_PUBLISHED.search(text[:40]):
-                yield _attribute(time, "datetime") or _attribute(time, "content") or text
+            if not _NOT_PUBLISHED.search(f"{text[:40]} {_attribute(time, 'title')[:40]}"):
+                yield from (_attribute(time, name) for name in _DATE_ATTRIBUTES)
+                yield text
         lines = self._lines_under_title
         yield from (line for line in lines if _BY_NAME.match(line) or _POSTED.match(line))
+
+
+def _name_in(byline: LexborNode) -> str:
+    """Returns a byline's first part that is no label, or else its words outside any control."""
+    parts = [*byline.css(_NAME), *byline.css("a")][:MAX_CANDIDATES]
+    texts = [_attribute(part, "content") or part.text() for part in parts]
+    if name := next(filterfalse(_is_label, texts), None):
+        return name
+    text = _attribute(byline, "content") or byline.text()
+    for control in (*texts, *(button.text() for button in byline.css("button")[:MAX_CANDIDATES])):
+        text = text.replace(control, " ") if control.strip() else text
+    return text
 
 
 def _is_about_the_page(node: LexborNode) -> bool:
@@ -202,12 +217,29 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 _AFTER_NAME = re.compile(
-    r" [|•·–—/-] | <|,? (?:on|am|[Uu]pdated|[Pp]ublished|[Pp]osted):? "
+    r" [|•·–—/-] | <|,? (?:on|am):? "
+    r"|,? (?:[Ll]ast |[Ff]irst )?(?:[Uu]pdated|[Pp]ublished|[Pp]osted|[Mm]odified|[Ee]dited):? "
     r"|,? (?:\d\d?\.? \w+|\w+\.? \d\d?,?) \d{4}|,? \d{4}-\d\d"
 )
 _NO_NAME = re.compile(
     r"https?:|www\.|/|[\W\d]*$|(?:by|authors?|unknown|null|none|about the author)\W*$|.*\{\{", re.I
 )
+
+# A text of only these words is a button, a label or a note of time.
+_LABEL_WORDS = frozenset(
+    """
+    a about ago all an and article articles at author authors bio biography by comment comments
+    contact contributor contributors date day days details e edit edited email facebook first follow
+    followers following from full get home hour hours in info information instagram last latest
+    linkedin log login mail me meet message min mins minute minutes modified month months more my
+    name next of on original other our page post posted posts previous profile publications
+    published read reading reply reviewed revised rss s see send share show sign stories story
+    subscribe the this time to today touch twitter unfollow update updated us view visit website
+    week weeks writer written year years yesterday aktualisiert autor autorin folgen mehr teilen
+    zuletzt auteur dernière jour mise partager suivre à actualización compartir seguir última
+    """.split()  # noqa: SIM905
+)
+_BESIDE_NAME = re.compile(r"^(?:Follow|About|More from) | (?:Follow|Subscribe)$")
 
 
 def authors(texts: Iterable[str]) -> str | None:
@@ -225,4 +257,10 @@ def _author_name(text: str) -> str | None:
         if is_lead_in and not text[: lead_in.start()][-1:].isalpha():
             text = text[lead_in.end() :]
     name = _AFTER_NAME.split(text, maxsplit=1)[0].strip(" ,|")
-    return None if len(name) > MAX_NAME or _NO_NAME.match(name) or date_in(name) else name
+    if len(name) > MAX_NAME or _NO_NAME.match(name) or date_in(name) or _is_label(name):
+        return None
+    return _BESIDE_NAME.sub("", name)
+
+
+def _is_label(text: str) -> bool:
+    return _LABEL_WORDS.issuperset(re.findall(r"[^\W\d_]+", text.lower()))

@@ -77,18 +77,18 @@ Tagged = tuple[LexborNode, str]  # an element, and its tag
 
 
 def read_html(response: Response) -> Extraction:
-    return _read_markup(*markup_as_utf8(response.body, response.content_type))
+    return read_markup(*markup_as_utf8(response.body, response.content_type))
 
 
 def read_xhtml(response: Response) -> Extraction:
     """Reads XHTML. It expands empty tags first, or `<script/>` would swallow the page."""
     markup, encoding = markup_as_utf8(response.body, response.content_type)
-    return _read_markup(_SELF_CLOSED.sub(rb"<\1\2></\1>", markup), encoding)
+    return read_markup(_SELF_CLOSED.sub(rb"<\1\2></\1>", markup), encoding)
 
 
 def read_rendered(markup: str, sent: Extraction) -> Extraction:
     """Reads a browser's DOM. The encoding and directives of the page as `sent` still apply."""
-    extraction = _read_markup(markup.encode(errors="ignore"), sent.encoding or "utf-8")
+    extraction = read_markup(markup.encode(errors="ignore"), sent.encoding or "utf-8")
     extraction.sent_meta = sent.meta
     if nofollow := {link[0] for link in sent.nofollow_links} - {link[0] for link in sent.links}:
         extraction.nofollow_links += [link for link in extraction.links if link[0] in nofollow]
@@ -96,7 +96,8 @@ def read_rendered(markup: str, sent: Extraction) -> Extraction:
     return extraction
 
 
-def _read_markup(markup: bytes, encoding: str) -> Extraction:
+def read_markup(markup: bytes, encoding: str) -> Extraction:
+    """Reads HTML in UTF-8. `encoding` is the one that it came in."""
     tree, wanted = _build_tree(mark_blocks(markup))
     extraction = Extraction("", encoding=encoding, markup=markup, tree=tree)
     root = tree.root.attributes if tree.root else {}

@@ -15,6 +15,7 @@ from w3lib.encoding import html_body_declared_encoding, read_bom, resolve_encodi
 HTML = "text/html"
 XHTML = "application/xhtml+xml"
 PLAIN = "text/plain"
+MARKDOWN = "text/markdown"
 PDF = "application/pdf"
 GZIP = "application/gzip"
 XML = "application/xml"
@@ -25,7 +26,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\x03\x04"
 
 _UNKNOWN = {BINARY, "binary/octet-stream", "application/unknown", "unknown/unknown"}
-_ALIASES = {"application/x-pdf": PDF, "application/x-gzip": GZIP}
+_ALIASES = {"application/x-pdf": PDF, "application/x-gzip": GZIP, "text/x-markdown": MARKDOWN}
 # Files that no reader takes, and that scripts send under their default type, which is HTML.
 _SIGNATURES = {
     GZIP_MAGIC: GZIP,
@@ -57,7 +58,7 @@ def media_type(content_type: str, body: bytes) -> str:
         return _sniff_type(body, may_be_text=not found)
     if found[1] in (XML, "text/xml") and is_html(body):
         return XHTML
-    if found[1] in (HTML, XHTML, PLAIN) and (binary := _by_signature(body)):
+    if found[1] in (HTML, XHTML, PLAIN, MARKDOWN) and (binary := _by_signature(body)):
         return binary
     return _ALIASES.get(found[1], found[1])
 

@@ -72,6 +72,7 @@ def read_office(response: Response) -> Extraction:
     meta = {
         "description": properties.get("description") or properties.get("subject"),
         "author": properties.get("initial-creator") or properties.get("creator"),
+        "dcterms.created": properties.get("created") or properties.get("creation-date"),
     }
     return Extraction(
         "\n".join(filter(None, map(str.strip, _lines(blocks, links)))),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sparkcrawl.config import Parse, ParseWithFields
 from sparkcrawl.plugins.loading import load_function
 from sparkcrawl.plugins.page import Page, ParseFunction
-from sparkcrawl.web.extract import html, json_ld, media, office, pdf, records, signals
+from sparkcrawl.web.extract import html, json_ld, markdown, media, office, pdf, records, signals
 from sparkcrawl.web.extract.media import decode
 from sparkcrawl.web.extract.records import (
     NOFOLLOW,
@@ -44,6 +44,7 @@ from sparkcrawl.web.urls.policy import Resolver, Target, UrlPolicy
 MAX_TRACEBACK = 4_000  # characters
 MAX_CHAINED_ERRORS = 5
 
+_TEXT_TYPES = (media.PLAIN, media.MARKDOWN)
 _LANGUAGE = re.compile(r"\s*([a-z]{2,3}(?:[-_][a-z0-9]{1,8}){0,4})(?![\w-])", re.I | re.ASCII)
 _HEADER_LINK = re.compile(r"""<([^<>]*)>[^<]*?;\s*rel\s*=\s*"?([\w ]*)""", re.IGNORECASE)
 
@@ -153,7 +154,7 @@ class Parser:
         self, page: ParsedPage, response: Response, extraction: Extraction, refresh: Refresh | None
     ) -> None:
         """Marks a page that only stands in for content, unless we have just part of the page."""
-        is_document = extraction.tree is None and page.content_type != media.PLAIN
+        is_document = extraction.tree is None and page.content_type not in _TEXT_TYPES
         if is_document or response.truncated:
             return
         if not response.render_failed and is_not_found(extraction):
@@ -264,6 +265,7 @@ FORMATS = (
     BodyFormat([media.HTML], html.read_html),
     BodyFormat([media.XHTML], html.read_xhtml),
     BodyFormat([media.PLAIN], read_plain),
+    BodyFormat([media.MARKDOWN], markdown.read_markdown),
     BodyFormat([media.PDF], pdf.read_pdf, pdf.sniff),
     BodyFormat(office.MEDIA_TYPES, office.read_office, office.sniff),
 )

@@ -36,6 +36,10 @@ PERSON = {"@type": "Person", "@id": "#ada", "name": "Ada Byron"}
         "<meta itemprop=datePublished content=2024-03-05>",
         f"<time class=updated datetime=2025-01-01></time>{BYLINE}",
         "<p class=byline>By Ada Byron | March 5th, 2024",
+        "<p class=author><a href=/f>Follow Author</a> <a href=/ada>Ada Byron</a></p>"
+        "<abbr class=published title=2024-03-05T01:00:00+01:00>Tuesday</abbr>",
+        "<p class=byline>Ada Byron <button>Subscribe now</button></p><p class=date>5 марта 2024 г.",
+        "<p class=author>Ada Byron Last updated: today</p><p class=published>05.03.2024",
         "<h1>Rivers</h1> <p>By Ada Byron, 5 March 2024",
         '<script type=application/ld+json>{"author": [}</script>' + BYLINE,
         json_ld({"@type": "Report", "author": [None, {"name": {}}], "datePublished": 7}) + BYLINE,
@@ -60,6 +64,24 @@ def test_each_way_to_say_it(source):
 )
 def test_null_where_the_page_does_not_say_it_of_itself(source):
     assert byline(source) == (None, None)
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        *("Follow Author", "Last updated on March 5, 2024", "Last modified: 2024-03-05", "Share"),
+        *("5 min read", "3 days ago", "View all posts", "More from this author", "Autor folgen"),
+    ],
+)
+def test_a_label_is_no_author(label):
+    assert byline(f"<div class=byline>{label}</div>")[0] is None
+    assert byline(f"<div class=author><a href=/x>{label}</a></div>")[0] is None
+
+
+def test_a_name_may_have_a_labels_word():
+    assert (
+        authors(["James Last", "Piper Read", "Larry Page"]) == "James Last, Piper Read, Larry Page"
+    )
 
 
 def test_names_are_cleaned_and_joined():

@@ -10,7 +10,9 @@ from sparkcrawl.web.extract.media import decode
 from tests.support.pages import parse, targets
 
 
-def pdf(password=None):
+def pdf(password=None, letters=None):
+    """With `letters`, the page shows the glyphs A, B and so on, which stand for those."""
+
     def names(**entries):
         return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
 
@@ -20,9 +22,20 @@ def pdf(password=None):
     page[NameObject("/Resources")] = names(Font=names(F1=font))
     drawing = StreamObject()
     drawing.set_data(b"BT /F1 12 Tf 10 100 Td (Yearly figures) Tj ET")
+    if letters:
+        codes = bytes(range(65, 65 + len(letters)))
+        drawing.set_data(b"BT /F1 12 Tf 10 100 Td (%b) Tj ET" % codes)
+        pairs = (
+            f"<{c:x}> <{it.encode('utf-16-be').hex()}>"
+            for c, it in zip(codes, letters, strict=True)
+        )
+        mapping = StreamObject()
+        mapping.set_data(f"{len(codes)} beginbfchar {' '.join(pairs)} endbfchar".encode())
+        font[NameObject("/ToUnicode")] = writer._add_object(mapping)
     page.replace_contents(drawing)
     writer.add_annotation(0, Link(rect=(0, 0, 9, 9), url="http://b.test/source"))
     writer.add_metadata({"/Title": "Report", "/Subject": "Money"})
+    writer.add_metadata({"/CreationDate": "D:20260202093000+01'00'"})
     writer.root_object[NameObject("/Lang")] = TextStringObject("en-GB")
     if password:
         writer.encrypt(password)
@@ -63,6 +76,13 @@ def test_pdf(header):
     page = parse(pdf(), header)
     assert (page.title, page.description, page.text) == ("Report", "Money", "Yearly figures")
     assert (page.language, targets(page)) == ("en-gb", ["http://b.test/source"])
+    assert page.published_at.isoformat() == "2026-02-02T08:30:00+00:00"
+
+
+@pytest.mark.parametrize("ligature", ["لا", "\ufefb"])
+def test_an_arabic_ligature_in_a_pdf_keeps_its_letters_in_order(ligature):
+    from_the_left = ["ب", ligature, "ط", "ل", "ا"]
+    assert parse(pdf(letters=from_the_left)).text == "الطلاب"
 
 
 def test_a_pdf_that_cannot_be_read_says_why():

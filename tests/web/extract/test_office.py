@@ -1,4 +1,5 @@
 import sys
+from datetime import datetime
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -31,7 +32,7 @@ def relationship(kind, target):
 
 def ooxml(main, parts):
     properties = """<coreProperties xmlns:dc="http://purl.org/dc/elements/1.1/">
-        <dc:title>Report</dc:title></coreProperties>"""
+        <dc:title>Report</dc:title><created>2026-02-02T08:30:00Z</created></coreProperties>"""
     root = relationship("officeDocument", main)
     return zipped({"_rels/.rels": root, "docProps/core.xml": properties, **parts})
 
@@ -67,6 +68,7 @@ def pptx():
 def xlsx():
     book = openpyxl.Workbook()
     book.properties.title = "Report"
+    book.properties.created = datetime(2026, 2, 2, 8, 30)
     book.active.append(["Yearly", "figures"])
     book.active.append(["Source"])
     book.save(file := BytesIO())
@@ -81,7 +83,8 @@ def odt(entries=""):
     parts = {
         "mimetype": ODT,
         "content.xml": content,
-        "meta.xml": "<document-meta><meta><dc:title>Report</dc:title></meta></document-meta>",
+        "meta.xml": "<document-meta><meta><dc:title>Report</dc:title>"
+        "<meta:creation-date>2026-02-02T08:30:00</meta:creation-date></meta></document-meta>",
         "META-INF/manifest.xml": f'<manifest xmlns="{ODF}:manifest:1.0">{entries}</manifest>',
     }
     return zipped(parts)
@@ -95,6 +98,7 @@ def test_an_office_file_is_read_under_any_type(make, media_type, header):
     page = parse(make(), header or media_type)
     assert (page.content_type, page.title) == (media_type, "Report")
     assert page.text == "Yearly figures\nSource"
+    assert page.published_at.isoformat() == "2026-02-02T08:30:00+00:00"
     links = [(link[0], link[3]) for link in page.outlinks]
     assert links == ([] if make is xlsx else [(SOURCE, "Source")])
 

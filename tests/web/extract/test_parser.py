@@ -93,3 +93,10 @@ def test_the_traceback_is_bounded(parse_with):
 
     traceback = parse_with(endless).function_error
     assert len(traceback) == parser.MAX_TRACEBACK and traceback.endswith("RecursionError")
+
+
+def test_a_page_that_is_one_pre_has_a_language_unless_it_is_code():
+    manual = "    The daemon reads each message from the queue, and hands it to the next server.\n"
+    code = "if (the_queue.is_empty()) { return server.send(message, with_options); } // for now\n"
+    found = [parse(f"<pre>{line * 9}</pre>").detected_language for line in (manual, code)]
+    assert found == ["en", None]

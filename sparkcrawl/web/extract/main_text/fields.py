@@ -17,6 +17,9 @@ MIN_BYTES = 20  # of letters
 _SAMPLES = 8
 _SAMPLE_SIZE = 320
 _MIN_PERCENT = 40
+_MOSTLY_CODE = 20  # a page has this many times as much text as it has outside code
+_SIGNS_PER_WORD = 0.2
+_CODE_SIGN = re.compile(r"[=;{}\[\]<>$\\|]|\w[(.]\w|\(\)")
 _ISO_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}
 _NO_LANGUAGE = ("un", "xx", "zzp")  # unknown, a script alone, and Pig Latin
 
@@ -47,9 +50,20 @@ class MainTextFields:
 
     def derive(self, page: ParsedPage, text: str, prose: str) -> None:
         """Sets what follows from the main text. `prose` is the text less its code blocks."""
-        page.detected_language = detect_language(prose)
+        page.detected_language = detect_language(prose if _has_prose(text, prose) else text)
         page.minhash = minhash(text)
         page.text_hash = text_hash(page.title, text)
+
+
+def _has_prose(text: str, prose: str) -> bool:
+    """Returns False for a page whose words are nearly all in a `pre`, as in a manual page.
+
+    Source code has many more signs among its letters, and stays without a language.
+    """
+    if len(prose) * _MOSTLY_CODE > len(text):
+        return True
+    sample = _sample(text)
+    return len(_CODE_SIGN.findall(sample)) > len(sample.split()) * _SIGNS_PER_WORD
 
 
 def _choose(body: LexborNode, extraction: Extraction, url: str) -> Box:

@@ -439,18 +439,24 @@ def place_late_parts(body: LexborNode, markup: bytes) -> None:
     if not _LATE_PART.search(markup):
         return
     places = {node.id or "": node for node in body.css("template[id]")}
+    unended: set[int] = set()
     for part in body.css('div[hidden][id^="S:"]'):
         number = (part.id or "").removeprefix("S:")
         if place := places.get(f"B:{number}"):
-            _remove_fallback(place)
+            _remove_fallback(place, unended)
         if place := place or places.get(f"P:{number}"):
             with suppress(SelectolaxError):  # a part that contains its own place
                 place.insert_before(part, move=True)
                 part.unwrap()
 
 
-def _remove_fallback(template: LexborNode) -> None:
-    """Removes a loading notice, up to its comment `/$`. Nested ones open with `$`, `$?` or `$!`."""
+def _remove_fallback(template: LexborNode, unended: set[int]) -> None:
+    """Removes a loading notice, up to its comment `/$`. Nested ones open with `$`, `$?` or `$!`.
+
+    `unended` has the parents in which one had no end. They are not searched again.
+    """
+    if template.parent is None or template.parent.mem_id in unended:
+        return
     fallback: list[LexborNode] = []
     depth, node = 1, template.next
     while node is not None:
@@ -462,6 +468,7 @@ def _remove_fallback(template: LexborNode) -> None:
             return
         fallback.append(node)
         node = node.next
+    unended.add(template.parent.mem_id)
 
 
 MAX_SPANNED_COLUMNS = 64  # further right, `colspan` and `rowspan` are ignored
