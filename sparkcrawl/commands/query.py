@@ -19,7 +19,7 @@ from sparkcrawl.spark.sql import URL_KEY
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.hostdb import read_hosts
 from sparkcrawl.stages.parse import parse_content, responses
-from sparkcrawl.store.fields import in_spark
+from sparkcrawl.store.fields import typed_columns
 from sparkcrawl.store.log import CommitLog
 from sparkcrawl.store.schema import CATALOG, PUBLIC_TABLES
 from sparkcrawl.store.state import State
@@ -55,7 +55,7 @@ def view(reader: TableReader, state: State, name: str, mode: str, now: datetime)
     else:
         rows = reader.table(state, name)
     if name == "documents" and state.fields:
-        rows = rows.selectExpr("*", *map(in_spark, state.fields))
+        rows = rows.selectExpr("*", *typed_columns(state.fields))
     # The filter keeps a view from being a bare set of files, which SQL could insert into.
     return rows.drop(*CATALOG[name].hidden if name in CATALOG else ()).where("true")
 

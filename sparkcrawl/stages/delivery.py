@@ -29,7 +29,7 @@ from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import pages_stored
 from sparkcrawl.store import schema
-from sparkcrawl.store.fields import field_columns, in_spark
+from sparkcrawl.store.fields import field_columns, typed_columns
 from sparkcrawl.store.log import CommitLog, faulty_files
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import FieldColumn, State, Table, TableParts
@@ -120,7 +120,7 @@ def deliver(
 def _content_hash(engine_id: str, fields: Sequence[FieldColumn]) -> str:
     ignored = {*_VOLATILE, *CATALOG["documents"].hidden}
     own = (f"`{name}`" for name in schema.DOCUMENTS.names if name not in ignored)
-    columns = ", ".join((*own, *map(in_spark, fields)))
+    columns = ", ".join((*own, *typed_columns(fields)))
     return f"xxhash64({text(engine_id)}, to_json(struct({columns})))"
 
 

@@ -28,6 +28,10 @@ class Dialect(ABC):
     @abstractmethod
     def transform(self, array: str, value: str) -> str: ...
 
+    @abstractmethod
+    def from_text(self, text: str, kind: str) -> str:
+        """Returns a text as a value of a type, which is in Spark's words. An array is in JSON."""
+
     def filter(self, array: str, condition: str) -> str:
         return f"filter({array}, {self.each(condition)})"
 
@@ -55,6 +59,10 @@ class _Spark(Dialect):
     def transform(self, array: str, value: str) -> str:
         return f"transform({array}, {self.each(value)})"
 
+    def from_text(self, text: str, kind: str) -> str:
+        value = f"from_json({text}, 'array<string>')" if kind.startswith("array") else text
+        return f"CAST({value} AS {kind.replace('timestamp', 'timestamp_ltz')})"
+
 
 class _DuckDB(Dialect):
     explode = "unnest"
@@ -76,6 +84,11 @@ class _DuckDB(Dialect):
 
     def transform(self, array: str, value: str) -> str:
         return f"list_transform({array}, {self.each(value)})"
+
+    def from_text(self, text: str, kind: str) -> str:
+        if kind.startswith("array"):
+            text, kind = f"""from_json({text}, '["VARCHAR"]')""", f"{kind[len('array<') : -1]}[]"
+        return f"CAST({text} AS {kind.replace('timestamp', 'timestamptz')})"
 
 
 SPARK: Final[Dialect] = _Spark()

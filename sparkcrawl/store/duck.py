@@ -20,6 +20,7 @@ from sparkcrawl.config import Config
 from sparkcrawl.errors import CrawlError, InputError, StorageError, damaged
 from sparkcrawl.store import schema, views
 from sparkcrawl.store.dialects import DUCKDB
+from sparkcrawl.store.fields import typed_columns
 from sparkcrawl.store.filesystem import is_local, locate, temporary_name
 from sparkcrawl.store.migrations import upgraded_columns
 from sparkcrawl.store.schema import CATALOG, PUBLIC_TABLES
@@ -120,6 +121,8 @@ class _Tables:
         if view := views.VIEWS.get(name):
             return reduce(_select, view.selects(DUCKDB), self._table(view.table))
         rows = self._hosts() if name == "hostdb" else self._table(name)
+        if name == "documents":
+            rows = _select(rows, ["*", *typed_columns(self._state.fields, DUCKDB)])
         hidden = ", ".join(map(DUCKDB.text, CATALOG[name].hidden))
         return _select(rows, [f"COLUMNS(lambda it: NOT list_contains([{hidden}], it))"])
 

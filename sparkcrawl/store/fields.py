@@ -6,11 +6,12 @@ key changes with the field's definition, so a value that another definition gave
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Final
 
 from sparkcrawl.config import Field
 from sparkcrawl.errors import InputError
+from sparkcrawl.store.dialects import SPARK, Dialect
 from sparkcrawl.store.state import FieldColumn
 
 _NAME: Final = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
@@ -43,9 +44,9 @@ def field_columns(fields: Mapping[str, Field]) -> tuple[FieldColumn, ...]:
     )
 
 
-def in_spark(column: FieldColumn) -> str:
-    """Returns Spark SQL for a field's column, given a row of `documents` as it is stored."""
-    value = f"try_element_at(field_values, '{column.key}')"
-    if column.type.startswith("array"):
-        value = f"from_json({value}, 'array<string>')"
-    return f"CAST({value} AS {column.type.replace('timestamp', 'timestamp_ltz')}) `{column.name}`"
+def typed_columns(columns: Iterable[FieldColumn], sql: Dialect = SPARK) -> list[str]:
+    """Returns SQL for the fields' columns, given rows of `documents` as they are stored."""
+    values = {each: f"field_values['{each.key}']" for each in columns}
+    return [
+        f"{sql.from_text(it, each.type)} AS {sql.name(each.name)}" for each, it in values.items()
+    ]

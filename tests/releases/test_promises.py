@@ -84,6 +84,21 @@ def test_what_todays_parser_reads_anew_is_no_change_by_the_site(
     assert crawl.changes(2).where("change != 'added'").collect() == [(edited, "changed")]
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("version", STORED)
+def test_parsing_a_stored_crawl_again_improves_its_documents_and_changes_none(
+    spark, tmp_path, version
+):
+    crawl = unpacked(spark, tmp_path, version)
+    crawl.crawl(rounds=1)
+    before = rows(crawl, "crawldb", "url", "status", "modified_at", "next_fetch")
+    crawl.parse(all=True)
+    crawl.index()
+    assert rows(crawl, "documents", "url", where="main_text IS NULL") == []
+    assert rows(crawl, "crawldb", "url", "status", "modified_at", "next_fetch") == before
+    assert crawl.changes(3).collect() == []
+
+
 class OpenTables:
     """A crawl's tables, each opened once."""
 

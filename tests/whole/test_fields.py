@@ -1,7 +1,7 @@
 """A user watches a shop's prices with `[fields]`, and later changes the fields."""
 
 import json
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import pyarrow.parquet as pq
@@ -10,7 +10,9 @@ import pytest
 from sparkcrawl import InputError
 from sparkcrawl.cli.summaries import round_line
 from tests.support.crawls import crawl_of, rows
-from tests.support.indexing import opensearch_stand_in
+from tests.support.engines import assert_engines_agree
+from tests.support.indexing import opensearch_stand_in, page, updated_round
+from tests.support.pages import parse
 from tests.support.web import Web
 
 POT, CUP, JUG = (f"http://shop.test/{name}" for name in ("pot", "cup", "jug"))
@@ -37,7 +39,38 @@ def test_a_bad_field_is_refused_before_anything_is_stored_or_requested(spark, tm
     assert (web.urls(robots=True), list(tmp_path.iterdir())) == ([], [])
 
 
-@pytest.mark.slow
+def test_every_type_is_the_same_column_in_spark_and_in_duckdb(spark, tmp_path):
+    given = {
+        "string": ('it\'s "é"', 'it\'s "é"'),
+        "boolean": ("no", False),
+        "tinyint": ("-128", -128),
+        "bigint": (str(2**63 - 1), 2**63 - 1),
+        "float": ("0.5", 0.5),
+        "double": ("1e300", 1e300),
+        "decimal(38,10)": ("9" * 28 + ",0000000001", Decimal("9" * 28 + ".0000000001")),
+        "date": ("27/11/1865", date(1865, 11, 27)),
+        "timestamp": (
+            "2026-01-02T01:00:00.000001+01:00",
+            datetime.fromtimestamp(1767312000.000001),
+        ),
+    }
+    fields, markup = {}, ""
+    for place, (kind, (text, _)) in enumerate(given.items()):
+        markup += f"<p class=c{place}>{text}"
+        fields[f"one{place}"] = {"css": f".c{place}", "type": kind}
+        fields[f"all{place}"] = {"css": f".c{place}, .odd", "type": f"array<{kind}>"}
+    crawl = crawl_of(spark, tmp_path, settings={"fields": fields})
+    parsed = parse(f"{markup}<p class=odd>odd", settings=crawl.config.parsing)
+    updated_round(crawl, {POT: page("A pot", field_values=parsed.field_values), CUP: page("A cup")})
+    crawl.index()
+    cup, pot = crawl.table("documents").orderBy("url").select(*fields).collect()
+    values = [value for _, value in given.values()]
+    assert (set(cup), list(pot[::2])) == ({None}, values)
+    assert list(pot[1::2]) == [[it, "odd" if isinstance(it, str) else None] for it in values]
+    assert_engines_agree(crawl, tables=["documents"])
+
+
+@pytest.mark.long
 def test_fields_are_typed_columns_that_follow_the_site_and_the_settings(spark, tmp_path):
     with Web() as web, opensearch_stand_in() as engine:
         crawl = crawl_of(spark, tmp_path / "crawl", web, {"fields": FIELDS, **engine.settings})

@@ -97,7 +97,7 @@ _SELECTORS = {
     pcre2.compile(rb"yline"): "[class*=yline]",
     pcre2.compile(rb"ublished"): "[class*=ublished]",
     pcre2.compile(rb"-date"): "[class*=-date]",
-    pcre2.compile(rb"""["'= ]date["' >]"""): ".date",
+    pcre2.compile(rb"""date(?<=["'= ]date)["' >]"""): ".date",
     pcre2.compile(rb"username"): "a.username",
 }
 _AUTHOR = re.compile(

@@ -32,7 +32,7 @@ _BLOCK_TAG = pcre2.compile(
     rb"<(?=/?+(?!span|a[ >]|code)(?:%b|%b)[\s/>])" % (_CONTAINERS, _OTHER_BLOCKS), _FLAGS
 )
 
-_LARGE_PAGE = 50_000  # bytes
+_MANY_BLOCKS = 4_000
 _STRAY_TEXT = pcre2.compile(
     rb"<(?=/?+[tsx])(?:(script|style|textarea|title|xmp)[\s>](?:[^<]++|<(?!/\1))*+(*SKIP)(*FAIL)"
     rb"|(?:/t[rdh]\s*+|tr(?:\s[^<>]*+)?|/t(?:body|head|foot))>"
@@ -131,7 +131,8 @@ def _build_tree(markup: bytes) -> tuple[LexborHTMLParser, list[Tagged]]:
 
 def whole_tree(markup: bytes) -> LexborHTMLParser:
     """Returns a page's tree as a browser shows it, with its scripts and with no marks."""
-    tree = LexborHTMLParser(_split_stray_text(markup))
+    is_large = markup.count(b"<") > _MANY_BLOCKS
+    tree = LexborHTMLParser(_split_stray_text(markup) if is_large else markup)
     if has_shadow_roots(markup):
         flatten_shadow_roots(tree)
     return tree
@@ -212,20 +213,20 @@ def mark_blocks(markup: bytes) -> bytes:
 
     Raises `UnreadableError` if blocks nest too deep, since building the tree takes quadratic time.
     """
-    marked, count = _BLOCK_TAG.subn(f"{BREAK}<".encode(), _split_stray_text(markup))
+    marked, count = _BLOCK_TAG.subn(f"{BREAK}<".encode(), markup)
+    if count > _MANY_BLOCKS:
+        marked = _split_stray_text(marked)
     if count > MAX_NESTING and _CONTAINER_START.subn(b"", markup)[1] > MAX_NESTING:
         _check_nesting(markup)
     return bytes(marked)
 
 
 def _split_stray_text(markup: bytes) -> bytes:
-    """Puts an empty element before each piece of text between a large table's rows or cells.
+    """Puts an empty element before each piece of text between a table's rows or cells.
 
     HTML moves such text in front of its table. Lexbor would join the pieces there, and keep a copy
     of all the earlier ones each time.
     """
-    if len(markup) < _LARGE_PAGE or not _STRAY_TEXT.search(markup):
-        return markup
     return bytes(_STRAY_TEXT.sub(b"$0<wbr>", markup))
 
 

@@ -27,7 +27,7 @@ def test_text_between_a_tables_rows_takes_no_memory_to_speak_of():
 
 
 def test_a_large_pages_title_and_scripts_are_not_taken_for_tables():
-    page = parse(f"<title>After </td>x</title><textarea></tr>y</textarea><!--{'.' * 60_000}-->")
+    page = parse(f"<title>After </td>x</title><textarea></tr>y</textarea>{'<p>' * 5000}")
     assert (page.title.replace(" <", "<"), page.text) == ("After</td>x", "</tr>y")
 
 
