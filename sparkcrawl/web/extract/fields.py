@@ -113,7 +113,8 @@ class FieldReader:
             # An element comes once for each part of the selector that matches it.
             for node in {node.mem_id: node for node in source.tree.css(selector)}.values():
                 if self._attribute:
-                    yield source.attribute(self._attribute, node.attributes.get(self._attribute))
+                    named = {name.lower(): it for name, it in node.attributes.items()}  # as in SVG
+                    yield source.attribute(self._attribute, named.get(self._attribute))
                 elif (
                     node.first_child and node.first_child.is_text_node and not node.first_child.next
                 ):

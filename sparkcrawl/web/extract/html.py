@@ -34,9 +34,13 @@ _BLOCK_TAG = pcre2.compile(
 
 _MANY_BLOCKS = 4_000
 _STRAY_TEXT = pcre2.compile(
-    rb"<(?=/?+[tsx])(?:(script|style|textarea|title|xmp)[\s>](?:[^<]++|<(?!/\1))*+(*SKIP)(*FAIL)"
-    rb"|(?:/t[rdh]\s*+|tr(?:\s[^<>]*+)?|/t(?:body|head|foot))>"
-    rb"(?:\s++|<(?!/?t(?:able|[rdh])\b)(?:[/!]|input|form)[^<>]*+>)*+(*SKIP)(?=[^<]))",
+    rb"""(?x)(?(DEFINE)(?<raw> (?<name>script|style|textarea|title|xmp) [\s>]
+        (?: [^<]++ | <(?!/\k<name>) )*+ ))
+    <(?=/?+[tscx]) (?: (?&raw) (*SKIP)(*FAIL)
+    | (?: /t[rdh] | /?t(?:r|body|head|foot) | /?col(?:group)? ) (?:\s[^<>]*+)? >
+        # These stay in the table, or are ignored.
+        (?: \s++ | <(?=s)(?&raw) | <(?!/table)(?:[/!]|input|form)[^<>]*+> )*+
+        (*SKIP) (?=[^<]) )""",
     _FLAGS,
 )
 

@@ -22,6 +22,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / before)
 
 def test_text_between_a_tables_rows_takes_no_memory_to_speak_of():
     rows = "<tr><td>cell</td></tr>&nbsp;", "<tr><td>cell</td>, ", "<TR><td>cell</TR><!-- --></b>;"
+    rows += "<tr><td>cell</tr><script>'</tr>a'</script>;", "<tr><td>cell<tbody>;"
     growth = subprocess.check_output([sys.executable, "-c", PEAK, *rows])
     assert float(growth) < 2
 
