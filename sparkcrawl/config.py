@@ -228,6 +228,9 @@ class Fetch:
     """User-Agent gives webmasters this URL or mail address."""
     delay: Seconds = 1
     """A key's next request waits this long after a response."""
+    concurrency: InFlight | Mapping[str, InFlight] = 1
+    """A key has up to this many [requests in flight](fetching.md#many-requests-at-once), and each
+    is followed by `delay`. A table such as `{"docs.example.org" = 16}` leaves other hosts at 1."""
     proxy: OrNone[Text] = None
     """Requests go through `http://[user:password@]host:port`, or else follow `HTTP_PROXY`,
     `HTTPS_PROXY` and `NO_PROXY`."""
@@ -695,6 +698,7 @@ Share = Annotated[Number, Range(0, 1)]
 Whole = Annotated[int, _Spelling(_spelt_whole)]
 Count = Annotated[Whole, Range(0)]
 Positive = Annotated[Whole, Range(1)]
+InFlight = Annotated[Whole, Range(1, 1000)]
 Duration = Annotated[float, _Spelling(_spelt_duration)]
 Seconds = Annotated[Duration, Range(0, 50 * 365 * DAY)]
 PositiveSeconds = Annotated[Duration, Range(0.001, 50 * 365 * DAY)]

@@ -11,7 +11,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from functools import cache
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from sparkcrawl.config import Config, Field, InlineTable, SettingPath, convert, is_none, name_of
 from sparkcrawl.errors import InputError
@@ -30,7 +30,11 @@ def load_config(*layers: Mapping[str, Any]) -> Config:
 
 
 def entries(layer: Mapping[str, Any]) -> Iterator[tuple[SettingPath, Any]]:
-    """Yields a layer's entries. A whole table comes with the value None, which empties it."""
+    """Yields a layer's entries.
+
+    An entry for a whole table empties it. Its value is None, or the one value that a setting such
+    as `fetch.concurrency` takes in place of a table.
+    """
     return (each for leaf in _leaves(layer) for each in _leaf_entries(*leaf))
 
 
@@ -40,6 +44,8 @@ def overlay(given: Iterable[tuple[SettingPath, T]]) -> dict[SettingPath, T]:
     for path, value in given:
         if _is_whole_table(path):
             kept = {other: it for other, it in kept.items() if other[:2] != path}
+        elif path[2:] and path[:2] in kept and _takes_one_value(path):
+            del kept[path[:2]]
         kept[path] = value
     return kept
 
@@ -49,9 +55,11 @@ def typed(path: SettingPath, value: Any) -> Any:
     if path[0] == _FIELDS:
         return convert(_FIELD_OPTIONS[path[2]], value, ".".join(path)) if path[2:] else None
     kind = setting_kinds()[name_of(path)]
+    if _is_whole_table(path):
+        return None if value is None else convert(get_args(kind)[0], value, ".".join(path))
     for _ in path[2:]:
-        kind = get_args(kind)[1]
-    return None if _is_whole_table(path) else convert(kind, value, ".".join(path))
+        kind = _item_kind(kind)
+    return convert(kind, value, ".".join(path))
 
 
 def build_config(values: Mapping[SettingPath, Any]) -> Config:
@@ -61,7 +69,7 @@ def build_config(values: Mapping[SettingPath, Any]) -> Config:
         table = sections
         for parent in path[:-1]:
             table = table.setdefault(parent, {})
-        table[path[-1]] = {} if _is_whole_table(path) else value
+        table[path[-1]] = {} if _is_whole_table(path) and value is None else value
     fields = {name: Field(**options) for name, options in sections[_FIELDS].items() if options}
     built = {name: section(**sections[name]) for name, section in _sections().items()}
     return Config(**built, fields=fields)
@@ -202,6 +210,8 @@ def _leaf_entries(path: SettingPath, value: Any) -> Iterator[tuple[SettingPath, 
             yield from _leaf_entries(*leaf)
     elif not inner and is_none(value):
         yield path, None
+    elif not inner and _takes_one_value(path):
+        yield path, value
     elif len(inner) < depth:
         raise InputError(f"{name} is a table: set {name}{'.NAME' * depth}=VALUE")
     else:
@@ -238,4 +248,16 @@ def _is_whole_table(path: SettingPath) -> bool:
 
 
 def _table_depth(kind: Any) -> int:
-    return 1 + _table_depth(get_args(kind)[1]) if get_origin(kind) is Mapping else 0
+    item = _item_kind(kind)
+    return 1 + _table_depth(item) if item else 0
+
+
+def _item_kind(kind: Any) -> Any:
+    """Returns the type of a table's values, or None if `kind` allows no table."""
+    table = get_args(kind)[-1] if get_origin(kind) is Union else kind
+    return get_args(table)[1] if get_origin(table) is Mapping else None
+
+
+def _takes_one_value(path: SettingPath) -> bool:
+    """Tells whether a table's setting may be given one value instead."""
+    return get_origin(setting_kinds().get(name_of(path))) is Union

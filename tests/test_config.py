@@ -71,6 +71,10 @@ def test_text_takes_the_type_of_its_setting(setting, text, expected):
         ("urls.rewrite=a", "list of 2 values"),
         ("fetch.headers=x", "is a table"),
         ("fetch.headers={a}", "fetch.headers: write lists and tables as in TOML"),
+        ("fetch.concurrency=0", "fetch.concurrency must be at least 1"),
+        ("fetch.concurrency=true", "fetch.concurrency must be a whole number"),
+        ("fetch.concurrency.a.test=2.5", "fetch.concurrency.a.test must be a whole number"),
+        ("fetch.concurrency={'a.test' = 5000}", "fetch.concurrency.a.test must be at most 1000"),
         ("fetch.cookies=maybe", "fetch.cookies must be true or false, not 'maybe'"),
         ("fetch.slice=99999w", "fetch.slice must be at most 1576800000, not '99999w'"),
         ("fetch.allow_private=[['a']]", "fetch.allow_private must be text, not list"),
@@ -96,6 +100,22 @@ def test_a_bad_setting_is_named(text, message):
 def test_tables_merge_and_keep_the_dots_in_host_names(layer):
     config = load_config({"fetch": {"headers": {"b.test": {"X-Team": "red"}}}}, layer)
     assert config.fetch.headers == {"b.test": {"X-Team": "red"}, "www.a.test": {"X-Team": "blue"}}
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        parse_assignment("fetch.concurrency.www.a.test=16"),
+        parse_assignment('fetch.concurrency={"www.a.test" = 16}'),
+        parse_toml(b"[fetch.concurrency]\nwww.a.test = 16", "bare.toml"),
+        {"fetch.concurrency": {"www.a.test": 16}},
+    ],
+)
+def test_a_table_and_a_number_replace_each_other_and_tables_merge(layer):
+    number, table = parse_assignment("fetch.concurrency=4"), {"fetch.concurrency": {"b.test": 2}}
+    assert load_config(number, layer).fetch.concurrency == {"www.a.test": 16}
+    assert load_config(layer, number).fetch.concurrency == 4
+    assert load_config(table, layer).fetch.concurrency == {"b.test": 2, "www.a.test": 16}
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

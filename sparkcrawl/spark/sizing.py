@@ -104,6 +104,13 @@ def task_slots(spark: SparkSession, rows: int = MOST_SLOTS) -> int:
     return max(spark.sparkContext.defaultParallelism, min(_allocatable_cores(spark), rows))
 
 
+def executor_cores(spark: SparkSession) -> int:
+    """Returns an executor's cores, or those of the whole cluster if it takes all of a machine's."""
+    master = spark.sparkContext.master or ""
+    given = not is_local_master(master) and spark.conf.get("spark.executor.cores", None)
+    return int(given or (1 if master.startswith(("yarn", "k8s")) else task_slots(spark)))
+
+
 def _allocatable_cores(spark: SparkSession) -> int:
     def setting(name: str) -> str:
         return spark.conf.get(f"spark.{name}", None) or ""

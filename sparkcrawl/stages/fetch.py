@@ -33,6 +33,7 @@ from sparkcrawl.results import FetchSummary
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.cluster import driver_addresses
 from sparkcrawl.spark.optimizer import hashed, one_task_each
+from sparkcrawl.spark.sizing import executor_cores
 from sparkcrawl.spark.sql import URL_KEY, assign, instant
 from sparkcrawl.stages import following
 from sparkcrawl.stages.context import CrawlContext, logger
@@ -90,6 +91,7 @@ def task_input(
         backoff_level="pace.backoff_level",
         crawl_delay="pace.crawl_delay",
         last_request="latest_pace.last_request",
+        max_in_flight="pace.max_in_flight",
     )
     rows = urls.unionByName(_cached_robots(robots, placed, now), allowMissingColumns=True)
     if hosts is not None:
@@ -379,6 +381,7 @@ def _job(
         render=render_job(context),
         proxy_variables={} if settings.proxy else proxy_variables(),
         interrupted_at=segment.interrupted_at,
+        cores=executor_cores(context.spark),
         debug=logging.getLogger("sparkcrawl.web").isEnabledFor(logging.DEBUG),
     )
 

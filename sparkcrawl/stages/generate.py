@@ -31,6 +31,7 @@ from sparkcrawl.stages import hostdb
 from sparkcrawl.stages.changes import HAS_CONTENT
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import make_due
+from sparkcrawl.stages.pacing import per_request
 from sparkcrawl.stages.parse import hash_again_if_due
 from sparkcrawl.stages.partitioning import fetch_list, partition, resolve
 from sparkcrawl.stages.rules import Rules, has_rules
@@ -255,14 +256,15 @@ class Eligibility:
     def _with_defaults(self, rows: DataFrame) -> DataFrame:
         cap = default_host_cap(self.config.generate)
         delay = f"coalesce(delay, {number(self.config.fetch.delay)})"
+        latency = f"coalesce(latency, {number(self.config.partition.default_latency)})"
         demoted = f"({self.priority}) * pow(0.001, least(dead_rounds, 10))"
         return assign(
             rows,
             key=KEY_BY_MODE[self.config.partition.mode],
             cap=f"coalesce(cap, {cap})",
             delay=delay,
-            pause=f"greatest({delay}, crawl_delay)",
-            latency=f"coalesce(latency, {number(self.config.partition.default_latency)})",
+            pause=per_request(f"greatest({delay}, crawl_delay)", self.config.fetch),
+            latency=per_request(latency, self.config.fetch),
             seed=f"seed AND (seed_origins IS NULL OR array_contains(seed_origins, {ORIGIN}))",
             via_left=via_left(self.config.scope),
             priority=f"if(dead_rounds > 0, {demoted}, {self.priority})",

@@ -22,22 +22,25 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkcrawl.config import Fetch
 from sparkcrawl.errors import CrawlError
 from sparkcrawl.spark.optimizer import hashed
-from sparkcrawl.spark.sql import assign, instant, number
+from sparkcrawl.spark.sql import assign, instant, number, text
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import State, TableParts
 from sparkcrawl.store.tables import TableReader
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.store.views import AFTER_ORDER, KEY_BY_MODE, operators_orders, pacing_modes
+from sparkcrawl.web.concurrency import Concurrency
 from sparkcrawl.web.coordination import Coordinator
 from sparkcrawl.web.politeness import Pacing
 
 MAX_RESTRICTED_KEYS: Final = 500_000
 
 _NO_PACE: Final = """CAST(NULL AS struct<last_request: timestamp_ltz, crawl_delay: double,
-    backoff_level: int, blocked_until: timestamp_ltz, host_blocked_until: timestamp_ltz>)"""
+    backoff_level: int, blocked_until: timestamp_ltz, max_in_flight: int,
+    host_blocked_until: timestamp_ltz>)"""
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class PacingTable:
         keys = self._standing().selectExpr(
             *("mode", "key", "double(pace.host_blocked_until) blocked_until"),
             *("nvl(pace.backoff_level, 0) backoff_level", "pace.crawl_delay"),
-            "double(pace.last_request) last_request",
+            *("double(pace.last_request) last_request", "pace.max_in_flight"),
         )
         return keys.where(
             f"greatest(blocked_until, last_request + crawl_delay) > double({instant(now)}) "
@@ -89,9 +92,25 @@ class PacingTable:
         if self.ordered is not None:
             host_blocked_until = "greatest(blocked_until, until)"
             rows = assign(rows.join(self.ordered, ["key", "mode"], how="full"), **AFTER_ORDER)
-        stored = "last_request, crawl_delay, backoff_level, blocked_until"
+        stored = "last_request, crawl_delay, backoff_level, blocked_until, max_in_flight"
         fields = f"{stored}, {host_blocked_until} host_blocked_until"
         return rows.selectExpr("key", "mode", f"struct({fields}) pace")
+
+
+def per_request(seconds: str, settings: Fetch) -> str:
+    """Returns SQL for how much of its key's time a request takes, given its own `seconds`.
+
+    That is less where the `host` may have several in flight, unless it has a `crawl_delay`.
+    """
+    concurrency = Concurrency(settings)
+    if concurrency.by_host:
+        table = ", ".join(f"{text(host)}, {most}" for host, most in concurrency.by_host.items())
+        most = f"nvl(try_element_at(map({table}), host), 1)"
+    elif concurrency.default > 1:
+        most = str(concurrency.default)
+    else:
+        return seconds
+    return f"{seconds} / if(crawl_delay > 0, 1, {most})"
 
 
 def read_pacing(reader: TableReader, state: State, mode: str) -> PacingTable:

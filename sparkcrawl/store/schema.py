@@ -292,6 +292,7 @@ PACING: Final = columns(
     backoff_level=INT,
     crawl_delay=DOUBLE,
     last_request=TIME,  # when the key's last response ended
+    max_in_flight=INT,  # what 429s and 503s have left of `fetch.concurrency`
 )
 
 _DESCRIPTION: Final = {

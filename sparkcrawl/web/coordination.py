@@ -117,6 +117,7 @@ class DriverReply:
     order: Order | None
     permits: int = 0
     turns: dict[str, Any] | None = None  # a `TurnReply`
+    tasks_nearby: int | None = None  # running at the task's address; None until all have begun
 
 
 def encode(message: Hello | Welcome | Report | DriverReply) -> bytes:
@@ -132,6 +133,7 @@ class Reporter:
     def __init__(self, driver: DriverAddress | None, attempt: TaskAttempt) -> None:
         self.retried = False
         self.inherited: dict[str, Pacing] = {}  # what earlier attempts learnt
+        self.tasks_nearby = None if driver else 1  # as in `DriverReply`
         self._driver, self._attempt = driver, attempt
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self._news = Report({})
@@ -236,6 +238,7 @@ class Reporter:
         if self.turns and reply.turns:
             self.turns.receive(TurnReply(**reply.turns))
         self._lease_ends = sent + LEASE_SECONDS
+        self.tasks_nearby = reply.tasks_nearby
         self._permits += reply.permits
         self._refused |= report.permits > 0 and not reply.permits
         self._replied.set()
@@ -272,6 +275,7 @@ class Lease:
 
     partition: int
     attempt: int
+    address: str  # from which it connected
     ends: float = 0  # on the monotonic clock
     permits: int = 0
     counts: TaskCounts = field(default_factory=TaskCounts)
@@ -297,9 +301,9 @@ class Coordinator:
         self._turns = TurnTable()
         self._lock = threading.Lock()
 
-    def admit(self, partition: int, attempt: int) -> tuple[Lease, Welcome]:
+    def admit(self, partition: int, attempt: int, address: str = "") -> tuple[Lease, Welcome]:
         """Gives a list to its newest attempt, once no older one can start another request."""
-        lease = Lease(partition, attempt)
+        lease = Lease(partition, attempt, address)
         with self._lock:
             earlier = [each for each in self._all_leases if each.partition == partition]
             if any(each.attempt > attempt for each in earlier):
@@ -326,7 +330,8 @@ class Coordinator:
             lease.counts = TaskCounts(**report.counts)
             granted = self._grant(report.permits)
             lease.permits += granted
-            return DriverReply(self.order, max(granted, 0), self._reply_on_turns(lease, report))
+            turns = self._reply_on_turns(lease, report)
+            return DriverReply(self.order, max(granted, 0), turns, self._tasks_at(lease.address))
 
     def counts(self) -> TaskCounts:
         """Returns the sum of all tasks' counts, and the longest of their queues."""
@@ -379,6 +384,12 @@ class Coordinator:
         }
         task = TaskAttempt(lease.partition, lease.attempt)
         return vars(self._turns.reply_to(task, TurnReport(**report.turns), live))
+
+    def _tasks_at(self, address: str) -> int | None:
+        if not self.all_started():
+            return None
+        leases = self._leases.values()
+        return sum(it.address == address and not it.released.is_set() for it in leases)
 
     def _grant(self, wanted: int) -> int:
         left = self._permits - sum(lease.permits for lease in self._leases.values())
@@ -436,7 +447,8 @@ class _Connection(StreamRequestHandler):
             hello = Hello(**self._receive(_HELLO_BYTES))
             if hmac.compare_digest(hello.secret, self.server.secret):
                 self.connection.settimeout(None)
-                self._serve(*self.server.coordinator.admit(hello.partition, hello.attempt))
+                admit, address = self.server.coordinator.admit, self.client_address[0]
+                self._serve(*admit(hello.partition, hello.attempt, address))
         self.server.connections.discard(self.connection)
 
     def _serve(self, lease: Lease, welcome: Welcome) -> None:
@@ -464,6 +476,17 @@ class TurnReport:
 class TurnReply:
     shared: list[str] = field(default_factory=list)  # those after `seen`
     granted: PacingByKey = field(default_factory=dict)
+    awaited: list[str] = field(default_factory=list)  # by other tasks, of those that it wants
+
+
+@dataclass
+class _Turn:
+    """One task's use of a key, by one request or by several of the owner's."""
+
+    door: asyncio.Lock = field(default_factory=asyncio.Lock)  # requests enter in order
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+    requests: int = 0
+    is_joinable: bool = False
 
 
 class Turns:
@@ -475,7 +498,8 @@ class Turns:
         self._busy: set[str] = set()
         self._wanted: dict[str, asyncio.Future[Pacing]] = {}
         self._returned: dict[str, list[Any] | None] = {}
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._awaited: Set[str] = frozenset()
+        self._turns: WeakValueDictionary[str, _Turn] = WeakValueDictionary()
 
     @property
     def is_crowded(self) -> bool:
@@ -484,26 +508,35 @@ class Turns:
 
     @asynccontextmanager
     async def take(
-        self, key: str, pacing: Pacing, now: Callable[[], float], *, is_owner: bool
+        self,
+        key: str,
+        pacing: Pacing,
+        now: Callable[[], float],
+        *,
+        is_owner: bool,
+        joins: bool = False,
     ) -> AsyncIterator[None]:
         """Makes the caller the key's only user, and brings `pacing` up to date for it.
 
         The owner is the worker that has the key's queue. It asks the driver only for a shared key.
+        Its requests that `joins` marks share one turn, which takes no more once another user waits.
         """
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            used = False
-            try:
-                if not is_owner or key in self._shared:
-                    granted = await self._wait_for_grant(key)
-                    # If the last request's time is unknown, it may have been just now.
-                    granted.last_request = granted.last_request or now()
-                    pacing.merge(granted)
-                else:
-                    self._busy.add(key)
-                used = True
-                yield
-            finally:
-                self._give_back(key, pacing if used else None)
+        turn = self._turns.get(key) or self._turns.setdefault(key, _Turn())
+        async with turn.door:
+            if not (turn.requests and turn.is_joinable and joins and not self._is_awaited(key)):
+                if turn.requests:
+                    turn.over.clear()
+                    await turn.over.wait()
+                await self._begin(key, pacing, now, is_owner)
+                turn.is_joinable = joins
+            turn.requests += 1
+        try:
+            yield
+        finally:
+            turn.requests -= 1
+            if not turn.requests:
+                self._give_back(key, pacing)
+                turn.over.set()
 
     def report(self) -> TurnReport:
         returned, self._returned = self._returned, {}
@@ -512,12 +545,32 @@ class Turns:
 
     def receive(self, reply: TurnReply) -> None:
         self._shared.update(reply.shared)
+        self._awaited = frozenset(reply.awaited)
         for key, values in reply.granted.items():
             # If the key was given back meanwhile, the request for it has been cancelled.
             if key not in self._returned and not (grant := self._wanted[key]).done():
                 grant.set_result(Pacing(*values))
         if reply.shared:
             self._report_soon()
+
+    def _is_awaited(self, key: str) -> bool:
+        """Returns whether another task waits for the end of this one's turn."""
+        return key in self._awaited or (key in self._busy and key in self._shared)
+
+    async def _begin(
+        self, key: str, pacing: Pacing, now: Callable[[], float], is_owner: bool
+    ) -> None:
+        if is_owner and key not in self._shared:
+            self._busy.add(key)
+            return
+        try:
+            granted = await self._wait_for_grant(key)
+        except BaseException:
+            self._give_back(key, None)
+            raise
+        # If the last request's time is unknown, it may have been just now.
+        granted.last_request = granted.last_request or now()
+        pacing.merge(granted)
 
     async def _wait_for_grant(self, key: str) -> Pacing:
         grant: asyncio.Future[Pacing] = asyncio.Future()
@@ -574,7 +627,8 @@ class TurnTable:
                 pacing, shared = self._pacing.get(key, Pacing()), self._shared[key]
                 known = pacing if shared.knows_last_request else replace(pacing, last_request=None)
                 granted[key] = list(astuple(known))
-        return TurnReply(self._names[report.seen :], granted)
+        awaited = [key for key in report.wanted if self._shared[key].waiting]
+        return TurnReply(self._names[report.seen :], granted, awaited)
 
     def learn(self, key: str, values: list[Any]) -> None:
         self._pacing.setdefault(key, Pacing()).merge(Pacing(*values))

@@ -7,6 +7,9 @@ twice as long each further time, up to a day. Half an hour after a block, a key 
 starts again from a minute. A block ends the key's work for this round, and its other URLs
 are deferred.
 
+Under `fetch.concurrency` a key has several places, each of which waits for the delay after its own
+response. A 429 or 503 halves them until that same half hour has passed.
+
 The task reports each block to the driver at once, and `stages/pacing.py` commits it.
 `stages/generate.py` lists a key's URLs again only once its block has ended. The URL that was
 throttled stays due and spends no retry. Only when a host has given nothing but errors for three
@@ -25,6 +28,7 @@ from dataclasses import dataclass
 from typing import Any, Final, Protocol
 
 from sparkcrawl.config import DAY, MINUTE, Fetch
+from sparkcrawl.web.concurrency import Window
 from sparkcrawl.web.dates import http_date, micros
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS, THROTTLING, FetchResult
 
@@ -34,6 +38,7 @@ FIRST_BACKOFF: Final = MINUTE
 MAX_BACKOFF: Final = DAY
 MAX_JITTER: Final = 0.1
 FORGIVEN_AFTER: Final = 30 * MINUTE
+_SAME_BLOCK_SECONDS: Final = 5
 _TOP_LEVEL: Final = 12  # the first level that reaches `MAX_BACKOFF`
 
 FAILURES_BEFORE_BACKOFF: Final = 3  # in a row
@@ -57,6 +62,7 @@ class Pacing:
     backoff_level: int = 0
     crawl_delay: float | None = None
     last_request: float | None = None
+    max_in_flight: int | None = None
 
     def is_blocked(self, now: float) -> bool:
         return self.blocked_until is not None and now < self.blocked_until
@@ -76,20 +82,18 @@ class Pacing:
         self.block(now + min(seconds * random.uniform(1, 1 + MAX_JITTER), MAX_BACKOFF))
 
     def forgive(self, now: float) -> None:
-        """Resets the back-off if the last block ended long enough ago."""
+        """Resets the back-off and the concurrency if the last block ended long enough ago."""
         if not self.is_blocked(now - FORGIVEN_AFTER):
-            self.backoff_level = 0
-
-    def wait(self, delay: float, now: float) -> float:
-        """Returns what is left of `delay` since the last response."""
-        return 0 if self.last_request is None else max(0, self.last_request + delay - now)
+            self.backoff_level, self.max_in_flight = 0, None
 
     def absorb(self, other: "Pacing") -> None:
-        """Takes the stricter block, back-off and Crawl-delay of two records of the same key."""
+        """Takes the stricter of each limit in two records of the same key."""
         if other.blocked_until is not None:
             self.block(other.blocked_until)
         self.backoff_level = max(self.backoff_level, other.backoff_level)
         self.crawl_delay = max(self.crawl_delay or 0, other.crawl_delay or 0) or None
+        limits = filter(None, (self.max_in_flight, other.max_in_flight))
+        self.max_in_flight = min(limits, default=None)
 
     def merge(self, other: "Pacing") -> None:
         """Absorbs the other record, and also takes the later of the two last requests."""
@@ -104,6 +108,7 @@ class Pacing:
             "backoff_level": self.backoff_level,
             "crawl_delay": self.crawl_delay,
             "last_request": micros(self.last_request),
+            "max_in_flight": self.max_in_flight,
         }
 
 
@@ -127,9 +132,14 @@ class SliceClock(Protocol):
 
 
 class RateLimiter:
-    """Paces one key within a task: `wait_for_turn` before each request, and `record` after it.
+    """Paces one key within a task.
 
-    It calls `on_block` with the signal of each new block, `retry_after` or `backoff`.
+    A request takes a place in `wait_for_turn`, and gives it back by `release`. Its response goes to
+    `record` in between. Wherever `allowed` is asked for, it is the concurrency of the request's
+    host.
+
+    It calls `on_block` with the signal of each new block, `retry_after` or `backoff`, and with
+    None for a block that has only grown a little.
     """
 
     def __init__(
@@ -138,7 +148,7 @@ class RateLimiter:
         pacing: Pacing,
         settings: Fetch,
         clock: SliceClock,
-        on_block: Callable[[str], None],
+        on_block: Callable[[str | None], None],
     ) -> None:
         self.key, self.pacing = key, pacing
         self.own_delay = settings.delay
@@ -152,6 +162,16 @@ class RateLimiter:
         self._has_responded = False
         self._failures_in_a_row = 0
         self._recent_failures: deque[bool] = deque(maxlen=RECENT_REQUESTS)
+        self._failed_at = 0.0
+        self._window = Window()
+        self._in_flight: list[int] = []  # each request's `allowed`
+        self._released = asyncio.Event()
+        self._door = asyncio.Lock()  # so that no request is overtaken for ever
+        self._ends: deque[float] = (
+            deque()
+        )  # of the latest responses that did not have the key alone
+        self._last_alone = 0.0  # the end of the latest other response, whoever asked for it
+        self._is_refused = False
         now = clock.now()
         self._blocked = pacing.is_blocked(now)
         if pacing.last_request is not None:  # `--now` can set the clock back
@@ -167,58 +187,82 @@ class RateLimiter:
 
     def check(self) -> None:
         """Raises `KeyClosedError` if the key has been blocked, or the slice has ended."""
-        if self._blocked:
-            raise KeyClosedError(BLOCKED)
+        self.check_block()
         self._check_time(self._clock.now())
+
+    def check_block(self) -> None:
+        if self._blocked or self._is_refused:
+            raise KeyClosedError(BLOCKED)
 
     def check_shared(self) -> None:
         """Checks a key whose `pacing` has just been brought up to date from other tasks."""
         self._blocked |= self.pacing.is_blocked(self._clock.now())
         self.check()
 
-    async def wait_for_turn(self, same_turn: bool) -> None:
-        """Sleeps until the delay has passed, or raises `KeyClosedError` if that takes too long.
+    def places(self, allowed: int) -> int:
+        """Returns how many requests the key may now have in flight."""
+        if allowed == 1 or self.pacing.crawl_delay or self.knew_long_delay():
+            return 1
+        return min(self._window.size, self._ceiling(allowed))
+
+    async def wait_for_turn(self, same_turn: bool, allowed: int) -> None:
+        """Waits for a place whose delay has passed. Raises `KeyClosedError` if that takes too long.
 
         With `same_turn`, a Crawl-delay that is too long to wait for does not apply.
         """
-        # The first request still owes the delay that applied when the last one was made.
-        owed = 0 if self.has_asked else self.stored_delay or 0
-        delay = max(self.delay, owed)
-        if not delay:
-            return
-        if same_turn and delay > self._longest_wait():
-            delay = min(self.own_delay, self._longest_wait())
-        while wait := self.pacing.wait(delay, now := self._clock.now()):
-            if delay > self._longest_wait():
-                raise KeyClosedError(CRAWL_DELAY)
-            self._check_time(now + wait)
-            await self._clock.sleep(wait)
+        async with self._door:
+            while True:
+                # The hosts of a key may differ in concurrency, and the lowest one in flight holds.
+                free = self.places(min([allowed, *self._in_flight])) - len(self._in_flight)
+                if free < 1:
+                    self._released.clear()
+                    await self._released.wait()
+                elif wait := self._delay_left(free, same_turn):
+                    await self._clock.sleep(wait)
+                else:
+                    self._in_flight.append(allowed)
+                    return
 
-    def record(self, result: FetchResult, *, is_optional: bool) -> None:
-        """Starts the next delay, and blocks the key if the response is a 429 or 503.
+    def release(self, allowed: int) -> None:
+        self._in_flight.remove(allowed)
+        self._released.set()
 
-        A file that `is_optional` blocks the key only by `Retry-After`, since some sites answer 503
-        for any path that they do not know.
-        """
+    def heed(self, result: FetchResult, *, is_optional: bool) -> None:
+        """Stops further requests at the head of a 429 or 503, whose body may be slow to come."""
+        self._is_refused |= _asks_to_wait(result, is_optional)
+
+    def record(self, result: FetchResult, allowed: int, *, is_optional: bool) -> None:
+        """Starts the next delay, and blocks the key if the response is a 429 or 503."""
         if result.failure != PRIVATE_ADDRESS:
-            self.start_delay(result.ended)
+            self.start_delay(result.ended, allowed)
             if self.has_served:
                 self.pacing.forgive(result.started)
-        if result.status in THROTTLING and (not is_optional or "retry-after" in result.headers):
-            asked_for = seconds_to_wait(result.headers.get("retry-after", ""), result.ended)
-            if seconds := min(asked_for or 0, self._settings.max_retry_after):
-                self.pacing.block(result.ended + seconds)
-                self._report_block("retry_after")
-            else:
-                self.back_off()
+        if _asks_to_wait(result, is_optional):
+            self._throttle(result, allowed)
 
-    def start_delay(self, at: float) -> None:
+    def start_delay(self, at: float, allowed: int) -> None:
+        self._note_others()
+        at = max(at, self.pacing.last_request or 0)  # responses may be recorded out of order
         self.has_asked, self.pacing.last_request = True, at
+        if self.places(allowed) == 1:
+            self._last_alone = at
+        else:
+            self._ends.append(at)
+            if len(self._ends) > allowed:
+                self._ends.popleft()
 
-    def count_page(self, result: FetchResult) -> None:
-        """Counts a page's result, and backs off if too many pages have been unreachable."""
+    def count_page(self, result: FetchResult, allowed: int) -> None:
+        """Counts a page's result, and backs off if too many pages have been unreachable.
+
+        Requests that were in flight together when the first of them failed count as one.
+        """
         self._has_responded |= result.status is not None
-        unreachable = result.failure in ("connection", "timeout", "dns", "tls")
+        if allowed > 1:
+            self._window.count(result, self._ceiling(allowed))
+        if unreachable := result.is_unreachable:
+            if result.started < self._failed_at:
+                return
+            self._failed_at = result.ended
         self._failures_in_a_row = self._failures_in_a_row + 1 if unreachable else 0
         self._recent_failures.append(unreachable)
         mostly_fails = 2 * sum(self._recent_failures) > RECENT_REQUESTS
@@ -250,6 +294,51 @@ class RateLimiter:
         """Returns whether an earlier task left a Crawl-delay that is too long to wait for."""
         return (self.stored_delay or 0) > self._longest_wait()
 
+    def _throttle(self, result: FetchResult, allowed: int) -> None:
+        """Blocks the key for a 429 or 503. Others that were in flight are the same event."""
+        pacing, blocked_until = self.pacing, self.blocked_until
+        asked_for = seconds_to_wait(result.headers.get("retry-after", ""), result.ended)
+        if seconds := min(asked_for or 0, self._settings.max_retry_after):
+            pacing.block(result.ended + seconds)
+        elif blocked_until is None:
+            pacing.back_off(self._clock.now(), forgives=self.has_served)
+        if blocked_until is None and allowed > 1:
+            pacing.max_in_flight = max(self._ceiling(allowed) // 2, 1)
+        is_news = (pacing.blocked_until or 0) > (blocked_until or 0) + _SAME_BLOCK_SECONDS
+        self._report_block(("retry_after" if seconds else "backoff") if is_news else None)
+
+    def _ceiling(self, allowed: int) -> int:
+        return min(allowed, self.pacing.max_in_flight or allowed)
+
+    def _delay_left(self, free: int, same_turn: bool) -> float:
+        """Returns the seconds until one of so many `free` places has had its delay."""
+        # The first request still owes the delay that applied when the last one was made.
+        owed = 0 if self.has_asked else self.stored_delay or 0
+        delay = max(self.delay, owed)
+        if not delay or self.pacing.last_request is None:
+            return 0
+        if same_turn and delay > self._longest_wait():
+            delay = min(self.own_delay, self._longest_wait())
+        now = self._clock.now()
+        wait = max(0, self._used_until(free) + delay - now)
+        if wait:
+            self.check_block()
+            if delay > self._longest_wait():
+                raise KeyClosedError(CRAWL_DELAY)
+            self._check_time(now + wait)
+        return wait
+
+    def _used_until(self, free: int) -> float:
+        """Returns when the longest idle of the `free` places had its last response."""
+        self._note_others()
+        return max(self._last_alone, self._ends[-free] if len(self._ends) >= free else 0)
+
+    def _note_others(self) -> None:
+        """Notes a last request that another task made, after which every place waits."""
+        last = self.pacing.last_request or 0
+        if not self._ends or last > self._ends[-1]:
+            self._last_alone = last
+
     def _longest_wait(self) -> float:
         """Returns `fetch.max_wait`, or the user's own longer delay if that fits in a slice."""
         return max(self._settings.max_wait, min(self.own_delay, self._settings.slice))
@@ -260,11 +349,21 @@ class RateLimiter:
         if at >= clock.deadline and (not may_overrun or clock.ended.is_set()):
             raise KeyClosedError(clock.end_reason)
 
-    def _report_block(self, signal: str) -> None:
+    def _report_block(self, signal: str | None) -> None:
         self._blocked = True
-        seconds = (self.pacing.blocked_until or 0) - self._clock.now()
-        logger.debug("%s: blocked for %.0f s (%s)", self.key, seconds, signal)
+        if signal:
+            seconds = (self.pacing.blocked_until or 0) - self._clock.now()
+            logger.debug("%s: blocked for %.0f s (%s)", self.key, seconds, signal)
         self._on_block(signal)
+
+
+def _asks_to_wait(result: FetchResult, is_optional: bool) -> bool:
+    """Returns whether a response blocks its key.
+
+    A file that `is_optional` does so only by `Retry-After`, since some sites answer 503 for any
+    path that they do not know.
+    """
+    return result.status in THROTTLING and (not is_optional or "retry-after" in result.headers)
 
 
 def seconds_to_wait(header: str, now: float) -> float | None:

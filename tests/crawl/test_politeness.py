@@ -4,12 +4,15 @@
 """
 
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 
+from sparkcrawl import Crawl
+from sparkcrawl.demo.server import Reply
 from tests.support.crawls import crawl_of
-from tests.support.web import Web
+from tests.support.web import Web, most_at_once
 
 DELAY = 0.1
 SETTINGS = {"fetch.delay": DELAY, "partition.count": 2, "partition.mode": "domain"}
@@ -93,3 +96,17 @@ def test_hostinfo_tells_of_each_signal_once(run):
     (until,) = (row.blocked_until for row in run.hostinfo if row.signal == "retry_after")
     (refusal,) = run.web.requests("busy.test", "/1")
     assert 3600 <= until.timestamp() - refusal.end < 3630
+
+
+def test_a_429_halves_the_concurrency_of_the_next_command(spark, tmp_path):
+    with Web() as web:
+        web.site("a.test", lambda *_: Reply(delay=0.1))
+        web.reply("http://a.test/0", 429, {"Retry-After": "1"})
+        first = crawl_of(spark, tmp_path, web, {"fetch.concurrency": {"A.test": 4}})
+        first.inject([f"http://a.test/{page}" for page in range(10)])
+        first.generate(top_n=1)
+        first.fetch()
+        later = Crawl(spark, tmp_path, now=datetime.now(UTC) + timedelta(minutes=1))
+        later.generate()
+        later.fetch()
+    assert (len(web.paths()), most_at_once(web.log)) == (10, 2)

@@ -57,6 +57,13 @@ def test_a_cap_belongs_to_its_own_host_and_zero_means_none(select):
     assert Counter(url.split("/")[2] for url in urls) == {"a.test": 1, "b.test": 3, "c.test": 2}
 
 
+def test_concurrency_fits_more_urls_into_the_time_limit_unless_there_is_a_crawl_delay(select):
+    records = [row for host in "abc" for row in pages(f"{host}.test", 10)]
+    settings = {"fetch.time_limit": 2, "fetch.concurrency": {"a.test": 4, "c.test": 4}}
+    (urls,) = urls_of(select(records, {"c.test": {"crawl_delay": 1.0}}, settings).pick(100, 1))
+    assert Counter(url.split("/")[2] for url in urls) == {"a.test": 8, "b.test": 2, "c.test": 2}
+
+
 def test_a_cap_holds_in_each_segment(select):
     picks = select(pages("a.test", 5), settings={"generate.max_per_key": 2}).pick(100, 2)
     assert [pick.size for pick in picks] == [2, 2]

@@ -34,6 +34,10 @@ def html(links=(), title="", text="", head=""):
     return f"<!doctype html><title>{escape(title)}</title>{head}<p>{escape(text)}</p>{body}"
 
 
+def most_at_once(requests):
+    return max(sum(other.start <= one.start < other.end for other in requests) for one in requests)
+
+
 class Web(LoopbackServer):
     def __init__(self, **options):
         super().__init__(self._answer, **options)

@@ -159,7 +159,7 @@ def test_first_turn_waits_until_every_task_knows_and_the_owner_is_idle():
     table.reply_to("owner", TurnReport(seen=1, busy=["k"]), live)
     assert not table.reply_to("other", wish, live).granted
     table.reply_to("owner", TurnReport(seen=1, returned={"k": [900, 0, 5, 100]}), live)
-    assert table.reply_to("other", wish, live).granted == {"k": [900, 0, 5, None]}
+    assert table.reply_to("other", wish, live).granted == {"k": [900, 0, 5, None, None]}
 
 
 def test_turn_of_a_lost_task_passes_on():

@@ -1,6 +1,7 @@
 """Provides what all the keys of one task share: its clock, network, parser and output."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,7 +38,11 @@ class FetchContext:
         self.partition = attempt.partition
         self.reporter = Reporter(job.driver, attempt)
         self.network = Network(job.settings, job.cookies, job.proxy_variables, self._is_denied)
-        self.parser = ParseQueue(job.parse, job.policy, job.settings.agent) if job.parse else None
+        self.parser = (
+            ParseQueue(job.parse, job.policy, job.settings.agent, self._cores)
+            if job.parse
+            else None
+        )
         self.slots = RequestSlots(job.settings.connections, self.has_room)
         self.counts = TaskCounts(queued=urls.size, open_keys=urls.keys)
         self.frontier_bytes_left = FRONTIER_BYTES
@@ -74,6 +79,11 @@ class FetchContext:
         self.reporter.close()
         if self.parser:
             self.parser.close()
+
+    def _cores(self) -> int:
+        """Returns this task's share of its executor's cores, so that none has two parsers."""
+        cores, tasks = min(self.job.cores, os.cpu_count() or 1), self.reporter.tasks_nearby
+        return max(cores // tasks, 1) if tasks else 1
 
     def _is_denied(self, host: str) -> bool:
         return self.job.policy.host_rejection(host) in ("taken_down", "denied_domain")

@@ -55,6 +55,21 @@ class Downloader:
         self._on_content = on_content
         self._renderer = renderer and renderer.for_key(client, robots)
         self._redirects = RedirectFollower(context.job)
+        self._asked_origins: set[str] = set()  # for a page, under a concurrency above 1
+
+    def places(self, item: FetchItem) -> int:
+        """Returns how many downloads may be under way, if the URL's is one of them.
+
+        An origin's first page goes alone, since the others need its robots.txt, its cookies and its
+        connection. So does a page that changes the key's delay.
+        """
+        client = self._client
+        if not self._asked_origins or item.delay not in (None, client.limiter.own_delay):
+            return 1
+        target = self._target(item.url)
+        if target is None or target.origin not in self._asked_origins:
+            return 1
+        return client.limiter.places(client.allowed(target))
 
     async def download(self, item: FetchItem) -> Row:
         """Returns the URL's row of `fetches`. Raises `KeyClosedError` if the key may not be asked.
@@ -111,7 +126,10 @@ class Downloader:
         is_unchanged = result.status == 304 and outcomes.conditions(item)
         if is_unchanged and outcomes.signals_differ(item.signals, result.headers, optouts):
             item, result = in_full, await self._request(in_full, target, same_turn=True)
-        self._client.limiter.count_page(result)
+        allowed = self._client.allowed(target)
+        self._client.limiter.count_page(result, allowed)
+        if allowed > 1:
+            self._asked_origins.add(target.origin)
         row = outcomes.fetches_row(item, result, self._context.job.policy)
         if row["outcome"] != "fetched":
             return row

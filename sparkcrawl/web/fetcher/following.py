@@ -44,6 +44,7 @@ class Frontier:
         self._passed: set[str] = set()  # URLs that a further link changes nothing for
         self._found: dict[int, dict[str, _Entry]] = {}  # by generation
         self._current: list[tuple[str, _Entry]] = []  # the best is last
+        self._taken: dict[str, _Entry] = {}  # of this generation, and not yet settled
         self._generation = 0
         self._changed: dict[str, list[str]] = {}  # new links, by their page's `gist`
         self._room: dict[str, dict[int, int]] = {}  # each host's `HostYield.room`
@@ -56,7 +57,7 @@ class Frontier:
             self._carry_on(item)
 
     def __len__(self) -> int:
-        return len(self._current) + sum(map(len, self._found.values()))
+        return len(self._current) + len(self._taken) + sum(map(len, self._found.values()))
 
     def add_links(self, source: FetchItem, page: ParsedPage, gist: str) -> None:
         via, link_context = self._via_of_links(source, page), source.link_context or {}
@@ -108,7 +109,7 @@ class Frontier:
         return True
 
     def peek(self) -> FetchItem | None:
-        """Returns this generation's best URL that the caps allow. It stays until `pop`."""
+        """Returns this generation's best URL that the caps allow. It stays until `take`."""
         while self._current:
             url, entry = self._current[-1]
             is_trap = self._room_of(entry.host.host).get(entry.inlink.via) == 0
@@ -119,12 +120,17 @@ class Frontier:
             self._current.pop()
         return None
 
-    def pop(self, *, tried: bool) -> None:
-        _, entry = self._current.pop()
-        if tried:
-            self._hosts.count(entry.host.host)
-            if entry.inlink.via in (room := self._room_of(entry.host.host)):
-                room[entry.inlink.via] -= 1
+    def take(self) -> None:
+        """Counts the URL from `peek` against the caps at once, since others may start beside it."""
+        url, entry = self._current.pop()
+        self._taken[url] = entry
+        self._count(entry, 1)
+
+    def settle(self, url: str, *, tried: bool) -> None:
+        """Drops a taken URL, which would otherwise be one of the `remaining`."""
+        entry = self._taken.pop(url)
+        if not tried:
+            self._count(entry, -1)
 
     def remaining(self) -> Iterator[FetchItem]:
         """Yields the URLs to carry over to the next slice.
@@ -132,13 +138,19 @@ class Frontier:
         That slice could not tell a trap, so the links of barren pages are left to update.
         """
         self._room, found = {}, ((it, entries.items()) for it, entries in self._found.items())
-        for generation, entries in ((self._generation, self._current), *found):
+        current = [*self._current, *self._taken.items()]
+        for generation, entries in ((self._generation, current), *found):
             for url, entry in entries:
                 if entry.inlink.via not in self._room_of(entry.host.host):
                     yield _fetch_item(url, entry, generation)
 
     def close(self) -> None:
         self._context.frontier_bytes_left += self._bytes
+
+    def _count(self, entry: _Entry, urls: int) -> None:
+        self._hosts.count(entry.host.host, urls)
+        if entry.inlink.via in (room := self._room_of(entry.host.host)):
+            room[entry.inlink.via] -= urls
 
     def _may_be_wall(self, page: ParsedPage, gist: str) -> bool:
         """Returns whether a changed page may be a login or maintenance wall, and not the real page.
@@ -262,9 +274,9 @@ class KeyHosts:
     def has_room(self, row: HostRow) -> bool:
         return self._taken[row.host] < row.room and self._key_room > 0
 
-    def count(self, host: str) -> None:
-        self._taken[host] += 1
-        self._key_room -= 1
+    def count(self, host: str, urls: int) -> None:
+        self._taken[host] += urls
+        self._key_room -= urls
 
     def _scope_name(self, host: str) -> str:
         # Only a key that is a domain has all of that domain's hosts.

@@ -49,6 +49,7 @@ INPUT: Final = schema.columns(
     backoff_level=INT,
     crawl_delay=DOUBLE,
     last_request=TIME,
+    max_in_flight=INT,
     # A cached robots.txt:
     origin=TEXT,
     robots_at=TIME,
@@ -74,7 +75,7 @@ Row = dict[str, Any]
 
 _ROWS_CONVERTED_AT_ONCE = 512
 _ITEMS_IN_A_CHUNK = 16  # every active key keeps one chunk in memory
-_PACING = ("blocked_until", "backoff_level", "crawl_delay", "last_request")
+_PACING = ("blocked_until", "backoff_level", "crawl_delay", "last_request", "max_in_flight")
 _CACHED = ("origin", "robots_at", "robots_status", "robots_body", "robots_tdmrep", "robots_expired")
 
 
@@ -115,6 +116,7 @@ class FetchJob:
     restricted: Mapping[str, Mapping[str, Pacing]] | None = field(default_factory=dict)
     driver: DriverAddress | None = None
     interrupted_at: float | None = None  # any key may have had a request as late as this
+    cores: int = 1  # of an executor
     debug: bool = False  # send the task's debug log to the driver
 
 
@@ -252,10 +254,10 @@ class FetchList:
             if item[0] is None:
                 queue.hosts.append(self.bodies.append(host))
                 continue
-            blocked_until, level, crawl_delay, last_request = pacing
+            blocked_until, level, crawl_delay, last_request, most = pacing
             # After a change of mode, each host of a key brings its own last request.
             if (last_request or 0) >= (queue.pacing.last_request or 0):
-                queue.pacing = Pacing(blocked_until, level or 0, crawl_delay, last_request)
+                queue.pacing = Pacing(blocked_until, level or 0, crawl_delay, last_request, most)
             if item[_GENERATION]:
                 queue.carried.append(self.bodies.append(item))
                 continue

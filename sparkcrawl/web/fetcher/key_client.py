@@ -5,12 +5,13 @@ import copy
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from typing import NamedTuple
 
 from sparkcrawl.web.dates import micros
 from sparkcrawl.web.fetcher.context import FetchContext
 from sparkcrawl.web.fetcher.job import Row
 from sparkcrawl.web.http.addresses import resolve_hosts
-from sparkcrawl.web.http.client import HttpClient
+from sparkcrawl.web.http.client import HttpClient, Watch
 from sparkcrawl.web.http.network import Network
 from sparkcrawl.web.http.result import FetchResult
 from sparkcrawl.web.http.slots import Slot
@@ -20,7 +21,16 @@ from sparkcrawl.web.urls.normalize import UrlParts
 
 logger = logging.getLogger(__name__)
 
-_Exchange = Callable[[Slot], Awaitable[FetchResult]]
+_MOST_TURNED_AWAY = 100  # times for one request
+
+
+class _Request(NamedTuple):
+    """A request to send, with what `RateLimiter` needs to know of it."""
+
+    exchange: Callable[[Slot], Awaitable[FetchResult]]
+    allowed: int
+    same_turn: bool
+    is_optional: bool
 
 
 class KeyClient:
@@ -58,12 +68,25 @@ class KeyClient:
 
         `RateLimiter` explains `same_turn` and `is_optional`, and `HttpClient.get` the rest.
         """
-        self.limiter.has_served |= target.path != "/robots.txt"
-        exchange = partial(self.http.get, target, limit, conditions, post=post, anonymous=anonymous)
-        result = await self._send_in_turn(exchange, same_turn, is_optional)
-        if result.stale:
-            result = await self._send_in_turn(exchange, same_turn, is_optional)
+        limiter, is_robots = self.limiter, target.path == "/robots.txt"
+        limiter.has_served |= not is_robots
+        watch = Watch(limiter.check_block, partial(limiter.heed, is_optional=is_optional))
+        exchange = partial(
+            self.http.get, target, limit, conditions, post=post, anonymous=anonymous, watch=watch
+        )
+        request = _Request(
+            exchange, 1 if is_robots else self.allowed(target), same_turn, is_optional
+        )
+        for _ in range(_MOST_TURNED_AWAY):
+            result = await self._send_in_turn(request)
+            if not (result.stale and result.turned_away):
+                return await self._send_in_turn(request) if result.stale else result
         return result
+
+    def allowed(self, target: UrlParts) -> int:
+        """Returns the most requests in flight that the settings and the target's server allow."""
+        most = self.network.concurrency.of(target.host) if self._is_owner else 1
+        return most if most == 1 else min(most, self.http.max_streams(target.origin) or most)
 
     async def request_other_host(
         self,
@@ -128,36 +151,40 @@ class KeyClient:
             context.output.add("pacing", pacing.row(self.key, context.job.mode))
         await self.http.close()
 
-    async def _send_in_turn(
-        self, exchange: _Exchange, same_turn: bool, is_optional: bool
-    ) -> FetchResult:
+    async def _send_in_turn(self, request: _Request) -> FetchResult:
         context = self._context
         if not (turns := context.reporter.turns):
-            return await self._send(exchange, same_turn, is_optional)
+            return await self._send(request)
         await context.reporter.leased()  # the reply says which keys other tasks use too
-        async with turns.take(self.key, self._pacing, context.now, is_owner=self._is_owner):
+        async with turns.take(
+            self.key, self._pacing, context.now, is_owner=self._is_owner, joins=request.allowed > 1
+        ):
             self.limiter.check_shared()
-            return await self._send(exchange, same_turn, is_optional)
+            return await self._send(request)
 
-    async def _send(self, exchange: _Exchange, same_turn: bool, is_optional: bool) -> FetchResult:
-        context, limiter = self._context, self.limiter
-        await limiter.wait_for_turn(same_turn)
-        async with context.slots.take(slow=self._is_slow) as slot:
-            await context.has_room()
-            await context.reporter.leased()
-            limiter.check()
-            try:
-                result = await exchange(slot)
-            except asyncio.CancelledError:
-                limiter.start_delay(context.now())
-                raise
-        self._is_slow = slot.was_slow
-        limiter.record(result, is_optional=is_optional)
-        return result
+    async def _send(self, request: _Request) -> FetchResult:
+        context, limiter, allowed = self._context, self.limiter, request.allowed
+        await limiter.wait_for_turn(request.same_turn, allowed)
+        try:
+            async with context.slots.take(slow=self._is_slow) as slot:
+                await context.has_room()
+                await context.reporter.leased()
+                limiter.check()
+                try:
+                    result = await request.exchange(slot)
+                except asyncio.CancelledError:
+                    limiter.start_delay(context.now(), allowed)
+                    raise
+            self._is_slow = slot.was_slow
+            limiter.record(result, allowed, is_optional=request.is_optional)
+            return result
+        finally:
+            limiter.release(allowed)
 
-    def _report_block(self, signal: str) -> None:
+    def _report_block(self, signal: str | None) -> None:
         self._context.reporter.learnt(self.key, self._pacing)
-        self._write_signal(signal, {"blocked_until": micros(self._pacing.blocked_until)})
+        if signal:
+            self._write_signal(signal, {"blocked_until": micros(self._pacing.blocked_until)})
 
     def _write_signal(self, signal: str, columns: Row) -> None:
         context = self._context

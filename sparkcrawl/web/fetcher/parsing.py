@@ -2,13 +2,16 @@
 
 import asyncio
 import hashlib
+import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Final
+from functools import partial
+from typing import Final, TypeVar
 
 import pyarrow as pa
 
@@ -28,7 +31,9 @@ MAX_BACKLOG_BYTES: Final = 8 * 2**20
 
 _RESPONSE_BYTES: Final = 16 * 1024  # what a response counts for beside its body
 _GROUP_SECONDS: Final = 0.02
+_PATIENCE_SECONDS: Final = 0.1  # a response that waits longer calls for one more parser
 
+T = TypeVar("T")
 OnParsed = Callable[[ParseResult], None]
 
 BATCH_ROWS = 500
@@ -69,48 +74,115 @@ def _small_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch
             yield batch
 
 
+@dataclass(slots=True)
+class _Submitted:
+    response: Response
+    on_parsed: OnParsed
+    at: float  # on the monotonic clock
+    result: ParseResult | None = None
+
+
+class _Parser:
+    """A sandbox, and the thread that does the waiting on it."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self._thread = ThreadPoolExecutor(1, "fetch-parse")
+
+    def call(self, function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+        return asyncio.wrap_future(self._thread.submit(function, *arguments))
+
+    def close(self) -> None:
+        self.sandbox.abort()
+        self._thread.shutdown(cancel_futures=True)
+        self.sandbox.close()
+
+
 class ParseQueue:
     """Parses a fetch task's responses as they arrive, without stalling its event loop.
 
-    A thread does the waiting on the sandbox. `has_room` is clear while the backlog is full.
+    It has one parser, and adds more while responses wait and `cores` says that some are spare.
+    `has_room` is clear while the backlog is full.
     """
 
-    def __init__(self, settings: Parse, policy: UrlPolicy, agent: str) -> None:
+    def __init__(
+        self, settings: Parse, policy: UrlPolicy, agent: str, cores: Callable[[], int]
+    ) -> None:
         self.has_room = asyncio.Event()
         self.has_room.set()
-        self._sandbox = Sandbox(settings, policy, agent)
-        self._thread = ThreadPoolExecutor(1, "fetch-parse")
-        self._waiting: list[tuple[Response, OnParsed]] = []
+        self._sandbox, self._cores = partial(Sandbox, settings, policy, agent), cores
+        self._parsers = [_Parser(self._sandbox())]
+        self._waiting: deque[_Submitted] = deque()  # for a parser
+        self._undelivered: deque[_Submitted] = deque()
         self._has_work = asyncio.Event()
+        self._delivered = asyncio.Event()
         self._backlog = 0
+        self._early_bytes = 0  # of the results that wait for those before them
 
     async def start(self) -> None:
         """Starts the parser, so that a `CrawlError` comes before any request is wasted."""
-        await asyncio.wrap_future(self._thread.submit(self._sandbox.start))
+        first = self._parsers[0]
+        await first.call(first.sandbox.start)
 
     def submit(self, response: Response, on_parsed: OnParsed) -> None:
-        self._waiting.append((response, on_parsed))
+        submitted = _Submitted(response, on_parsed, time.monotonic())
+        self._waiting.append(submitted)
+        self._undelivered.append(submitted)
         self._has_work.set()
         self._grow(_backlog_size(response))
 
     async def run(self, output_has_room: asyncio.Event) -> None:
-        """Calls each response's `on_parsed` in turn, until it is cancelled."""
-        while await self._has_work.wait():
-            self._has_work.clear()
-            batch, self._waiting = self._waiting, []
-            results = self._sandbox.parse([response for response, _ in batch])
-            while batch:
-                await output_has_room.wait()  # a small body can yield much
-                parsed = await asyncio.wrap_future(self._thread.submit(_next_group, results))
-                for result in parsed:
-                    response, on_parsed = batch.pop(0)
-                    on_parsed(result)
-                    self._grow(-_backlog_size(response))
+        """Calls each response's `on_parsed` in the order of `submit`, until it is cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_busy(self._parsers[0], output_has_room))
+            while True:
+                await asyncio.sleep(_PATIENCE_SECONDS)
+                waited = time.monotonic() - self._waiting[0].at if self._waiting else 0
+                is_behind = waited > _PATIENCE_SECONDS and output_has_room.is_set()
+                if is_behind and len(self._parsers) < self._cores():
+                    self._parsers.append(parser := _Parser(self._sandbox()))
+                    tasks.create_task(self._keep_busy(parser, output_has_room))
 
     def close(self) -> None:
-        self._sandbox.abort()
-        self._thread.shutdown(cancel_futures=True)
-        self._sandbox.close()
+        for parser in self._parsers:
+            parser.close()
+
+    async def _keep_busy(self, parser: _Parser, output_has_room: asyncio.Event) -> None:
+        """Gives a parser its share of the responses, until another task needs its core."""
+        await parser.call(parser.sandbox.start)
+        while self._parsers.index(parser) < (cores := self._cores()):
+            if not self._waiting:
+                self._has_work.clear()
+                await self._has_work.wait()
+                continue
+            share = math.ceil(len(self._waiting) / (2 * cores - 1))
+            batch = deque(self._waiting.popleft() for _ in range(share))
+            await self._parse(parser, batch, output_has_room)
+        self._parsers.remove(parser)
+        parser.close()
+
+    async def _parse(
+        self, parser: _Parser, batch: deque[_Submitted], output_has_room: asyncio.Event
+    ) -> None:
+        results = parser.sandbox.parse([each.response for each in batch])
+        while batch:
+            # Both waits are needed since a small body can yield much.
+            while self._early_bytes >= MAX_BACKLOG_BYTES and batch[0] is not self._undelivered[0]:
+                self._delivered.clear()
+                await self._delivered.wait()
+            await output_has_room.wait()
+            for result in await parser.call(_next_group, results):
+                batch.popleft().result = result
+                self._early_bytes += result.size
+            self._deliver()
+
+    def _deliver(self) -> None:
+        while self._undelivered and (result := self._undelivered[0].result):
+            submitted = self._undelivered.popleft()
+            submitted.on_parsed(result)
+            self._early_bytes -= result.size
+            self._grow(-_backlog_size(submitted.response))
+        self._delivered.set()
 
     def _grow(self, size: int) -> None:
         self._backlog += size

@@ -114,6 +114,7 @@ class KeyRenderer:
         self._context, self._shared = context, shared
         self._client, self._robots = client, robots
         self._histories: dict[str, RenderHistory] = {}
+        self._under_way = 0  # renderings
 
     async def apply(
         self, item: FetchItem, result: FetchResult, fetched: Row, content: Row
@@ -150,12 +151,15 @@ class KeyRenderer:
         context, client, shared = self._context, self._client, self._shared
         requests = Subrequests(context, shared.cache, shared.exclusions, item, client, self._robots)
         client.limiter.grace = 0 if context.final else GRACE_SECONDS
+        self._under_way += 1
         try:
             async with aclosing(requests):
                 render = shared.renderer.render
                 rendering = await render(item.url, result, requests.fetch, client.limiter.check)
         finally:
-            client.limiter.grace = 0
+            self._under_way -= 1
+            if not self._under_way:
+                client.limiter.grace = 0
         if client.limiter.blocked_until is not None:
             raise KeyClosedError(BLOCKED)
         logger.debug("%s: rendered (%s)", item.url, rendering.reason or "ok")

@@ -1,5 +1,6 @@
 """Fetches and caches the robots.txt and tdmrep.json of each of a key's origins."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -67,17 +68,29 @@ class RobotsCache:
         self._old_tdmreps = queue.old_tdmreps
         self._unread = dict(queue.unread)
         self._of_other_hosts: dict[str, int] = {}
+        self._one_at_a_time = asyncio.Lock()  # or pages in flight could each ask for the same file
+        self._fetching: str | None = None  # an origin
         bodies, agent = context.urls.bodies, context.job.settings.agent
         self._parsed = lru_cache(_PARSED_ORIGINS)(lambda at: _parse_rules(agent, *bodies.read(at)))
 
     def known(self, origin: str) -> RobotsRules | RobotsUnavailable | None:
-        entry = None if origin in self._unread else self._known.get(origin)
+        is_incomplete = origin in self._unread or origin == self._fetching
+        entry = None if is_incomplete else self._known.get(origin)
         return self._parsed(entry) if isinstance(entry, int) else entry
 
     async def fetch(self, page: UrlParts, item: FetchItem) -> RobotsRules | RobotsUnavailable:
         """Fetches the rules of the page's origin, and of no other, wherever redirects lead."""
-        if page.origin in self._unread:
-            return await self._complete(page, item)
+        async with self._one_at_a_time:
+            if rules := self.known(page.origin):
+                return rules
+            self._fetching = page.origin
+            try:
+                fetch = self._complete if page.origin in self._unread else self._fetch_anew
+                return await fetch(page, item)
+            finally:
+                self._fetching = None
+
+    async def _fetch_anew(self, page: UrlParts, item: FetchItem) -> RobotsRules | RobotsUnavailable:
         result, redirects = await request_robots(self._context, self._client, page)
         row: Row = {
             "origin": page.origin,
@@ -146,11 +159,12 @@ class RobotsCache:
         if origin in self._known or target.host == item.host:
             rules = self.known(origin) or await self.fetch(target, item)
             return rules if isinstance(rules, RobotsRules) else None
-        if origin not in self._of_other_hosts:
-            result, _ = await request_robots(self._context, self._client, target, item.host)
-            if (body := rules_body(result)) is None:
-                return None
-            self._of_other_hosts[origin] = self._context.urls.bodies.append((body, None))
+        async with self._one_at_a_time:
+            if origin not in self._of_other_hosts:
+                result, _ = await request_robots(self._context, self._client, target, item.host)
+                if (body := rules_body(result)) is None:
+                    return None
+                self._of_other_hosts[origin] = self._context.urls.bodies.append((body, None))
         return self._parsed(self._of_other_hosts[origin])
 
     def _sitemaps(self, robots: RobotsRules, origin: str) -> list[Row]:

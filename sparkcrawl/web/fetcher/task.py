@@ -7,7 +7,7 @@ import asyncio
 import logging
 import os
 import resource
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import (
     AbstractAsyncContextManager,
@@ -21,7 +21,7 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -56,6 +56,8 @@ KEYS_PER_CONNECTION = 20  # a polite key spends most of its time waiting
 STOP_GRACE_SECONDS = 2  # for the requests and parses under way
 
 _KEYS_STARTED_AT_ONCE = 16
+
+_Download = Callable[[FetchItem], Coroutine[Any, Any, None]]
 
 
 def fetch_list(
@@ -169,9 +171,7 @@ class _FetchTask:
             active_keys=len(workers),
             blocked_keys=counts.blocked_keys - unblocked,
             waiting_keys=counts.waiting_keys + unblocked,
-            longest_queue_seconds=max(
-                (len(w) * w.client.limiter.delay for w in workers), default=0
-            ),
+            longest_queue_seconds=max((each.least_seconds for each in workers), default=0),
         )
 
     def _obey(self, order: Order) -> None:
@@ -247,6 +247,7 @@ class QueueWorker:
         self._context, self._queue = context, queue
         robots = RobotsCache(context, queue, self.client, self._on_sitemaps)
         self._downloader = Downloader(context, self.client, robots, self._on_content, renderer)
+        self._downloads = _Downloads(self._downloader.places, context.output.has_room)
         self._listed_left = queue.size
         self._closed_for: str | None = None
         self._unparsed = 0
@@ -255,6 +256,11 @@ class QueueWorker:
     def __len__(self) -> int:
         """Counts the URLs that are waiting."""
         return self._listed_left + self.links_waiting
+
+    @property
+    def least_seconds(self) -> float:
+        """Returns how long the delay makes the waiting URLs take."""
+        return len(self) * self.client.limiter.delay / self._downloads.places
 
     @property
     def links_waiting(self) -> int:
@@ -276,37 +282,44 @@ class QueueWorker:
             await self.client.close()
 
     async def _fetch_listed(self) -> None:
-        context = self._context
-        for count, item in enumerate(context.urls.items(self._queue), 1):
-            row = await self._row_for(item)
-            if self._is_out_of_time() and not context.final:
-                return
-            self._settle(item, row)
-            self._listed_left -= 1
-            context.counts.queued -= 1
-            if count % _ROWS_BETWEEN_PAUSES == 0:  # rows that need no request never wait
-                await asyncio.sleep(0)
-                await context.output.has_room.wait()
+        async with self._downloads.together():
+            for item in self._context.urls.items(self._queue):
+                await self._downloads.wait_for_place(item)
+                if self._is_left_to_next_slice():
+                    return
+                await self._downloads.start(item, self._fetch_one_listed)
+
+    async def _fetch_one_listed(self, item: FetchItem) -> None:
+        row = await self._row_for(item)
+        if row["outcome"] == "deferred" and self._is_left_to_next_slice():
+            return
+        self._settle(item, row)
+        self._listed_left -= 1
+        self._context.counts.queued -= 1
 
     async def _follow(self, frontier: Frontier) -> None:
-        reporter = self._context.reporter
         while frontier.next_generation():
-            while item := frontier.peek():
-                if not await reporter.take_permit():
-                    return
-                row = await self._row_for(item)
-                if tried := row["outcome"] != "deferred":
-                    _write_listed(self._context, "fetchlist", self._queue.key, item)
-                    self._settle(item, row)
-                else:
-                    reporter.return_permit()
-                if self._closed_for:
-                    return
-                frontier.pop(tried=tried)
-                if not row.get("started_at"):
-                    await asyncio.sleep(0)
-                    await self._context.output.has_room.wait()
+            async with self._downloads.together():
+                while item := frontier.peek():
+                    await self._downloads.wait_for_place(item)
+                    if self._closed_for or not await self._context.reporter.take_permit():
+                        return
+                    frontier.take()
+                    await self._downloads.start(item, self._fetch_one_followed)
+            if self._closed_for:
+                return
             await self._wait_for_parser()
+
+    async def _fetch_one_followed(self, item: FetchItem) -> None:
+        assert self.frontier is not None
+        row = await self._row_for(item)
+        if tried := row["outcome"] != "deferred":
+            _write_listed(self._context, "fetchlist", self._queue.key, item)
+            self._settle(item, row)
+        else:
+            self._context.reporter.return_permit()
+        if tried or not self._closed_for:
+            self.frontier.settle(item.url, tried=tried)
 
     async def _row_for(self, item: FetchItem) -> Row:
         if item.host_blocked_until is not None and self._context.now() < item.host_blocked_until:
@@ -315,11 +328,14 @@ class QueueWorker:
             try:
                 return await self._downloader.download(item)
             except KeyClosedError as closed:
-                self._closed_for = closed.reason
+                self._closed_for = self._closed_for or closed.reason
         return outcomes.bare_row(item, "deferred", self._closed_for)
 
     def _is_out_of_time(self) -> bool:
         return self._closed_for in OUT_OF_TIME
+
+    def _is_left_to_next_slice(self) -> bool:
+        return self._is_out_of_time() and not self._context.final
 
     def _settle(self, item: FetchItem, row: Row) -> None:
         logger.debug("%s: %s (%s)", item.url, row["outcome"], row["reason"] or "ok")
@@ -365,6 +381,48 @@ class QueueWorker:
         if self._unparsed:
             self._all_parsed.clear()
             await self._all_parsed.wait()
+
+
+class _Downloads:
+    """Runs one key's downloads side by side, as far as the key has places for them.
+
+    It keeps them from piling up. The limit on requests is `RateLimiter`'s, which also sees those of
+    redirects and scripts.
+    """
+
+    def __init__(self, places_for: Callable[[FetchItem], int], has_room: asyncio.Event) -> None:
+        self.places = 1  # for the latest URL
+        self._places_for, self._output_has_room = places_for, has_room
+        self._started = self._running = 0
+        self._one_ended = asyncio.Event()
+
+    def together(self) -> asyncio.TaskGroup:
+        """Returns the block in which to start downloads. It ends once they all have."""
+        self._tasks = asyncio.TaskGroup()
+        return self._tasks
+
+    async def wait_for_place(self, item: FetchItem) -> None:
+        self._started += 1
+        if self._started % _ROWS_BETWEEN_PAUSES == 0:  # rows that need no request never wait
+            await asyncio.sleep(0)
+        await self._output_has_room.wait()
+        self.places = self._places_for(item)
+        while self._running >= self.places:
+            self._one_ended.clear()
+            await self._one_ended.wait()
+            self.places = self._places_for(item)
+
+    async def start(self, item: FetchItem, download: _Download) -> None:
+        """Starts a download. One that goes alone needs no task, and is over on return."""
+        if self.places == 1:
+            await download(item)
+        else:
+            self._running += 1
+            self._tasks.create_task(download(item)).add_done_callback(self._on_ended)
+
+    def _on_ended(self, _: asyncio.Task[None]) -> None:
+        self._running -= 1
+        self._one_ended.set()
 
 
 def _write_listed(context: FetchContext, table: str, key: str, item: FetchItem) -> None:

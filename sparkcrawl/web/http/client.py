@@ -6,14 +6,18 @@ import re
 import ssl
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
+from functools import partial
+from typing import NamedTuple
 
 from sparkcrawl.web.http import identity, tls
 from sparkcrawl.web.http.addresses import AddressGuard, is_internal_name, port_of
 from sparkcrawl.web.http.challenges import MAX_CHALLENGE_BYTES, challenge_vendor
 from sparkcrawl.web.http.decoding import decode
 from sparkcrawl.web.http.http1 import Http1Connection
+from sparkcrawl.web.http.http2 import Http2Connection
 from sparkcrawl.web.http.network import Network
+from sparkcrawl.web.http.pool import ConnectionPool
 from sparkcrawl.web.http.proxies import Proxy
 from sparkcrawl.web.http.result import (
     CHALLENGE,
@@ -28,10 +32,11 @@ from sparkcrawl.web.http.result import (
     ProxyStatusError,
     RefusedStreamError,
     RequestError,
+    TurnedAwayError,
     describe,
 )
 from sparkcrawl.web.http.slots import Slot
-from sparkcrawl.web.http.wire import HttpConnection, HttpRequest, ResponseHead, Wire
+from sparkcrawl.web.http.wire import HttpConnection, HttpExchange, HttpRequest, ResponseHead, Wire
 from sparkcrawl.web.urls.normalize import UrlParts, is_usable_host, parse
 
 logger = logging.getLogger(__name__)
@@ -43,12 +48,19 @@ _CACHED_ISSUERS = 256
 _PROXY_ROUTE = "proxy"
 _SENDABLE = re.compile(r"[!-~]+")
 
-KEEP_ALIVE = 4  # seconds; just under the five that many servers allow
-MAX_IDLE = 2  # a task has thousands of keys, and a limit on open files
-
 DNS_CACHE_SECONDS = 300
 
 _DNS_CACHE_HOSTS = 256
+
+
+class Watch(NamedTuple):
+    """Lets the caller act within a request, for the sake of the others that it has in flight."""
+
+    before_send: Callable[[], None] = lambda: None  # once connected; what it raises is passed on
+    on_head: Callable[[FetchResult], None] = lambda _: None  # before the body is read
+
+
+_UNWATCHED = Watch()
 
 
 class HttpClient:
@@ -59,7 +71,8 @@ class HttpClient:
         self._clock = clock
         self.guard = AddressGuard(network.settings, network.private_hosts)
         self._connector = Connector(network, self.guard)
-        self._pool = ConnectionPool()
+        self._pool = ConnectionPool(network)
+        self._connecting = asyncio.Lock()
 
     def hides_internal_name(self, target: UrlParts) -> bool:
         """Returns whether a proxy would take the request to an internal name, past the guard."""
@@ -74,6 +87,7 @@ class HttpClient:
         slot: Slot,
         post: bytes | None = None,
         anonymous: bool = False,
+        watch: Watch = _UNWATCHED,
     ) -> FetchResult:
         """Sends one request, and keeps `limit` bytes of a 2xx body. A failure is not raised.
 
@@ -86,7 +100,7 @@ class HttpClient:
             async with asyncio.timeout(self._network.settings.timeout) as deadline:
                 with slot.timed(deadline):
                     request = self._request(target, extra_headers, post, anonymous)
-                    await self._exchange(target, request, limit, result, slot, anonymous)
+                    await self._exchange(target, request, limit, result, slot, anonymous, watch)
         except (RequestError, OSError) as error:
             result.failure, result.detail = describe(error)
         result.stale &= post is None  # the server may have acted on a POST
@@ -99,6 +113,10 @@ class HttpClient:
         self._pool.close()
         await asyncio.sleep(0)  # asyncio closes a socket in the loop's next turn
 
+    def max_streams(self, origin: str) -> int | None:
+        """Returns how many requests an origin takes at once over HTTP/2, if it has said."""
+        return self._connector.http2_origins.get(origin)
+
     async def _exchange(
         self,
         target: UrlParts,
@@ -107,63 +125,81 @@ class HttpClient:
         result: FetchResult,
         slot: Slot,
         anonymous: bool,
+        watch: Watch,
     ) -> None:
-        route = _PROXY_ROUTE if self._forwarding_proxy(target) else target.origin
-        kept = self._pool.take(route)
-        connection = kept or await self._connect(target)
+        connection, was_kept = await self._connection_for(target)
+        exchange = connection.exchange()
         try:
-            head = await connection.send(request)
-            self._take_head(target, head, result, anonymous)
+            watch.before_send()
+            head = await exchange.send(request)
+            self._take_head(target, request, head, result, anonymous)
+            watch.on_head(result)
             if result.is_success:
-                is_whole = await self._read_body(target, connection, head, limit, slot)
+                is_whole = await self._read_body(target, exchange, head, limit, slot)
                 result.ended = self._clock()
                 await slot.before_decoding()
                 page = _decode_page(head, slot.body, limit, result, broke_off=not is_whole)
             else:
                 slot.deadline.reschedule(None)  # the status counts, whatever becomes of the body
-                page = await _read_error_page(connection, head)
+                page = await _read_error_page(exchange, head)
             if vendor := challenge_vendor(head.status, head.headers, page):
                 result.failure, result.detail, result.body = CHALLENGE, vendor, b""
-            if head.status == 408 and kept:  # it timed out while idle (RFC 9110 15.5.9)
+            if head.status == 408 and was_kept:  # it timed out while idle (RFC 9110 15.5.9)
                 result.stale = True
-                connection.close()
+                connection.retire()
         except Http2Error:
-            self._connector.http1_origins.add(target.origin)
+            self._connector.avoid_http2(target.origin)
+            connection.retire()
             result.stale = True
             raise
         except NoResponseError as error:
-            result.stale = kept is not None or isinstance(error, RefusedStreamError)
+            result.stale = was_kept or isinstance(error, RefusedStreamError)
+            result.turned_away = isinstance(error, TurnedAwayError)
             raise
         finally:
-            self._pool.release(route, connection)
+            exchange.finish()
+            self._pool.release(connection)
+
+    async def _connection_for(self, target: UrlParts) -> tuple[HttpConnection, bool]:
+        """Takes a connection from the pool, or else adds one. It says whether it was there."""
+        route = _PROXY_ROUTE if self._forwarding_proxy(target) else target.origin
+        if kept := self._pool.take(route):
+            return kept, True
+        # One new HTTP/2 connection will do for all the requests that find the last one gone.
+        async with self._connecting if route in self._connector.http2_origins else nullcontext():
+            if kept := self._pool.take(route):
+                return kept, True
+            connection = await self._connect(target)
+            self._pool.add(route, connection)
+            return connection, False
 
     async def _read_body(
         self,
         target: UrlParts,
-        connection: HttpConnection,
+        exchange: HttpExchange,
         head: ResponseHead,
         limit: int,
         slot: Slot,
     ) -> bool:
         """Reads into `slot.body`, and returns False if the body broke off or stalled."""
-        wire = connection.wire
-        wire.before_receive = slot.before_receive
+        inbox = exchange.inbox
+        inbox.before_receive = slot.before_receive
         try:
             async with slot.own_deadline():
-                await connection.read_body(head, slot.body, _room(head, limit))
+                await exchange.read_body(head, slot.body, _room(head, limit))
         except IncompleteBodyError:
             return False
         except Http2Error:
             if not slot.body:
                 raise
-            self._connector.http1_origins.add(target.origin)
+            self._connector.avoid_http2(target.origin)
             return False
         except TimeoutError:
-            if not slot.body or wire.silent_seconds() < self._network.settings.timeout / 2:
+            if not slot.body or inbox.silent_seconds() < self._network.settings.timeout / 2:
                 raise
             return False
         finally:
-            wire.before_receive = None
+            inbox.before_receive = None
         return True
 
     async def _connect(self, target: UrlParts) -> HttpConnection:
@@ -212,8 +248,9 @@ class HttpClient:
             raise PrivateAddressError(target.host)
         request, raw = self._request(target, {}, None, anonymous=True), bytearray()
         with closing(await self._connector.connect(target)) as connection:
-            head = await connection.send(request)
-            await connection.read_body(head, raw, limit)
+            exchange = connection.exchange()
+            head = await exchange.send(request)
+            await exchange.read_body(head, raw, limit)
         return head, decode(bytes(raw), head.encodings, limit)[0]
 
     def _request(
@@ -242,13 +279,20 @@ class HttpClient:
         return self._network.proxies.of(target) if target.origin.startswith("http:") else None
 
     def _take_head(
-        self, target: UrlParts, head: ResponseHead, result: FetchResult, anonymous: bool
+        self,
+        target: UrlParts,
+        request: HttpRequest,
+        head: ResponseHead,
+        result: FetchResult,
+        anonymous: bool,
     ) -> None:
         if _is_proxy_error(head) and self._forwarding_proxy(target):
             raise ProxyStatusError(head.status)
         jar = self._network.cookies
         if head.cookies and self._network.settings.cookies and not anonymous:
-            result.set_cookie = jar.store(target, head.cookies)
+            # It is news to this request even if another in flight has just had the same cookie.
+            sent = request.headers.get("Cookie", "")
+            result.set_cookie = jar.store(target, head.cookies) or jar.header(target, sent) != sent
         result.status, result.headers = head.status, jar.without_echoes(target.host, head.headers)
         if not result.is_success:
             result.location = head.location
@@ -274,12 +318,12 @@ def _decode_page(
     return body
 
 
-async def _read_error_page(connection: HttpConnection, head: ResponseHead) -> bytes:
+async def _read_error_page(exchange: HttpExchange, head: ResponseHead) -> bytes:
     """Reads what is cheap to read, to free the connection and to look for a challenge."""
     raw = bytearray()
     with suppress(RequestError, TimeoutError):
         async with asyncio.timeout(_ERROR_PAGE_SECONDS):
-            await connection.read_body(head, raw, MAX_CHALLENGE_BYTES)
+            await exchange.read_body(head, raw, MAX_CHALLENGE_BYTES)
     try:
         return decode(bytes(raw), head.encodings, MAX_CHALLENGE_BYTES)[0]
     except EncodingError:
@@ -315,7 +359,8 @@ class Connector:
     """Opens one key's connections, behind the guard against private addresses."""
 
     def __init__(self, network: Network, guard: AddressGuard) -> None:
-        self.http1_origins: set[str] = set()  # where HTTP/2 has failed
+        self.http2_origins: dict[str, int | None] = {}  # with the streams that each takes at once
+        self._http1_origins: set[str] = set()  # where HTTP/2 has failed
         self.issuers: dict[str, bytes] = {}  # the verified chain of each origin that sends none
         self._network, self._guard = network, guard
         self._dns_cache: dict[str, tuple[list[str], float]] = {}
@@ -324,10 +369,13 @@ class Connector:
         is_tls = target.origin.startswith("https:")
         wire = await self._open(target, self._context(target) if is_tls else None)
         if wire.alpn != "h2":
+            self.http2_origins.pop(target.origin, None)
             return Http1Connection(wire)
-        from sparkcrawl.web.http.http2 import Http2Connection  # h2 is slow to import
+        self.http2_origins.setdefault(target.origin)
+        return Http2Connection(wire, partial(self.http2_origins.__setitem__, target.origin))
 
-        return Http2Connection(wire)
+    def avoid_http2(self, origin: str) -> None:
+        self._http1_origins.add(origin)
 
     async def certificate_of(self, target: UrlParts) -> bytes:
         """Returns the site's unverified certificate in DER, without sending a request."""
@@ -336,7 +384,7 @@ class Connector:
         return wire.certificate
 
     def _context(self, target: UrlParts) -> ssl.SSLContext:
-        http2 = target.origin not in self.http1_origins
+        http2 = target.origin not in self._http1_origins
         checks_name = tls.openssl_can_match(target.host)
         if issuers := self.issuers.get(target.origin):
             return tls.context_trusting(issuers, http2=http2, checks_name=checks_name)
@@ -385,39 +433,3 @@ class Connector:
                 self._dns_cache.clear()
             self._dns_cache[host] = addresses, time.monotonic() + DNS_CACHE_SECONDS
         return addresses
-
-
-class ConnectionPool:
-    """One key's idle connections: at most one for each route, which is an origin or the proxy."""
-
-    def __init__(self) -> None:
-        self._idle: dict[str, tuple[HttpConnection, asyncio.TimerHandle]] = {}
-
-    def take(self, route: str) -> HttpConnection | None:
-        if route not in self._idle:
-            return None
-        connection, expiry = self._idle.pop(route)
-        expiry.cancel()
-        if connection.is_reusable():
-            return connection
-        connection.close()
-        return None
-
-    def release(self, route: str, connection: HttpConnection) -> None:
-        """Keeps a connection that can carry another request, and closes any other."""
-        if route in self._idle or not connection.is_reusable():
-            connection.close()
-            return
-        if len(self._idle) >= MAX_IDLE:
-            self._drop(next(iter(self._idle)))
-        expiry = asyncio.get_running_loop().call_later(KEEP_ALIVE, self._drop, route)
-        self._idle[route] = connection, expiry
-
-    def close(self) -> None:
-        for route in list(self._idle):
-            self._drop(route)
-
-    def _drop(self, route: str) -> None:
-        connection, expiry = self._idle.pop(route)
-        expiry.cancel()
-        connection.close()

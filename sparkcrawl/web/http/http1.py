@@ -6,6 +6,7 @@ among users. Here a doubtful response merely ends its connection.
 
 import re
 from collections.abc import Mapping
+from typing import Self
 
 from sparkcrawl.web.http.result import (
     BadResponseError,
@@ -36,12 +37,28 @@ _TRAILERS = re.compile(rb"(?:[^\r\n][^\n]*+\n)*+\r?\n")
 
 
 class Http1Connection:
+    """A connection that is also its own exchange, since it carries one at a time."""
+
     version = "HTTP/1.1"
+    max_requests = 1
 
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
         self._keeps_alive = False
         self._is_idle = True
+
+    @property
+    def inbox(self) -> Wire:
+        return self.wire
+
+    def exchange(self) -> Self:
+        return self
+
+    def finish(self) -> None:
+        """Does nothing, since a response that is left unread ends the connection."""
+
+    def retire(self) -> None:
+        self._keeps_alive = False
 
     async def send(self, request: HttpRequest) -> ResponseHead:
         self._is_idle = False

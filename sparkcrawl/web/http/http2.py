@@ -1,144 +1,319 @@
-"""Speaks HTTP/2, one stream at a time, with the h2 library."""
+"""Speaks the client's side of HTTP/2 (RFC 9113), with a stream for each request.
+
+The h2 library costs twice as much CPU as all the rest of a request. It is also too strict for a
+crawler: it drops a 429 whose length is wrong, and the responses that follow a GOAWAY.
+"""
 
 import logging
-from collections import deque
+import struct
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from typing import Final
 
-from h2 import events
-from h2.config import H2Configuration
-from h2.connection import ConnectionInputs, H2Connection, H2ConnectionStateMachine
-from h2.errors import ErrorCodes
-from h2.exceptions import H2Error
-from h2.settings import SettingCodes, Settings
+from hpack import Decoder, Encoder, HPACKError
 
 from sparkcrawl.web.http.result import (
     Http2Error,
     IncompleteBodyError,
     NoResponseError,
     RefusedStreamError,
+    RequestError,
+    TurnedAwayError,
 )
-from sparkcrawl.web.http.wire import MAX_HEAD_BYTES, HttpRequest, ResponseHead, Wire
+from sparkcrawl.web.http.wire import (
+    MAX_HEAD_BYTES,
+    HttpRequest,
+    Inbox,
+    ResponseHead,
+    Wire,
+)
 
 logging.getLogger("hpack").setLevel(logging.INFO)  # its debug lines quote every header
 
-_WINDOW_BYTES = 16 * 1024 * 1024  # the default of 64 KiB would cost a round trip for each
-_CONFIG = H2Configuration(
-    validate_inbound_headers=False,
-    normalize_inbound_headers=False,
-    validate_outbound_headers=False,
-)
-_SETTINGS = {
-    SettingCodes.ENABLE_PUSH: 0,
-    SettingCodes.INITIAL_WINDOW_SIZE: _WINDOW_BYTES,
-    SettingCodes.MAX_HEADER_LIST_SIZE: MAX_HEAD_BYTES,
+
+class _Frame(IntEnum):
+    DATA = 0
+    HEADERS = 1
+    RST_STREAM = 3
+    SETTINGS = 4
+    PUSH_PROMISE = 5
+    PING = 6
+    GOAWAY = 7
+    WINDOW_UPDATE = 8
+    CONTINUATION = 9
+
+
+class _Setting(IntEnum):
+    HEADER_TABLE_SIZE = 1
+    ENABLE_PUSH = 2
+    MAX_CONCURRENT_STREAMS = 3
+    INITIAL_WINDOW_SIZE = 4
+    MAX_HEADER_LIST_SIZE = 6
+
+
+# Flags, and error codes.
+_END_STREAM, _ACK, _END_HEADERS, _PADDED, _PRIORITY = 0x1, 0x1, 0x4, 0x8, 0x20
+_NO_ERROR, _REFUSED_STREAM, _CANCEL = 0x0, 0x7, 0x8
+
+_PREFACE: Final = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_FRAME_HEAD: Final = struct.Struct("!IBI").unpack_from
+_FRAME_HEAD_BYTES: Final = 9
+_MAX_FRAME_BYTES: Final = 16_384  # what every peer takes, and all that we do
+_PRIORITY_BYTES: Final = 5
+_LAST_STREAM: Final = 2**31 - 1
+_DEFAULT_WINDOW_BYTES: Final = 65_535
+_DEFAULT_TABLE_BYTES: Final = 4096
+_USUAL_STREAMS: Final = 100  # until the server's settings arrive
+
+# A stream's window is all that a request which waits for memory can take meanwhile.
+_STREAM_WINDOW_BYTES: Final = 2**20
+_CONNECTION_WINDOW_BYTES: Final = 2**30
+_OUR_SETTINGS: Final = {
+    _Setting.ENABLE_PUSH: 0,
+    _Setting.INITIAL_WINDOW_SIZE: _STREAM_WINDOW_BYTES,
+    _Setting.MAX_HEADER_LIST_SIZE: MAX_HEAD_BYTES,
 }
-
-
-class _GracefulStateMachine(H2ConnectionStateMachine):
-    """Accepts frames after GOAWAY, which is when nginx sends a connection's last response."""
-
-    def process_input(self, input_: ConnectionInputs) -> list[events.Event]:
-        return [] if input_ is ConnectionInputs.RECV_GOAWAY else super().process_input(input_)
+# These are about one connection, and HTTP/2 forbids them.
+_HTTP1_HEADERS: Final = frozenset(
+    ("connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade")
+)
 
 
 class Http2Connection:
+    """Reads frames as they arrive, and hands each to its stream."""
+
     version = "HTTP/2"
 
-    def __init__(self, wire: Wire) -> None:
-        self.wire = wire
-        self._events: deque[events.Event] = deque()
-        self._stream = 0
-        self._is_idle = True
-        self._is_going_away = False
-        self._was_refused = False
-        self._h2 = H2Connection(_CONFIG)
-        self._h2.state_machine = _GracefulStateMachine()
-        self._h2.local_settings = Settings(client=True, initial_values=_SETTINGS)
-        self._h2.decoder.max_header_list_size = MAX_HEAD_BYTES
-        self._h2.initiate_connection()
-        self._h2.increment_flow_control_window(_WINDOW_BYTES)
+    def __init__(self, wire: Wire, on_limit: Callable[[int], None]) -> None:
+        """Calls `on_limit` with the number of streams that the server takes at once."""
+        self.max_requests = _USUAL_STREAMS
+        self._wire, self._on_limit = wire, on_limit
+        self._streams: dict[int, Http2Stream] = {}
+        self._next_stream = 1
+        self._is_retired = False
+        self._encoder, self._decoder = Encoder(), Decoder(MAX_HEAD_BYTES)
+        self._block = bytearray()  # of headers, which may span frames
+        self._block_ends_stream = False
+        self._received = 0  # since the connection's window was last refilled
+        self._send_window = self._stream_send_window = _DEFAULT_WINDOW_BYTES
+        settings = b"".join(struct.pack("!HI", *each) for each in _OUR_SETTINGS.items())
+        opening = _frame(_Frame.SETTINGS, 0, 0, settings), _refill(0, _CONNECTION_WINDOW_BYTES)
+        self._unsent = _PREFACE + b"".join(opening)
+        wire.on_change = self._read_frames
+        self._read_frames()
 
-    async def send(self, request: HttpRequest) -> ResponseHead:
-        self._is_idle = False
-        try:
-            self._stream = self._h2.get_next_available_stream_id()
-            self._h2.send_headers(self._stream, _fields(request), end_stream=not request.body)
-            self._send_body(request.body or b"")
-            # On a wrong length h2 would drop the whole response, even a 429. `read_body` checks it.
-            stream = self._h2.streams[self._stream]
-            stream._initialize_content_length = lambda _: None  # type: ignore[assignment]
-        except H2Error:
-            raise Http2Error("the server takes no HTTP/2 stream") from None
-        self.wire.write(self._h2.data_to_send())
-        while event := await self._next_event():
-            if isinstance(event, events.ResponseReceived):
-                return _head(event.headers)
-        raise RefusedStreamError if self._was_refused or self._is_going_away else NoResponseError
-
-    async def read_body(self, head: ResponseHead, body: bytearray, limit: int) -> None:
-        while len(body) <= limit:
-            match await self._next_event():
-                case events.DataReceived(data=data, flow_controlled_length=length):
-                    body += data
-                    self._h2.acknowledge_received_data(length, self._stream)
-                case events.StreamEnded():
-                    self._is_idle = True
-                    if len(body) < (head.length or 0):
-                        raise IncompleteBodyError
-                    return
-                case None:
-                    raise IncompleteBodyError
+    def exchange(self) -> "Http2Stream":
+        return Http2Stream(self)
 
     def is_reusable(self) -> bool:
-        if not self._is_idle or self.wire.ended:
-            return False
-        try:
-            self._process_input()  # a GOAWAY may have come meanwhile
-        except Http2Error:
-            return False
-        return not self._is_going_away
+        return not (self._is_retired or self._wire.ended or self._next_stream > _LAST_STREAM)
 
     def close(self) -> None:
-        self.wire.close()
+        self._wire.close()
 
-    def _send_body(self, body: bytes) -> None:
-        """Sends a small body. One that exceeds the server's window is an error, not a wait."""
-        size = self._h2.max_outbound_frame_size
-        for start in range(0, len(body), size):
-            end = start + size
-            self._h2.send_data(self._stream, body[start:end], end_stream=end >= len(body))
+    def retire(self) -> None:
+        """Takes no new streams, and lets the others finish."""
+        self._is_retired = True
 
-    async def _next_event(self) -> events.Event | None:
-        """Returns the next event of the current stream, or None if the server has dropped it."""
-        while True:
-            while not self._events:
-                self.wire.write(self._h2.data_to_send())
-                if not self.wire.buffer and not await self.wire.receive():
-                    return None
-                self._process_input()
-            event = self._events.popleft()
-            if isinstance(event, events.ConnectionTerminated):
-                if event.error_code or (event.last_stream_id or 0) < self._stream:
-                    _check_error_code(event.error_code)
-                    return None
-            elif getattr(event, "stream_id", None) == self._stream:
-                if not isinstance(event, events.StreamReset):
-                    return event
-                self._was_refused = True
-                _check_error_code(event.error_code)
-                return None
+    def open(self, stream: "Http2Stream", request: HttpRequest) -> int:
+        """Sends a request, and returns its stream's number."""
+        body = request.body or b""
+        if not self.is_reusable():
+            raise RefusedStreamError
+        if len(body) > min(self._send_window, self._stream_send_window):
+            raise Http2Error("the server takes no such body over HTTP/2")  # bodies are small
+        number, self._next_stream = self._next_stream, self._next_stream + 2
+        self._streams[number] = stream
+        self._send_window -= len(body)
+        block = self._encoder.encode(_fields(request), huffman=False)
+        self.write(_header_frames(number, block, is_all=not body) + _data_frames(number, body))
+        return number
 
-    def _process_input(self) -> None:
-        if not self.wire.buffer:
-            return
+    def cancel(self, number: int) -> None:
+        """Tells the server to drop a stream, unless it is over."""
+        if self._streams.pop(number, None):
+            self.write(_frame(_Frame.RST_STREAM, 0, number, _CANCEL.to_bytes(4)))
+
+    def write(self, frames: bytes) -> None:
+        """Sends frames. Nothing goes before the first request, so that the two share a packet."""
+        self._unsent += frames
+        if self._next_stream > 1:
+            frames, self._unsent = self._unsent, b""
+            self._wire.write(frames)
+
+    def _read_frames(self) -> None:
         try:
-            received = self._h2.receive_data(self.wire.take(len(self.wire.buffer)))
-        except (H2Error, ValueError):
-            raise Http2Error("not valid HTTP/2") from None
-        self._events += received
-        self._is_going_away |= any(isinstance(e, events.ConnectionTerminated) for e in received)
+            self._take_whole_frames()
+        except (HPACKError, ValueError, IndexError, struct.error):
+            self._wire.on_change = None
+            self._end_streams(Http2Error("not valid HTTP/2"))
+            self.close()
+        if self._wire.ended:
+            self._wire.on_change = None
+            self._end_streams(NoResponseError())
+
+    def _take_whole_frames(self) -> None:
+        buffer, start = self._wire.buffer, 0
+        while len(buffer) - start >= _FRAME_HEAD_BYTES and not self._wire.ended:
+            length_and_kind, flags, number = _FRAME_HEAD(buffer, start)
+            length, kind = divmod(length_and_kind, 256)
+            if length > _MAX_FRAME_BYTES:
+                raise ValueError
+            if (end := start + _FRAME_HEAD_BYTES + length) > len(buffer):
+                break
+            self._take(kind, flags, number & _LAST_STREAM, buffer[end - length : end])
+            start = end
+        del buffer[:start]
+
+    def _take(self, kind: int, flags: int, number: int, payload: bytearray) -> None:
+        match kind:
+            case _Frame.DATA:
+                self._take_data(flags, number, payload)
+            case _Frame.HEADERS:
+                self._block, self._block_ends_stream = bytearray(), bool(flags & _END_STREAM)
+                skipped = _PRIORITY_BYTES if flags & _PRIORITY else 0
+                self._take_headers(flags, number, _unpadded(flags, payload)[skipped:])
+            case _Frame.CONTINUATION:
+                self._take_headers(flags, number, payload)
+            case _Frame.RST_STREAM if stream := self._streams.pop(number, None):
+                stream.fail(_error_of(int.from_bytes(payload)))
+            case _Frame.SETTINGS if not flags & _ACK:
+                self._take_settings(dict(struct.iter_unpack("!HI", payload)))
+            case _Frame.PING if not flags & _ACK:
+                self.write(_frame(_Frame.PING, _ACK, 0, payload))
+            case _Frame.GOAWAY:
+                self._take_goaway(*struct.unpack_from("!II", payload))
+            case _Frame.WINDOW_UPDATE if not number:
+                self._send_window += int.from_bytes(payload)
+            case _Frame.PUSH_PROMISE:  # our settings forbid it
+                raise ValueError
+
+    def _take_data(self, flags: int, number: int, payload: bytearray) -> None:
+        self._received += len(payload)
+        if self._received > _CONNECTION_WINDOW_BYTES // 2:
+            self.write(_refill(0, self._received))
+            self._received = 0
+        if stream := self._streams.get(number):
+            stream.take_data(_unpadded(flags, payload), len(payload))
+            if flags & _END_STREAM:
+                self._finish(number)
+
+    def _take_headers(self, flags: int, number: int, piece: bytearray) -> None:
+        self._block += piece
+        if len(self._block) > MAX_HEAD_BYTES:
+            raise ValueError
+        if not flags & _END_HEADERS:
+            return
+        # Even a cancelled stream's headers are decoded, since later ones refer to them.
+        fields = self._decoder.decode(bytes(self._block), raw=True)
+        self._block.clear()
+        if stream := self._streams.get(number):
+            stream.take_headers(fields)
+            if self._block_ends_stream:
+                self._finish(number)
+
+    def _take_settings(self, settings: dict[int, int]) -> None:
+        if (size := settings.get(_Setting.HEADER_TABLE_SIZE)) is not None:
+            self._encoder.header_table_size = min(size, _DEFAULT_TABLE_BYTES)
+        if (window := settings.get(_Setting.INITIAL_WINDOW_SIZE)) is not None:
+            self._stream_send_window = window
+        if (streams := settings.get(_Setting.MAX_CONCURRENT_STREAMS)) is not None:
+            self.max_requests = streams
+            self._on_limit(streams)
+        self.write(_frame(_Frame.SETTINGS, _ACK, 0, b""))
+
+    def _take_goaway(self, last: int, code: int) -> None:
+        """Ends the streams after the `last` one that the server has read, or on an error all."""
+        self.retire()
+        if code != _NO_ERROR:
+            self._end_streams(_error_of(code))
+        else:
+            self._end_streams(TurnedAwayError() if last else RefusedStreamError(), after=last)
+
+    def _finish(self, number: int) -> None:
+        if stream := self._streams.pop(number, None):
+            stream.end()
+
+    def _end_streams(self, error: RequestError, after: int = 0) -> None:
+        for number in [number for number in self._streams if number > after]:
+            self._streams.pop(number).fail(error)
+
+
+class Http2Stream(Inbox):
+    """One request and its response, whose body gathers in `buffer`."""
+
+    def __init__(self, connection: Http2Connection) -> None:
+        super().__init__()
+        self._connection = connection
+        self._number = 0
+        self._head: ResponseHead | None = None
+        self._error: RequestError | None = None
+        self._received = 0  # since the stream's window was last refilled
+
+    @property
+    def inbox(self) -> Inbox:
+        return self
+
+    async def send(self, request: HttpRequest) -> ResponseHead:
+        self._number = self._connection.open(self, request)
+        while not (self._head or self.ended):
+            await self._next_arrival()
+        if self._head:
+            return self._head
+        raise self._error or NoResponseError
+
+    async def read_body(self, head: ResponseHead, body: bytearray, limit: int) -> None:
+        while True:
+            body += self.take(len(self.buffer))
+            if len(body) > limit:
+                return
+            if self._received > _STREAM_WINDOW_BYTES // 4 and not self.ended:
+                self._connection.write(_refill(self._number, self._received))
+                self._received = 0
+            if not await self.receive():
+                break
+        if isinstance(self._error, Http2Error):
+            raise self._error
+        if self._error or len(body) < (head.length or 0):
+            raise IncompleteBodyError
+
+    def finish(self) -> None:
+        # With no answer the connection may be dead, and after an error HTTP/1.1 takes over.
+        if not self._head or isinstance(self._error, Http2Error):
+            self._connection.retire()
+        self._connection.cancel(self._number)
+
+    def take_headers(self, fields: Iterable[tuple[bytes, bytes]]) -> None:
+        """Keeps the final head. Interim responses and trailers are of no use."""
+        if self._head:
+            return
+        status = dict(fields).get(b":status", b"")[:3]
+        if not status.isdigit():
+            self._abandon()
+        elif not status.startswith(b"1"):
+            headers = ((name, value.strip()) for name, value in fields if name[:1] != b":")
+            self._head = ResponseHead(int(status), headers)
+            self._arrived()
+
+    def take_data(self, data: bytearray, padded_size: int) -> None:
+        self._received += padded_size
+        if self._received > _STREAM_WINDOW_BYTES or not self._head:
+            self._abandon()
+        elif data:
+            self.buffer += data
+            self._arrived()
+
+    def fail(self, error: RequestError) -> None:
+        self._error = error
+        self.end()
+
+    def _abandon(self) -> None:
+        self._connection.cancel(self._number)
+        self.fail(Http2Error("not valid HTTP/2"))
 
 
 def _fields(request: HttpRequest) -> list[tuple[bytes, bytes]]:
+    headers = {name.lower(): value for name, value in request.headers.items()}
     start = {
         ":method": request.method,
         ":scheme": "https",
@@ -146,20 +321,45 @@ def _fields(request: HttpRequest) -> list[tuple[bytes, bytes]]:
         ":path": request.target,
     }
     return [
-        (name.encode(), value.encode(errors="surrogateescape"))
-        for name, value in (*start.items(), *request.headers.items())
+        (name.encode(), value.strip().encode(errors="surrogateescape"))
+        for name, value in (start | headers).items()
+        if name not in _HTTP1_HEADERS
     ]
 
 
-def _head(fields: list[tuple[bytes, bytes]]) -> ResponseHead:
-    status = dict(fields).get(b":status", b"")[:3]
-    if not status.isdigit():
-        raise Http2Error("not valid HTTP/2")
-    headers = ((name, value.strip()) for name, value in fields if not name.startswith(b":"))
-    return ResponseHead(int(status), headers)
+def _frame(kind: _Frame, flags: int, stream: int, payload: bytes | bytearray) -> bytes:
+    return struct.pack("!IBI", len(payload) << 8 | kind, flags, stream) + payload
 
 
-def _check_error_code(code: int | None) -> None:
-    """Raises `Http2Error`, unless the server is only closing or busy."""
-    if code not in (ErrorCodes.NO_ERROR, ErrorCodes.REFUSED_STREAM):
-        raise Http2Error(f"the server sent HTTP/2 error {int(code or 0)}")
+def _refill(stream: int, size: int) -> bytes:
+    return _frame(_Frame.WINDOW_UPDATE, 0, stream, size.to_bytes(4))
+
+
+def _header_frames(stream: int, block: bytes, *, is_all: bool) -> bytes:
+    frames, kind, flags = b"", _Frame.HEADERS, _END_STREAM if is_all else 0
+    while len(block) > _MAX_FRAME_BYTES:
+        frames += _frame(kind, flags, stream, block[:_MAX_FRAME_BYTES])
+        block, kind, flags = block[_MAX_FRAME_BYTES:], _Frame.CONTINUATION, 0
+    return frames + _frame(kind, flags | _END_HEADERS, stream, block)
+
+
+def _data_frames(stream: int, body: bytes) -> bytes:
+    frames = b""
+    while body:
+        piece, body = body[:_MAX_FRAME_BYTES], body[_MAX_FRAME_BYTES:]
+        frames += _frame(_Frame.DATA, 0 if body else _END_STREAM, stream, piece)
+    return frames
+
+
+def _unpadded(flags: int, payload: bytearray) -> bytearray:
+    if not flags & _PADDED:
+        return payload
+    if payload[0] >= len(payload):
+        raise ValueError
+    return payload[1 : len(payload) - payload[0]]
+
+
+def _error_of(code: int) -> RequestError:
+    if code in (_NO_ERROR, _REFUSED_STREAM):  # the server is only closing, or busy
+        return RefusedStreamError()
+    return Http2Error(f"the server sent HTTP/2 error {code}")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from sparkcrawl.config import Fetch
+from sparkcrawl.web.concurrency import Concurrency
 from sparkcrawl.web.http import decoding, identity
 from sparkcrawl.web.http.addresses import addresses_of, lookup_of, private_hosts
 from sparkcrawl.web.http.cookies import Cookie, CookieJar
@@ -32,6 +33,8 @@ class Network:
         self.settings = settings
         self.proxies = Proxies(settings, proxy_variables)
         self.private_hosts = private_hosts(settings)
+        self.concurrency = Concurrency(settings)
+        self.open_connections = 0
         self.is_denied = is_denied
         self.issuer_files: dict[str, bytes] = {}  # by URL
         self.site_headers = identity.site_headers(settings)
@@ -79,5 +82,6 @@ def check_fetch_settings(settings: Fetch) -> None:
     identity.site_headers(settings)
     Proxies(settings)
     private_hosts(settings)
+    Concurrency(settings)
     check_authorities(settings.ca_bundle)
     lookup_of(settings)

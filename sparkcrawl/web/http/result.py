@@ -27,11 +27,16 @@ class FetchResult:
     failure: str | None = None
     detail: str | None = None
     stale: bool = False  # the connection was at fault, so the request is worth one more try
+    turned_away: bool = False  # unread, by a connection that retired after it had served others
     set_cookie: bool = False  # the response added, changed or removed a cookie
 
     @property
     def is_success(self) -> bool:
         return self.status is not None and 200 <= self.status < 300
+
+    @property
+    def is_unreachable(self) -> bool:
+        return self.failure in ("connection", "timeout", "dns", "tls")
 
     @property
     def is_redirect(self) -> bool:
@@ -92,6 +97,10 @@ class NoResponseError(RequestError):
 
 class RefusedStreamError(NoResponseError):
     """The server turned an HTTP/2 stream away, which is worth another try (RFC 9113 8.7)."""
+
+
+class TurnedAwayError(RefusedStreamError):
+    """The server has retired an HTTP/2 connection, which served the streams before this one."""
 
 
 class IncompleteBodyError(RequestError):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from sparkcrawl.web.http.wire import Wire
+from sparkcrawl.web.http.wire import Inbox
 
 SLOW_SECONDS = 0.5
 SLOW_PER_CONNECTION = 10
@@ -85,10 +85,10 @@ class Slot:
         finally:
             self.deadline = whole
 
-    async def before_receive(self, wire: Wire) -> None:
+    async def before_receive(self, inbox: Inbox) -> None:
         """Makes a large body in the slow lane wait for a place among the large ones."""
         if self._in_slow_lane and self._is_large() and not self._has_body_place:
-            with wire.paused(), self._deadline_suspended():
+            with inbox.paused(), self._deadline_suspended():
                 await self._slots.slow_bodies.acquire()
                 self._has_body_place = True
 

@@ -5,7 +5,7 @@ import re
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple, Protocol, Self, cast
 from urllib.parse import quote_from_bytes
 
@@ -83,36 +83,96 @@ class ResponseHead:
 
 
 class HttpConnection(Protocol):
-    """A connection that carries one request at a time."""
+    """A connection, which carries up to `max_requests` at once."""
 
     version: str
-    wire: "Wire"
+    max_requests: int
+
+    def exchange(self) -> "HttpExchange": ...
+
+    def is_reusable(self) -> bool: ...
+
+    def retire(self) -> None:
+        """Takes no new request, and lets those under way finish."""
+
+    def close(self) -> None: ...
+
+
+class HttpExchange(Protocol):
+    """One request on a connection, and its response."""
+
+    @property
+    def inbox(self) -> "Inbox": ...
 
     async def send(self, request: HttpRequest) -> ResponseHead: ...
 
     async def read_body(self, head: ResponseHead, body: bytearray, limit: int) -> None:
         """Appends the body, or a little more than `limit` bytes. On an error, what came stays."""
 
-    def is_reusable(self) -> bool: ...
+    def finish(self) -> None:
+        """Gives up whatever is left of the response."""
 
-    def close(self) -> None: ...
 
-
-class Wire(asyncio.Protocol):
-    """A TCP or TLS connection whose received bytes can be inspected before they are consumed."""
-
-    _transport: asyncio.Transport
+class Inbox:
+    """The bytes that a connection or a stream has received, which a reader may inspect first."""
 
     def __init__(self) -> None:
         self.buffer = bytearray()
         self.ended = False
-        self.was_reset = False
-        self.alpn: str | None = None
-        self.certificate = b""  # the peer's, in DER
-        self.before_receive: Callable[[Wire], Awaitable[None]] | None = None  # flow control
+        self.before_receive: Callable[[Inbox], Awaitable[None]] | None = None  # flow control
         self._loop = asyncio.get_running_loop()
         self._last_arrival = self._loop.time()
         self._arrival: asyncio.Future[None] | None = None
+
+    async def receive(self) -> bool:
+        """Waits until `buffer` grows, and returns False if the sender ends instead."""
+        size = len(self.buffer)
+        if self.before_receive and not self.ended:
+            await self.before_receive(self)
+        if not self.ended and len(self.buffer) == size:
+            await self._next_arrival()
+        return len(self.buffer) > size
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Makes the server wait. A stream's window does that by itself, once nobody reads."""
+        return nullcontext()
+
+    def silent_seconds(self) -> float:
+        return self._loop.time() - self._last_arrival
+
+    def take(self, count: int) -> bytearray:
+        taken = self.buffer[:count]
+        del self.buffer[:count]
+        return taken
+
+    def end(self) -> None:
+        self.ended = True
+        self._wake()
+
+    def _next_arrival(self) -> asyncio.Future[None]:
+        self._arrival = self._loop.create_future()
+        return self._arrival
+
+    def _arrived(self) -> None:
+        self._last_arrival = self._loop.time()
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
+
+
+class Wire(Inbox, asyncio.Protocol):
+    """A TCP or TLS connection."""
+
+    _transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.was_reset = False
+        self.alpn: str | None = None
+        self.certificate = b""  # the peer's, in DER
+        self.on_change: Callable[[], None] | None = None  # for a reader that does not `receive`
 
     @classmethod
     async def connect(cls, addresses: Sequence[str], port: int) -> Self:
@@ -138,16 +198,6 @@ class Wire(asyncio.Protocol):
         if data and not self.ended:
             self._transport.write(data)
 
-    async def receive(self) -> bool:
-        """Waits until `buffer` grows, and returns False if the connection ends instead."""
-        size = len(self.buffer)
-        if self.before_receive and not self.ended:
-            await self.before_receive(self)
-        if not self.ended and len(self.buffer) == size:
-            self._arrival = self._loop.create_future()
-            await self._arrival
-        return len(self.buffer) > size
-
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Reads nothing from the socket, so that TCP makes the server wait."""
@@ -158,19 +208,11 @@ class Wire(asyncio.Protocol):
             if not self.ended:
                 self._transport.resume_reading()
 
-    def silent_seconds(self) -> float:
-        return self._loop.time() - self._last_arrival
-
-    def take(self, count: int) -> bytearray:
-        taken = self.buffer[:count]
-        del self.buffer[:count]
-        return taken
-
     def close(self) -> None:
         """Closes at once, since the peer's end of TLS may never come."""
         if not self.ended:
             self._transport.abort()
-        self._end()
+        self.end()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -181,28 +223,24 @@ class Wire(asyncio.Protocol):
             self.close()
         elif data:
             self.buffer += data
-            self._last_arrival = self._loop.time()
-            self._wake()
+            self._arrived()
 
     def eof_received(self) -> None:
         self._loop.call_soon(self.close)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.was_reset |= exc is not None and not self.ended
-        self._end()
+        self.end()
 
     def pause_writing(self) -> None:
         """Closes the connection, since small requests fill the buffer only if nobody reads."""
         self.was_reset = True
         self.close()
 
-    def _end(self) -> None:
-        self.ended = True
-        self._wake()
-
     def _wake(self) -> None:
-        if self._arrival and not self._arrival.done():
-            self._arrival.set_result(None)
+        super()._wake()
+        if self.on_change:
+            self.on_change()
 
 
 def _address_info(address: str, port: int) -> AddrInfoType:

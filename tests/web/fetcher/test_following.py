@@ -2,9 +2,12 @@
 
 import time
 
+import pytest
+
 from sparkcrawl.config import Parse, Scope
 from sparkcrawl.demo.server import Reply
-from sparkcrawl.web.fetcher import context
+from sparkcrawl.web.coordination import Coordinator, serving
+from sparkcrawl.web.fetcher import context, parsing, sandbox
 from sparkcrawl.web.fetcher.job import FollowRules
 from tests.support.fetching import fetch, host_row, url_row
 from tests.support.web import html
@@ -109,6 +112,24 @@ def test_a_frontier_that_outgrows_its_memory_leaves_the_rest_to_update(web, monk
         "/",
         *sorted(web.paths()[1:], key=lambda p: ((int(p[1:]) + 1).bit_length(), p)),
     ]
+
+
+@pytest.mark.parametrize(("cores", "lists", "parsers"), [(2, 1, 2), (1, 1, 1), (2, 2, 1)])
+def test_a_slow_parser_gets_help_only_from_spare_cores(web, monkeypatch, cores, lists, parsers):
+    started = []
+    monkeypatch.setattr("os.cpu_count", lambda: 8)
+    monkeypatch.setattr(
+        parsing, "Sandbox", lambda *setup: started.append(setup) or sandbox.Sandbox(*setup)
+    )
+    web.site("a.test", lambda *_: "<p>")
+    urls, coordinator = [f"{HOME}{n}" for n in range(12)], Coordinator(lists, 0)
+    for other in range(1, lists):
+        coordinator.admit(other, 0, "127.0.0.1")
+    parse = Parse(function="tests.web.fetcher.test_following:slow_function", main_text="off")
+    with serving(coordinator, "127.0.0.1", "127.0.0.1", 0) as driver:
+        result = fetch(urls, {"parse": parse, "cores": cores, "driver": driver}, proxy=web.proxy)
+    assert len(started) == parsers
+    assert [row.url for row in result.pages] == urls
 
 
 def test_requests_wait_for_a_slow_parser(web):

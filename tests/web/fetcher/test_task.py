@@ -10,14 +10,11 @@ from sparkcrawl.demo.server import Reply
 from sparkcrawl.web.fetcher.context import BATCH_BYTES
 from sparkcrawl.web.fetcher.task import fetch_list
 from tests.support.fetching import batch_of, fetch, job_of, url_row
+from tests.support.web import most_at_once
 
 
 def urls(hosts, each):
     return [f"http://h{host:03}.test/{page}" for host in range(hosts) for page in range(each)]
-
-
-def most_at_once(requests):
-    return max(sum(other.start <= one.start < other.end for other in requests) for one in requests)
 
 
 def test_empty_list_gives_nothing():
