@@ -126,11 +126,9 @@ class BatchWriter:
         self._waiting += 1
         if self._waiting >= MAX_WAITING_BATCHES:
             self.has_room.clear()
-        columns = [self._column(field, rows) for field in TABLES[table]]
-        self._send((table, pa.RecordBatch.from_arrays(columns, schema=TABLES[table])))
-
-    def _column(self, field: pa.Field, rows: list[Row]) -> pa.Array:
-        name = field.name
-        if name == "segment":
-            return pa.repeat(pa.scalar(self._segment, field.type), len(rows))
-        return pa.array([row.get(name) for row in rows], field.type)
+        columns = TABLES[table]
+        given = pa.struct([field for field in columns if field.name != "segment"])
+        arrays = pa.array(rows, given).flatten()  # in one pass over the rows
+        if (place := columns.get_field_index("segment")) >= 0:
+            arrays.insert(place, pa.repeat(pa.scalar(self._segment, columns[place].type), len(rows)))
+        self._send((table, pa.RecordBatch.from_arrays(arrays, schema=columns)))

@@ -6,12 +6,14 @@ crawler: it drops a 429 whose length is wrong, and the responses that follow a G
 
 import logging
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Final
 
-from hpack import Decoder, Encoder, HPACKError
+from hpack import HPACKError
 
+from sparkcrawl.web.http import header_blocks
+from sparkcrawl.web.http.header_blocks import BlockReader, Field
 from sparkcrawl.web.http.result import (
     Http2Error,
     IncompleteBodyError,
@@ -91,7 +93,8 @@ class Http2Connection:
         self._streams: dict[int, Http2Stream] = {}
         self._next_stream = 1
         self._is_retired = False
-        self._encoder, self._decoder = Encoder(), Decoder(MAX_HEAD_BYTES)
+        self._reader = BlockReader()
+        self._table_notice = b""  # owed to a server that has resized our table
         self._block = bytearray()  # of headers, which may span frames
         self._block_ends_stream = False
         self._received = 0  # since the connection's window was last refilled
@@ -125,7 +128,8 @@ class Http2Connection:
         number, self._next_stream = self._next_stream, self._next_stream + 2
         self._streams[number] = stream
         self._send_window -= len(body)
-        block = self._encoder.encode(_fields(request), huffman=False)
+        block = self._table_notice + header_blocks.encode(_fields(request))
+        self._table_notice = b""
         self.write(_header_frames(number, block, is_all=not body) + _data_frames(number, body))
         return number
 
@@ -205,7 +209,7 @@ class Http2Connection:
         if not flags & _END_HEADERS:
             return
         # Even a cancelled stream's headers are decoded, since later ones refer to them.
-        fields = self._decoder.decode(bytes(self._block), raw=True)
+        fields = self._reader.decode(bytes(self._block))
         self._block.clear()
         if stream := self._streams.get(number):
             stream.take_headers(fields)
@@ -213,8 +217,8 @@ class Http2Connection:
                 self._finish(number)
 
     def _take_settings(self, settings: dict[int, int]) -> None:
-        if (size := settings.get(_Setting.HEADER_TABLE_SIZE)) is not None:
-            self._encoder.header_table_size = min(size, _DEFAULT_TABLE_BYTES)
+        if settings.get(_Setting.HEADER_TABLE_SIZE, _DEFAULT_TABLE_BYTES) < _DEFAULT_TABLE_BYTES:
+            self._table_notice = header_blocks.NO_TABLE
         if (window := settings.get(_Setting.INITIAL_WINDOW_SIZE)) is not None:
             self._stream_send_window = window
         if (streams := settings.get(_Setting.MAX_CONCURRENT_STREAMS)) is not None:
@@ -283,7 +287,7 @@ class Http2Stream(Inbox):
             self._connection.retire()
         self._connection.cancel(self._number)
 
-    def take_headers(self, fields: Iterable[tuple[bytes, bytes]]) -> None:
+    def take_headers(self, fields: list[Field]) -> None:
         """Keeps the final head. Interim responses and trailers are of no use."""
         if self._head:
             return
@@ -312,7 +316,7 @@ class Http2Stream(Inbox):
         self.fail(Http2Error("not valid HTTP/2"))
 
 
-def _fields(request: HttpRequest) -> list[tuple[bytes, bytes]]:
+def _fields(request: HttpRequest) -> list[Field]:
     headers = {name.lower(): value for name, value in request.headers.items()}
     start = {
         ":method": request.method,
