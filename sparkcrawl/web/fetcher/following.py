@@ -6,7 +6,8 @@ gets the depth that rounds would give it.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Final, NamedTuple, Self
 
 from sparkcrawl.config import Scope
@@ -192,7 +193,7 @@ class Frontier:
             if self._reserve(len(url) + _ENTRY_BYTES):
                 self._passed.add(url)
         elif self._hosts.admits(row, url, inlink.depth) and self._reserve(len(url) + _ENTRY_BYTES):
-            self._found.setdefault(generation, {})[url] = _Entry(row, domain, replace(inlink))
+            self._found.setdefault(generation, {})[url] = _Entry(row, domain, inlink.copy())
 
     def _carry_on(self, item: FetchItem) -> None:
         """Takes over a URL that the last slice had found."""
@@ -335,6 +336,10 @@ class Inlink:
     def score(self) -> float:
         return max(self.share, self.carried)
 
+    def copy(self) -> "Inlink":
+        """Returns a copy, in a tenth of the time that `dataclasses.replace` takes."""
+        return Inlink(*_inlink_values(self))
+
     def is_within(self, scope: Scope) -> bool:
         deep = self.depth is not None and self.depth > self._depth_limit(scope)
         return not deep and self.hops <= scope.max_hops
@@ -369,6 +374,9 @@ class Inlink:
         if self.max_depth is not None:
             return self.max_depth
         return _NO_LIMIT if scope.max_depth is None else scope.max_depth
+
+
+_inlink_values = attrgetter(*Inlink.__slots__)
 
 
 def _inherited(source: LinkContext) -> tuple[int | None, Any]:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Final, TypeVar
@@ -20,11 +20,10 @@ from sparkcrawl.plugins.loading import load_function
 from sparkcrawl.store import schema
 from sparkcrawl.web.extract.records import NOFOLLOW, ParsedPage, Response
 from sparkcrawl.web.fetcher.job import Row
-from sparkcrawl.web.fetcher.sandbox import ParseResult, Sandbox
+from sparkcrawl.web.fetcher.sandbox import PAGE_COLUMNS, ParseResult, Sandbox, page_values
 from sparkcrawl.web.traps import gist
 from sparkcrawl.web.urls.policy import UrlPolicy
 
-_PARSED_COLUMNS: Final = tuple(field.name for field in fields(ParsedPage))
 _COPIED_COLUMNS: Final = ("segment", "url", "host", "domain", "fetched_at", "truncated", "lineage")
 
 MAX_BACKLOG_BYTES: Final = 8 * 2**20
@@ -237,13 +236,13 @@ def page_row(content: Row, result: ParseResult, settings: Parse) -> Row:
     signature = _signature(content, page, of_text=settings.signature == "text")
     return {
         **{name: content.get(name) for name in _COPIED_COLUMNS},
-        **{name: getattr(page, name) for name in _PARSED_COLUMNS},
+        **dict(zip(PAGE_COLUMNS, page_values(page), strict=True)),
         "optouts": list(dict.fromkeys(page.optouts + (content["robots_optouts"] or []))),
         "reason": page.reason or content.get("render_reason"),
         # What a failed rendering shows is much the same on all of its site's pages.
         "minhash": None if content.get("render_reason") else page.minhash,
         "latency_ms": result.latency_ms,
-        "link_count": sum(link[5] != NOFOLLOW for link in page.outlinks),
+        "link_count": len([link for link in page.outlinks if link[5] != NOFOLLOW]),
         "signature": signature,
         "gist": gist(page.passages) if page.passages else signature,
     }

@@ -14,7 +14,9 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import fields
 from multiprocessing.connection import Connection, Pipe
+from operator import attrgetter
 from typing import NamedTuple
 
 from sparkcrawl.config import Parse
@@ -25,6 +27,9 @@ from sparkcrawl.web.extract.records import ParsedPage, Response
 from sparkcrawl.web.urls.policy import UrlPolicy
 
 START_TIMEOUT = 300  # seconds; the user's function may load a model
+
+PAGE_COLUMNS = tuple(field.name for field in fields(ParsedPage))
+page_values = attrgetter(*PAGE_COLUMNS)  # a tuple pickles several times faster than the page
 
 
 class ParseResult(NamedTuple):
@@ -73,8 +78,8 @@ class Sandbox:
         with suppress(EOFError, OSError):
             if _is_readable(connection, self._timeout):
                 reply = connection.recv_bytes()
-                page, latency_ms = pickle.loads(reply)
-                return ParseResult(page, latency_ms, len(reply))
+                values, latency_ms = pickle.loads(reply)
+                return ParseResult(ParsedPage(*values), latency_ms, len(reply))
             reason = "timeout"
         self.close()
         return ParseResult(ParsedPage("failed", reason), _milliseconds_since(started), 0)
@@ -140,7 +145,7 @@ def _timed_parse(parser: Parser, response: Response, timeout: float) -> bytes:
     started = time.perf_counter()
     page = parser.parse(response)
     signal.alarm(0)
-    return pickle.dumps((page, _milliseconds_since(started)))
+    return pickle.dumps((page_values(page), _milliseconds_since(started)))
 
 
 def _cap_memory(limit: int) -> None:

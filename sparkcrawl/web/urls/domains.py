@@ -1,10 +1,13 @@
 """Finds a host's registrable domain, and matches hosts against lists of domain names."""
 
+import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from hashlib import blake2b
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,6 +15,7 @@ if TYPE_CHECKING:
 
 CACHED_HOSTS = 2**17
 
+_RULE = re.compile(r"^[^/\s]\S*", re.MULTILINE)
 _PRIVATE_SUFFIXES = ("corp", "example", "internal", "invalid", "lan", "local", "localhost", "test")
 
 
@@ -52,7 +56,11 @@ def is_address(host: str) -> bool:
 
 @cache
 def _suffix_tails() -> frozenset[str]:
-    return frozenset(".".join(rule.split(".")[-2:]) for rule in _suffix_list().tlds)
+    """Reads the list from tldextract's file, so that most processes need not import the library."""
+    package = find_spec("tldextract")
+    assert package and package.origin
+    text = Path(package.origin).with_name(".tld_set_snapshot").read_text("utf-8")
+    return frozenset(".".join(rule.split(".")[-2:]) for rule in _RULE.findall(text))
 
 
 @cache

@@ -1,8 +1,9 @@
 import pickle
 
 import pytest
+from tldextract import TLDExtract
 
-from sparkcrawl.web.urls.domains import DomainSet, domain_of
+from sparkcrawl.web.urls.domains import DomainSet, domain_of, is_own_domain
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,14 @@ from sparkcrawl.web.urls.domains import DomainSet, domain_of
 )
 def test_the_domain_follows_the_public_suffix_list(host, domain):
     assert domain_of(host) == domain
+
+
+def test_the_shortcut_knows_every_rule_of_the_library():
+    rules = TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True).tlds
+    tails = [".".join(rule.split(".")[-2:]) for rule in rules if "." in rule]
+    assert len(tails) > 5000
+    assert not any(map(is_own_domain, tails))
+    assert is_own_domain("example.com")
 
 
 def test_a_million_names_travel_in_eight_megabytes():
