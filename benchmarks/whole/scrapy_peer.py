@@ -15,6 +15,7 @@ parser = argparse.ArgumentParser()
 for name in ("seeds", "proxy", "delay", "out"):
     parser.add_argument(name)
 parser.add_argument("--main-text", action="store_true")
+parser.add_argument("--at-once", type=int, default=1, help="requests to one site")
 options = parser.parse_args()
 
 if options.main_text:
@@ -54,7 +55,7 @@ class WholeSites(scrapy.Spider):
 process = CrawlerProcess(
     {
         "CONCURRENT_REQUESTS": 1000,
-        "CONCURRENT_REQUESTS_PER_DOMAIN": 1,
+        "CONCURRENT_REQUESTS_PER_DOMAIN": options.at_once,
         "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.DownloaderAwarePriorityQueue",
         "DOWNLOAD_DELAY": float(options.delay),
         "RANDOMIZE_DOWNLOAD_DELAY": False,

@@ -29,7 +29,6 @@ FACETS: Final = "(filters)"
 MAX_PASSAGES: Final = 24
 _MAX_CHARACTERS: Final = 200  # of one passage
 _LENGTH_BITS: Final = 16
-_LENGTH_MASK: Final = (1 << _LENGTH_BITS) - 1
 _MANY_NUMBERS: Final = 5  # in a passage that consists of them, such as a row of measurements
 _SHORT_ANCHOR: Final = 30
 _MAX_LEVELS: Final = 5
@@ -103,6 +102,11 @@ def passages(text: str, url: str, links: Sequence[Outlink], pattern: str) -> lis
 def gist(found: Sequence[int]) -> str:
     """Returns a hash of a page's passages, which ignores tokens, times and echoes of its URL."""
     return hashlib.md5(repr(sorted(found)).encode(), usedforsecurity=False).hexdigest()
+
+
+def _hash_and_length(passage: int) -> tuple[int, int]:
+    """Returns a passage's hash, and its length in characters."""
+    return divmod(passage, 1 << _LENGTH_BITS)
 
 
 def _has_filters(segments: Sequence[str], has_query: bool, below: Sequence[str]) -> bool:
@@ -192,8 +196,7 @@ class HostYield:
 
     def _is_new(self, passages: Sequence[int], least: int) -> bool:
         new = total = 0
-        for passage in passages:
-            code, length = passage >> _LENGTH_BITS, passage & _LENGTH_MASK
+        for code, length in map(_hash_and_length, passages):
             new += self._seen.pop(code, length) or 0
             total += length
             self._seen[code] = None

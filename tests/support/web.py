@@ -10,7 +10,7 @@ What was not declared is a 404. Ports are ignored, and a URL may be a bare path 
 """
 
 from html import escape
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from urllib.parse import urlsplit
 
 from sparkcrawl.demo.server import LoopbackServer, Reply
@@ -35,7 +35,8 @@ def html(links=(), title="", text="", head=""):
 
 
 def most_at_once(requests):
-    return max(sum(other.start <= one.start < other.end for other in requests) for one in requests)
+    steps = sorted(step for each in requests for step in ((each.start, 1), (each.end, -1)))
+    return max(accumulate(change for _, change in steps))
 
 
 class Web(LoopbackServer):

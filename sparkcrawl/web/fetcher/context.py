@@ -128,7 +128,10 @@ class BatchWriter:
             self.has_room.clear()
         columns = TABLES[table]
         given = pa.struct([field for field in columns if field.name != "segment"])
-        arrays = pa.array(rows, given).flatten()  # in one pass over the rows
+        # Arrow's own allocator would return each batch's memory, and fault it in again.
+        arrays = pa.array(rows, given, memory_pool=pa.system_memory_pool()).flatten()
         if (place := columns.get_field_index("segment")) >= 0:
-            arrays.insert(place, pa.repeat(pa.scalar(self._segment, columns[place].type), len(rows)))
+            arrays.insert(
+                place, pa.repeat(pa.scalar(self._segment, columns[place].type), len(rows))
+            )
         self._send((table, pa.RecordBatch.from_arrays(arrays, schema=columns)))
