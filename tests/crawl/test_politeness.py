@@ -98,6 +98,7 @@ def test_hostinfo_tells_of_each_signal_once(run):
     assert 3600 <= until.timestamp() - refusal.end < 3630
 
 
+@pytest.mark.slow
 def test_a_429_halves_the_concurrency_of_the_next_command(spark, tmp_path):
     with Web() as web:
         web.site("a.test", lambda *_: Reply(delay=0.1))

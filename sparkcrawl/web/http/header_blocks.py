@@ -30,8 +30,8 @@ def encode(fields: Iterable[Field]) -> bytes:
     return b"".join([b"\0%b%b%b%b" % (_length(n), n, _length(v), v) for n, v in fields])
 
 
-def _length(text: bytes) -> bytes | bytearray:
-    return len(text).to_bytes() if len(text) < 0x7F else encode_integer(len(text), 7)
+def _length(text: bytes) -> bytes:
+    return len(text).to_bytes() if len(text) < 0x7F else bytes(encode_integer(len(text), 7))
 
 
 class BlockReader:
