@@ -23,11 +23,12 @@ from benchmarks import (
 )
 from benchmarks.fixtures import EVEN, LARGE, SKEWED, Web
 from benchmarks.meter import Cost, in_own_process
-from benchmarks.whole import crawls
+from benchmarks.whole import crawls, own_site
 
 PARTS = (
     "real",
     "polite",
+    "own-site",
     "real-10x",
     "polite-10x",
     "trafilatura",
@@ -112,6 +113,7 @@ def main() -> None:
     parts = {
         "real": crawls.real_sites,
         "polite": crawls.polite_sites,
+        "own-site": own_site.figures,
         "real-10x": crawls.more_real_sites,
         "polite-10x": crawls.more_polite_sites,
         "trafilatura": crawls.with_trafilatura,

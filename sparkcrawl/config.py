@@ -304,7 +304,7 @@ class Parse:
     timeout: Annotated[Duration, Range(0.001, DAY)] = 30
     """One page may take this long, your function included."""
     memory_mb: Annotated[Whole, Range(256)] = 2048
-    """Each task's parser gets this much memory."""
+    """Each parser gets this much memory. There is at most one for each core."""
     max_links: Positive = 100_000
     """A page or sitemap keeps its first links, up to this many."""
     signature: Choice[Literal["body", "text"]] = "body"

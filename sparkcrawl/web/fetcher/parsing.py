@@ -148,7 +148,8 @@ class ParseQueue:
 
     async def _keep_busy(self, parser: _Parser, output_has_room: asyncio.Event) -> None:
         """Gives a parser its share of the responses, until another task needs its core."""
-        await parser.call(parser.sandbox.start)
+        if parser is not self._parsers[0]:  # no response should wait for it to start
+            await parser.call(parser.sandbox.start)
         while self._parsers.index(parser) < (cores := self._cores()):
             if not self._waiting:
                 self._has_work.clear()
