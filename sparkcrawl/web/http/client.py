@@ -97,10 +97,9 @@ class HttpClient:
         result = FetchResult(started=self._clock())
         try:
             self.guard.check_name(target)
-            async with asyncio.timeout(self._network.settings.timeout) as deadline:
-                with slot.timed(deadline):
-                    request = self._request(target, extra_headers, post, anonymous)
-                    await self._exchange(target, request, limit, result, slot, anonymous, watch)
+            with slot.timed(self._network.settings.timeout):
+                request = self._request(target, extra_headers, post, anonymous)
+                await self._exchange(target, request, limit, result, slot, anonymous, watch)
         except (RequestError, OSError) as error:
             result.failure, result.detail = describe(error)
         result.stale &= post is None  # the server may have acted on a POST
@@ -140,7 +139,7 @@ class HttpClient:
                 await slot.before_decoding()
                 page = _decode_page(head, slot.body, limit, result, broke_off=not is_whole)
             else:
-                slot.deadline.reschedule(None)  # the status counts, whatever becomes of the body
+                slot.deadline.lift()  # the status counts, whatever becomes of the body
                 page = await _read_error_page(exchange, head)
             if vendor := challenge_vendor(head.status, head.headers, page):
                 result.failure, result.detail, result.body = CHALLENGE, vendor, b""
@@ -185,7 +184,7 @@ class HttpClient:
         inbox = exchange.inbox
         inbox.before_receive = slot.before_receive
         try:
-            async with slot.own_deadline():
+            with slot.deadline:  # so that the request can go on with what has come
                 await exchange.read_body(head, slot.body, _room(head, limit))
         except IncompleteBodyError:
             return False

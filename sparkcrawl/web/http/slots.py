@@ -1,8 +1,9 @@
 """Limits a task's requests in flight, so that dead and slow hosts cannot crowd out the others."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+import math
+from collections.abc import Awaitable, Callable
+from typing import Self
 
 from sparkcrawl.web.http.wire import Inbox
 
@@ -28,17 +29,9 @@ class RequestSlots:
         self._has_room = has_room
         self._one_at_a_time = asyncio.Lock()
 
-    @asynccontextmanager
-    async def take(self, *, slow: bool) -> AsyncIterator["Slot"]:
-        """Waits for a slot. If the key's last request was `slow`, it tries the slow lane first."""
-        in_slow_lane = slow and self.enter_slow_lane()
-        if not in_slow_lane:
-            await self.fast.acquire()
-        slot = Slot(self, in_slow_lane)
-        try:
-            yield slot
-        finally:
-            slot.release()
+    def take(self, *, slow: bool) -> "Slot":
+        """Returns a slot to enter. After a `slow` request, a key tries the slow lane first."""
+        return Slot(self, slow)
 
     def enter_slow_lane(self) -> bool:
         has_place = self.slow_left > 0
@@ -52,54 +45,27 @@ class RequestSlots:
 
 
 class Slot:
-    """One request's place in a lane."""
+    """One request's place in a lane, and its time limit, which one timer watches together."""
 
-    deadline: asyncio.Timeout
+    deadline: "Deadline"
 
-    def __init__(self, slots: RequestSlots, in_slow_lane: bool) -> None:
+    def __init__(self, slots: RequestSlots, prefers_slow_lane: bool) -> None:
         self.was_slow = False
         self.body = bytearray()  # as received
         self._slots = slots
-        self._in_slow_lane = in_slow_lane
+        self._in_slow_lane = prefers_slow_lane
         self._has_body_place = False
+        self._timer: asyncio.TimerHandle | None = None
         self._loop = asyncio.get_running_loop()
 
-    @contextmanager
-    def timed(self, deadline: asyncio.Timeout) -> Iterator[None]:
-        """Times the request. Waits for our own side do not count towards `deadline`."""
-        self.deadline = deadline
-        self._timer = self._loop.call_later(SLOW_SECONDS, self._on_slow)
-        try:
-            yield
-        finally:
-            self._timer.cancel()
+    async def __aenter__(self) -> Self:
+        self._in_slow_lane = self._in_slow_lane and self._slots.enter_slow_lane()
+        if not self._in_slow_lane:
+            await self._slots.fast.acquire()
+        return self
 
-    @asynccontextmanager
-    async def own_deadline(self) -> AsyncIterator[None]:
-        """Raises the request's `TimeoutError` from this block, so that the request can go on."""
-        whole, when = self.deadline, self.deadline.when()
-        whole.reschedule(None)  # all that follows the body is our own work
-        try:
-            async with asyncio.timeout_at(when) as self.deadline:
-                yield
-        finally:
-            self.deadline = whole
-
-    async def before_receive(self, inbox: Inbox) -> None:
-        """Makes a large body in the slow lane wait for a place among the large ones."""
-        if self._in_slow_lane and self._is_large() and not self._has_body_place:
-            with inbox.paused(), self._deadline_suspended():
-                await self._slots.slow_bodies.acquire()
-                self._has_body_place = True
-
-    async def before_decoding(self) -> None:
-        """Waits for room in the output, since the slow lane's many bodies may each decode large."""
-        self._timer.cancel()
-        if self._in_slow_lane:
-            with self._deadline_suspended():
-                await self._slots.wait_for_room()
-
-    def release(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
+        self._stop_timer()
         self.body.clear()
         if self._has_body_place:
             self._slots.slow_bodies.release()
@@ -108,21 +74,77 @@ class Slot:
         else:
             self._slots.fast.release()
 
+    def timed(self, seconds: float) -> "Deadline":
+        """Begins to time the request, until the slot is left."""
+        now = self._loop.time()
+        self.deadline = Deadline(now + seconds)
+        self._start_timer(now)
+        return self.deadline
+
+    async def before_receive(self, inbox: Inbox) -> None:
+        """Makes a large body in the slow lane wait for a place, which costs it none of its time."""
+        if self._in_slow_lane and self._is_large() and not self._has_body_place:
+            left, self.deadline.when = self.deadline.when - self._loop.time(), math.inf
+            with inbox.paused():
+                await self._slots.slow_bodies.acquire()
+                self._has_body_place = True
+            self.deadline.when = self._loop.time() + left
+
+    async def before_decoding(self) -> None:
+        """Waits for room in the output, since the slow lane's many bodies may each decode large."""
+        self._stop_timer()  # all that follows the body is our own work
+        if self._in_slow_lane:
+            await self._slots.wait_for_room()
+
     def _is_large(self) -> bool:
         return len(self.body) > SMALL_BODY_BYTES
 
-    def _on_slow(self) -> None:
-        self.was_slow |= self._loop.time() - self._timer.when() < _BUSY_LOOP_SECONDS
+    def _start_timer(self, now: float) -> None:
+        when = min(now + SLOW_SECONDS, self.deadline.when)
+        self._timer = self._loop.call_at(when, self._on_timer, when)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _on_timer(self, when: float) -> None:
+        if when >= self.deadline.when:
+            self.deadline.expire()
+            return
+        now = self._loop.time()
+        self.was_slow |= now - when < _BUSY_LOOP_SECONDS
         may_move = self.was_slow and not self._in_slow_lane and not self._is_large()
         if may_move and self._slots.enter_slow_lane():
             self._in_slow_lane = True
             self._slots.fast.release()
-        if not (self.was_slow and self._in_slow_lane):
-            self._timer = self._loop.call_later(SLOW_SECONDS, self._on_slow)
+        self._start_timer(now)
 
-    @contextmanager
-    def _deadline_suspended(self) -> Iterator[None]:
-        when, started = self.deadline.when(), self._loop.time()
-        self.deadline.reschedule(None)
-        yield
-        self.deadline.reschedule(when and when + self._loop.time() - started)
+
+class Deadline:
+    """A request's time limit. Once it expires, the innermost `with` block raises `TimeoutError`.
+
+    `asyncio.timeout` would need a timer of its own for each block, at a tenth of a request's cost.
+    """
+
+    def __init__(self, when: float) -> None:
+        self.when = when  # on the loop's clock
+        task = asyncio.current_task()
+        assert task
+        self._task, self._other_cancels = task, task.cancelling()
+        self._has_expired = False
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._has_expired:
+            self._has_expired = False
+            if self._task.uncancel() <= self._other_cancels and kind is asyncio.CancelledError:
+                raise TimeoutError
+
+    def lift(self) -> None:
+        self.when = math.inf
+
+    def expire(self) -> None:
+        self._has_expired = True
+        self._task.cancel()
