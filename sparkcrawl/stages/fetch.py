@@ -24,7 +24,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.config import DAY, Fetch
+from sparkcrawl.config import DAY, Config, Fetch
 from sparkcrawl.errors import CrawlError, InputError, StorageError
 from sparkcrawl.metrics.depth import DepthHistory, depth_metrics
 from sparkcrawl.metrics.latency import latency_by_host
@@ -51,6 +51,7 @@ from sparkcrawl.stopping import deferred_stop
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.web.concurrency import Concurrency
 from sparkcrawl.web.coordination import Coordinator, DriverAddress, TaskAttempt, TaskCounts, serving
 from sparkcrawl.web.fetcher.job import INPUT, TABLES, FetchJob, RenderJob
 from sparkcrawl.web.fetcher.parsing import check_parse_settings
@@ -168,6 +169,19 @@ def check_fetch(context: CrawlContext) -> None:
     if context.spark.sparkContext.getConf().get("spark.speculation", "false").lower() == "true":
         raise InputError("set spark.speculation=false: a second copy of a task would fetch twice")
     check_rendering(context)
+    _explain_delay(config)
+
+
+def _explain_delay(config: Config) -> None:
+    """Tells a user who has raised the concurrency alone why the crawl is still slow."""
+    concurrency = Concurrency(config.fetch)
+    most = max(concurrency.by_host.values(), default=concurrency.default)
+    if most > 1 and config.fetch.delay == Fetch.delay and not config.generate.delay_expr:
+        logger.warning(
+            f"each request in flight is followed by fetch.delay, which is {Fetch.delay} s, so a "
+            f"site gives at most {most / Fetch.delay:g} pages a second; for a site of your own, "
+            "set fetch.delay=0"
+        )
 
 
 # These Spark applications have started their browser, with these settings.

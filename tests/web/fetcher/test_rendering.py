@@ -16,6 +16,7 @@ from sparkcrawl.web.politeness import Pacing
 from sparkcrawl.web.urls.policy import UrlPolicy
 from tests.support.fetching import fetch, url_row
 from tests.support.rendering import needs_browser, script
+from tests.support.web import most_at_once
 
 pytestmark = needs_browser
 slow = pytest.mark.slow
@@ -242,3 +243,17 @@ from tests.support.fetching import fetch
 assert fetch(["http://a.test/"], proxy="{web.proxy}").content
 print([name for name in sys.modules if "playwright" in name or "web.render" in name])"""
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+@slow
+def test_pages_and_their_scripts_requests_share_the_concurrency_of_their_key(web):
+    def answer(path, _):
+        page = showing(f"/api{path}/a", f"/api{path}/b")
+        return Reply(body=path if path.startswith("/api") else page, delay=0.3)
+
+    web.site("a.test", answer)
+    web.robots("a.test", "")
+    urls = [f"http://a.test/{n}" for n in range(6)]
+    done = run_tasks(web, urls, concurrency=3, render="always")
+    assert all(f"/api/{n}/b" in done.pages[url].text for n, url in enumerate(urls))
+    assert most_at_once(web.log) == 3

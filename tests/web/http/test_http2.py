@@ -140,6 +140,12 @@ def test_a_stream_that_hangs_or_is_cut_or_reset_harms_no_other(site):
     assert (site.connections, len(site.paths), site.cancelled[0]) == (1, 12, ErrorCodes.CANCEL)
 
 
+def test_a_stream_with_an_error_is_tried_over_http1_while_the_others_finish(site):
+    site.special = {"/1": lambda peer, at, _: peer.h2.reset_stream(at, ErrorCodes.INTERNAL_ERROR)}
+    bodies = site.crawl(5, concurrency=4).bodies
+    assert bodies == own_paths([0, 2, 3, 4]) | {"/1": b"over HTTP/1.1"}
+
+
 def test_hints_padding_pings_trailers_and_long_heads_are_understood(site):
     def elaborate(peer, stream, _):
         peer.h2.ping(b"12345678")
