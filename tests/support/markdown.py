@@ -1,7 +1,10 @@
-"""Markdown as an independent reader takes it."""
+"""A page's main text, and Markdown as an independent reader takes it."""
 
 from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser
+
+from sparkcrawl.config import Parse
+from tests.support.pages import parse
 
 _READER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 _READER.validateLink = lambda url: True  # so that a test sees whatever link was written
@@ -14,3 +17,9 @@ def rendered(markdown):
 
 def squeezed(text):
     return "".join(text.split())
+
+
+def main_text(source, style="markdown", **options):
+    page = parse(source, settings=Parse(main_text=style), **options)
+    assert page.outcome == "parsed", page.reason
+    return page.main_text

@@ -8,17 +8,22 @@ from tests.support.pages import parse
 
 pytestmark = pytest.mark.slow
 
-LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻\u2212", "0123456789+--")
+LEVELLED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻₀₁₂₃₄₅₆₇₈₉\u2212", "0123456789+-0123456789-")
 
 
 def squeezed(text):
-    """The source's text has no raised exponents."""
-    return markdown.squeezed(text).translate(LOWERED)
+    """The source's text has no raised or lowered characters."""
+    return markdown.squeezed(text).translate(LEVELLED)
 
 
 def body_of(source, selector):
     body = LexborHTMLParser(source).css_first(selector)
     for node in body.css("a.headerlink, nav, form, label, script, noscript"):
+        node.decompose(recursive=False)
+    for node in body.css("sub"):
+        if node.text().isalpha():
+            node.insert_before("_")
+    for node in body.css('p:has(> b:lexbor-contains("Last updated on"))'):
         node.decompose(recursive=False)
     return body
 

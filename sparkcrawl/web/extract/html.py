@@ -9,8 +9,11 @@ from collections.abc import Iterable, Sequence
 import pcre2
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
+from sparkcrawl.web.extract.formulas import write_script
 from sparkcrawl.web.extract.media import encode_query, markup_as_utf8
+from sparkcrawl.web.extract.notation import keep_apart, spell_out, visible
 from sparkcrawl.web.extract.records import Extraction, Response, UnreadableError
+from sparkcrawl.web.extract.signs import signs_in
 
 MAX_NESTING = 20_000
 
@@ -102,8 +105,9 @@ def read_rendered(markup: str, sent: Extraction) -> Extraction:
 
 def read_markup(markup: bytes, encoding: str) -> Extraction:
     """Reads HTML in UTF-8. `encoding` is the one that it came in."""
-    tree, wanted = _build_tree(mark_blocks(markup))
-    extraction = Extraction("", encoding=encoding, markup=markup, tree=tree)
+    signs = signs_in(markup)
+    tree, wanted = _build_tree(mark_blocks(keep_apart(markup, signs)))
+    extraction = Extraction("", encoding=encoding, markup=markup, tree=tree, signs=signs)
     root = tree.root.attributes if tree.root else {}
     extraction.language = root.get("lang") or root.get("xml:lang")
     for node, tag in wanted:
@@ -115,7 +119,9 @@ def read_markup(markup: bytes, encoding: str) -> Extraction:
     if encoding != "utf-8":
         for links in (extraction.links, extraction.nofollow_links):
             links[:] = [(encode_query(link[0], encoding), *link[1:]) for link in links]
-    extraction.text = lines(tree.body.text_lexbor()) if tree.body else ""
+    if tree.body:
+        spell_out(tree.body, signs)
+        extraction.text = lines(visible(tree.body.text_lexbor()))
     return extraction
 
 
@@ -155,6 +161,10 @@ def _read_description(node: LexborNode, extraction: Extraction) -> None:
             extraction.base = node.attributes.get("href")
         case "title" if extraction.title is None and not node.css_matches("svg title"):
             extraction.title = node.text()
+        case "title" if (icon := node.parent) and icon.tag == "svg":
+            icon.attrs["aria-label"] = node.text()
+        case "script" if (node.attributes.get("type") or "").startswith("math/tex"):
+            write_script(node)
         case "meta":
             _read_meta(node.attributes, extraction)
         case "script" if "ld+json" in (node.attributes.get("type") or "").lower():

@@ -14,6 +14,8 @@ from sparkcrawl.config import MAX_SITEMAP_BYTES
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser
 
+    from sparkcrawl.web.extract.signs import Signs
+
 # Links are plain tuples, since millions are made and pickled.
 # As the page spells it: href, anchor, kind.
 Link = tuple[str, str | None, str | None]
@@ -119,6 +121,7 @@ class Extraction:
     # The rest is HTML's. The tree has no scripts or styles, and `html.BREAK` before block tags.
     markup: bytes | None = None  # in UTF-8
     tree: "LexborHTMLParser | None" = None
+    signs: "Signs" = frozenset()
     json_ld: list[str] = field(default_factory=list)
     sent_meta: list[tuple[str, str]] = field(default_factory=list)  # before any script ran
 

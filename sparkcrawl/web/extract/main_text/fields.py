@@ -6,11 +6,14 @@ import pycld2
 from selectolax.lexbor import LexborNode
 
 from sparkcrawl.web.extract.byline import byline
-from sparkcrawl.web.extract.main_text.outline import Box, place_late_parts, verbatim
+from sparkcrawl.web.extract.main_text.boxes import Box
+from sparkcrawl.web.extract.main_text.code import verbatim
+from sparkcrawl.web.extract.main_text.late_parts import place_late_parts
 from sparkcrawl.web.extract.main_text.selection import main_box
 from sparkcrawl.web.extract.main_text.writers import markdown, plain
 from sparkcrawl.web.extract.minhash import minhash
 from sparkcrawl.web.extract.records import Extraction, ParsedPage, text_hash
+from sparkcrawl.web.extract.signs import Sign
 
 MIN_BYTES = 20  # of letters
 
@@ -25,8 +28,9 @@ _NO_LANGUAGE = ("un", "xx", "zzp")  # unknown, a script alone, and Pig Latin
 
 MAX_TAGS = 500_000  # with more, the outline could cost a page its time or memory
 
-_DISCUSSION_URL = re.compile(r"forum|discussion|//community\.|/(?:threads?|topic|comments)/")
-_DISCUSSION_TYPES = ("DiscussionForumPosting", "QAPage")
+_DISCUSSION_URL = re.compile(
+    r"forum|discussion|//community\.|/(?:threads?|topic|comments|questions)/|viewtopic|showthread"
+)
 
 
 class MainTextFields:
@@ -71,12 +75,11 @@ def _choose(body: LexborNode, extraction: Extraction, url: str) -> Box:
     if len(markup) > len("<p>") * MAX_TAGS and markup.count(b"<") > MAX_TAGS:
         return verbatim(extraction.text, None)
     place_late_parts(body, markup)
-    return main_box(body, is_discussion=_is_discussion(extraction, url))
+    return main_box(body, extraction.signs, is_discussion=_is_discussion(extraction, url))
 
 
 def _is_discussion(extraction: Extraction, url: str) -> bool:
-    declared = (kind in script for script in extraction.json_ld for kind in _DISCUSSION_TYPES)
-    return bool(_DISCUSSION_URL.search(url)) or any(declared)
+    return Sign.DISCUSSION in extraction.signs or bool(_DISCUSSION_URL.search(url))
 
 
 def detect_language(text: str) -> str | None:

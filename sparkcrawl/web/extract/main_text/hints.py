@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from sparkcrawl.web.extract.main_text.boxes import Attributes
+
 # Bits of `Box.hints`. They are plain numbers, since an `IntFlag` is far slower.
 CHROME = 1 << 0  # the site's frame: menus, footers, dialogs
 EXTRA = 1 << 1  # what surrounds the content: sharing, related pages, sidebars
@@ -20,7 +22,12 @@ CODE_BLOCK = 1 << 12
 TABLE = 1 << 13
 ASIDE = 1 << 14
 SIGNATURE = 1 << 15  # under a forum's post
-NOTE = 1 << 16  # a footnote or a warning, which may well be an `<aside>`
+NOTE = 1 << 16  # a warning or tip that is set off from the text, and may well be an `<aside>`
+FOOTNOTE = 1 << 17
+CONSENT = 1 << 18  # a notice about cookies
+AUTHOR = 1 << 20
+POST = 1 << 21  # in a thread, by its name
+OFFER = 1 << 19  # a price, or whether a product is in stock
 
 
 def _table(words_of_hint: dict[int, str]) -> dict[str, int]:
@@ -44,12 +51,20 @@ _OF_ROLE = _table(
         CHROME: "navigation contentinfo search dialog alertdialog menu menubar toolbar tooltip",
         ASIDE: "complementary",
         HEADER: "banner",
-        PANEL: "tabpanel region",
+        PANEL: "tab tabpanel region",
         MAIN: "main",
-        NOTE: "note doc-footnote doc-endnotes doc-tip",
+        NOTE: "note doc-tip doc-notice",
+        FOOTNOTE: "doc-footnote doc-endnote doc-endnotes",
     }
 )
-_OF_PROPERTY = {"articleBody": CONTENT, "author": DETAIL}
+_OF_PROPERTY = _table(
+    {
+        CONTENT: "articleBody",
+        DETAIL | AUTHOR: "author",
+        POST: "comment suggestedAnswer acceptedAnswer",
+        OFFER: "offers price availability",
+    }
+)
 _OF_WORD = _table(
     {
         CHROME: """navbar megamenu mainmenu submenu subnav footer breadcrumb breadcrumbs topbar
@@ -58,28 +73,25 @@ _OF_WORD = _table(
         EXTRA: """nav navigation menu dropdown sidebar toolbar pagination pager share sharing social
             related recommended recommendations upsell upsells newsletter subscribe signup login
             advert advertisement ads promo sponsored byline bio toc filter filters facets
-            announcement wishlist""",
-        DETAIL: """author meta tags categories cta actions button buttons btn badge rating
+            announcement wishlist paywall slogan""",
+        DETAIL | AUTHOR: "author",
+        AUTHOR: "username creator",
+        POST: "reply",
+        DETAIL: """meta tags categories cta actions button buttons btn badge rating
             ratings stars votes reactions logo tooltip ad skip avatar""",
         COMMENTS: "comment comments disqus respond",
         REVIEWS: "reviews",
         SIGNATURE: "signature",
-        NOTE: "footnote footnotes admonition",
+        FOOTNOTE: "footnote footnotes endnotes",
+        OFFER: "price prices stock availability",
         HEADER: "masthead",
         PANEL: "accordion tab tabs tabbed panel pane collapse collapsible faq answer toggle",
     }
 )
-_HIDING_CLASSES = frozenset(
-    {
-        "sr-only",
-        "visually-hidden",
-        "visuallyhidden",
-        "screen-reader-text",
-        "hidden",
-        "hide",
-        "d-none",
-    }
+_SCREEN_READER_CLASSES = frozenset(
+    {"sr-only", "visually-hidden", "visuallyhidden", "screen-reader-text"}
 )
+HIDING_CLASSES = _SCREEN_READER_CLASSES | {"hidden", "hide", "d-none"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Classes that give a state or a subject, as "has-sidebar" and "tag-cookies" do, or a style rule.
 _NO_NAME = re.compile(
@@ -92,6 +104,27 @@ _CONTENT = re.compile(
 _SITE_HEADER = re.compile(r"(?:(?:site|global|main|top)[-_]*)?header", re.IGNORECASE)
 _HIDING_STYLE = re.compile(r"display:\s*none|visibility:\s*hidden")
 _MAX_NAME = 500
+_CONSENT = re.compile(
+    r"(?:cookies?|gdpr|privacy)[a-z_-]{0,8}?(?:notice|banner|bar|consent|law|popup|modal|dialog|message)"
+    r"|consent|onetrust"
+)
+_SECTION_CLASS = re.compile(r"(?<!\S)(?:(?:ref|sub)?sect(?:ion|\d)|chapter|level\d)(?!\S)")
+
+_KINDS = """note tip hint info important warning caution danger attention error success todo
+    seealso example question bug failure abstract"""
+_KIND = "|".join(_KINDS.split())
+_NOTE_NAME = r"admonition(?:block)?|alert|callout|notice|custom-block|aside|notecard|hint|note"
+# As in "note", "alert alert-warning" or "starlight-aside--tip", but not "text-warning".
+_NOTE_CLASS = re.compile(
+    rf"""(?<!\S) (?: (?:[a-z]+-)? (?:{_NOTE_NAME}) s?
+                    (?:[-_]+(?:type-)?|\ (?:\S+\ ){{0,3}}?) (?P<kind>{_KIND})
+                  | (?P<before>{_KIND}) \ (?:{_NOTE_NAME})
+                  | (?P<alone>note|tip|important|warning|caution|danger)
+                 ) (?!\S)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_NAMES_A_KIND = re.compile(_KIND).search  # much quicker, and seldom true
+_NOTE_TAGS = frozenset({"div", "aside", "section", "details", "blockquote", "p"})
 # The id of a heading or a section names its subject, which may be cookies or menus.
 _MEANT_BY_ID = {
     **dict.fromkeys(("div", "aside", "article", "form", "ul", "ol", "table", "td"), ~0),
@@ -99,16 +132,19 @@ _MEANT_BY_ID = {
 }
 
 
-def of_block(tag: str, attributes: dict[str, str | None]) -> int:
+def of_block(tag: str, attributes: Attributes) -> int:
     hints = _OF_TAG.get(tag, 0)
     if not attributes:
         return hints
     if classes := attributes.get("class"):
-        hints |= _of_classes(classes[:_MAX_NAME])
+        hints |= _of_classes(classes[:_MAX_NAME]) & (~0 if tag in _NOTE_TAGS else ~NOTE)
         if len(attributes) == 1:
             return hints
     if (name := attributes.get("id")) and (meant := _MEANT_BY_ID.get(tag)):
-        hints |= _of_name(name[:_MAX_NAME]) & meant
+        is_section = classes and _SECTION_CLASS.search(classes[:_MAX_NAME])
+        hints |= _of_name(name[:_MAX_NAME]) & (_MEANT_BY_ID["section"] if is_section else meant)
+    if "data-callout-type" in attributes or "data-callout" in attributes:
+        hints |= NOTE
     if role := attributes.get("role"):
         hints |= _OF_ROLE.get(role, 0)
     if itemprop := attributes.get("itemprop"):
@@ -116,22 +152,38 @@ def of_block(tag: str, attributes: dict[str, str | None]) -> int:
     return hints | HIDDEN if _is_switched_off(attributes) else hints
 
 
-def is_frame(tag: str, attributes: dict[str, str | None]) -> bool:
+def is_frame(tag: str, attributes: Attributes) -> bool:
     """Returns whether the element's tag or role says outright that it is the site's frame."""
-    return CHROME in (_OF_TAG.get(tag), _OF_ROLE.get(attributes.get("role") or ""))
+    is_named = CHROME in (_OF_TAG.get(tag), _OF_ROLE.get(attributes.get("role") or ""))
+    return is_named and not of_block(tag, attributes) & FOOTNOTE
 
 
-def is_hidden(attributes: dict[str, str | None]) -> bool:
+def kind_of_note(attributes: Attributes) -> str | None:
+    """Returns a word such as `warning`, for a box with the hint `NOTE`."""
+    for name in ("data-callout-type", "data-callout"):
+        if (kind := attributes.get(name) or "").isalpha():
+            return kind.lower()
+    found = _NOTE_CLASS.search((attributes.get("class") or "")[:_MAX_NAME])
+    return found[found.lastgroup or 0].lower() if found else None
+
+
+def is_for_screen_readers(attributes: Attributes) -> bool:
+    classes = (attributes.get("class") or "").split()
+    return not _SCREEN_READER_CLASSES.isdisjoint(classes) and not _is_switched_off(attributes)
+
+
+def is_hidden(attributes: Attributes) -> bool:
     if classes := attributes.get("class"):
-        if ":" not in classes and not _HIDING_CLASSES.isdisjoint(classes.split()):
+        if ":" not in classes and not HIDING_CLASSES.isdisjoint(classes.split()):
             return True
         if len(attributes) == 1:
             return False
     return _is_switched_off(attributes)
 
 
-def _is_switched_off(attributes: dict[str, str | None]) -> bool:
-    if "hidden" in attributes or attributes.get("aria-hidden") == "true":
+def _is_switched_off(attributes: Attributes) -> bool:
+    is_hidden = attributes.get("hidden", "until-found") != "until-found"
+    if is_hidden or attributes.get("aria-hidden") == "true":
         return True
     style = attributes.get("style")
     return bool(style and _HIDING_STYLE.search(style.lower()))
@@ -139,22 +191,35 @@ def _is_switched_off(attributes: dict[str, str | None]) -> bool:
 
 @lru_cache(maxsize=8192)
 def _of_classes(classes: str) -> int:
-    hints = 0
-    for name in classes.split():
+    hints, names = 0, classes.split()
+    for name in names:
         hints |= _of_name(name)
     if ":" in classes:  # as in "hidden md:block", which shows on wide screens
         hints &= ~HIDDEN
-    return hints
+    if "admonition" in names:  # its other names may come from its title
+        return hints & HIDDEN | NOTE
+    is_note = (
+        not hints & (CHROME | EXTRA)
+        and _NAMES_A_KIND(classes.lower())
+        and _NOTE_CLASS.search(classes)
+    )
+    return hints | NOTE if is_note else hints
 
 
 @lru_cache(maxsize=8192)
 def _of_name(name: str) -> int:
-    if name in _HIDING_CLASSES:
+    if name in HIDING_CLASSES:
         return HIDDEN
     lower = name.lower()
+    if lower in ("site-description", "site-tagline", "site-subtitle", "sitesub", "tagline"):
+        return DETAIL
     if lower.endswith("header") and _SITE_HEADER.fullmatch(name):
         return HEADER
     hints = CONTENT if lower.endswith(_CONTENT_ENDS) and _CONTENT.search(name) else 0
+    if lower.endswith(("post", "message", "answer")):
+        hints |= POST
+    if _CONSENT.search(lower):
+        hints |= CONSENT
     for word in _WORD.findall(name):
         hints |= _OF_WORD.get(word.lower(), 0)
     return 0 if not hints or _NO_NAME.match(name) else hints

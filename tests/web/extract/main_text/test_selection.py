@@ -132,3 +132,92 @@ def test_a_page_laid_out_by_a_table_is_read_as_blocks():
 
 def test_a_page_of_menus_alone_has_an_empty_main_text():
     assert main_lines(f"<nav>{LINKS}</nav><div id=app></div>") == [""]
+
+
+@pytest.mark.parametrize("names", ["class='section level2'", ""])
+def test_a_section_whose_id_is_its_heading_stays(names):
+    sections = (
+        f"<div id=results {names}><h2>Results</h2>{paragraphs(STORY)}</div>"
+        f"<div id=related-work {names}><h2>Related work</h2><p>{LEGAL}</div>"
+    )
+    assert main_lines(f"<h1>Rivers</h1>{sections}")[-2:] == ["Related work", LEGAL]
+
+
+@pytest.mark.parametrize("wrapper", ["main", "div"])
+@pytest.mark.parametrize(
+    "name", ["class=cookie-notice", "id=CybotCookiebotDialog", "class=cc-consent"]
+)
+def test_a_long_cookie_notice_does_not_replace_a_short_page(wrapper, name):
+    page = f"<div {name}>{paragraphs(STORY)}</div><{wrapper}><h1>Closed</h1><p>Until Monday."
+    assert main_lines(page) == ["Closed", "Until Monday."]
+
+
+@pytest.mark.parametrize(
+    ("thread", "post"),
+    [
+        ("<div itemtype=http://schema.org/DiscussionForumPosting>", "<div class=row>"),
+        ("<div>", "<div class=forum-post>"),
+        ("<div>", "<div class=message>"),
+    ],
+)
+def test_a_short_answer_to_a_long_question_stays(thread, post):
+    posts = f"{post}{paragraphs(prose('Question', 40))}</div>{post}<p>Take the early boat.</div>"
+    assert main_lines(f"<h1>Which boat?</h1>{thread}{posts}")[-1] == "Take the early boat."
+
+
+def test_a_post_keeps_the_name_of_its_author():
+    post = "<div><div class=author><p><a href=/u>{}</a><p>Joined in 2006</div>{}</div>"
+    page = post.format("Ada", paragraphs(STORY)) + post.format("Bob", "<p>Take the early boat.")
+    lines = main_lines(page, "http://a.test/threads/1")
+    assert lines == ["Ada", *STORY, "Bob", "Take the early boat."]
+
+
+LONG = prose("Story", 40)
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "<div><h1>Teapot</h1><div><span>£29.50</span></div><div>In stock</div></div>",
+        "<div><h1>Teapot</h1></div><div><p class=price>£29.50<p class='stock badge'>In stock</div>",
+        "<h1>Teapot</h1><form><div class=price>£29.50</div><p>In stock</p></form>",
+    ],
+)
+def test_a_products_price_and_stock_stay(top):
+    page = f"<div>{top}</div><div>{paragraphs(LONG)}</div>"
+    assert main_lines(page) == ["Teapot", "£29.50", "In stock", *LONG]
+
+
+@pytest.mark.parametrize("site", ["<a href=/>The site</a>", "The site"])
+def test_an_articles_title_that_links_to_itself_is_chosen_over_the_sites(site):
+    top = f"<header><h1>{site}</h1><p>A slogan</header>"
+    story = f"<header><h1><a href={URL}>Rivers</a></h1></header><div>{paragraphs(LONG)}</div>"
+    assert main_lines(f"{top}<article>{story}</article>") == ["Rivers", *LONG]
+
+
+def test_a_section_in_the_titles_block_stays():
+    top = "<div id=header><h1>row(1)</h1><h2>NAME</h2><div><p>row - Move a boat</div></div>"
+    lines = main_lines(f"{top}<div>{paragraphs(LONG)}</div>")
+    assert lines == ["row(1)", "NAME", "row - Move a boat", *LONG]
+
+
+@pytest.mark.parametrize("links", [f"<ul>{LINKS}</ul>", f"<div><ul>{LINKS}</ul></div>"])
+def test_links_between_two_paragraphs_stay(links):
+    assert "Elsewhere 4" in main_lines(f"{ARTICLE}{links}<p>{LEGAL}")
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "<div class=footnotes><p>Or three times.</div>",
+        "<footer role=doc-endnotes><p>Or three times.</footer>",
+        "<div><p id=n1>Or three times.</div>",
+    ],
+)
+@pytest.mark.parametrize("wrapper", ["div", "main"])
+def test_footnotes_after_the_article_stay(wrapper, notes):
+    story = f"{paragraphs(LONG)}<p>Twice<sup><a href=#n1>1</a></sup>"
+    assert main_lines(f"<{wrapper}>{story}</{wrapper}>{notes}")[-2:] == [
+        "Twice[1]",
+        "Or three times.",
+    ]

@@ -2,20 +2,16 @@ import html
 import random
 
 import pytest
+from ada_url import join_url
 
 from sparkcrawl.config import Parse
 from sparkcrawl.web.extract.main_text import fields
-from sparkcrawl.web.extract.main_text.writers import MAX_LINK_BYTES
+from sparkcrawl.web.extract.main_text.inline import MAX_LINK_BYTES
+from tests.support.markdown import main_text as markdown
 from tests.support.markdown import rendered, squeezed
-from tests.support.pages import parse
+from tests.support.pages import URL, parse
 
 PLAIN = Parse(main_text="plain")
-
-
-def markdown(source):
-    page = parse(source)
-    assert page.outcome == "parsed", page.reason
-    return page.main_text
 
 
 @pytest.mark.parametrize(
@@ -56,7 +52,7 @@ def markdown(source):
         ("<code><pre> a\n b</pre></code>", "```\n a\n b\n```"),
         (
             "<table><caption>T<tr><th>a<th>b<tr><td><td><p>c|d<p><code>|</code></table>",
-            "T\n\n| a | b |\n| --- | --- |\n|  | c\\|d `\\|` |",
+            "T\n\n| a | b |\n| --- | --- |\n|  | c\\|d<br>`\\|` |",
         ),
         (
             "<table><tr><th rowspan=2>a<th colspan=2>b<tr><td>c<td>d</table>",
@@ -173,3 +169,54 @@ def test_a_long_base_does_not_multiply_links():
 def test_a_page_with_too_many_tags_keeps_all_its_text(monkeypatch):
     monkeypatch.setattr(fields, "MAX_TAGS", 2)
     assert markdown("<nav>a</nav><p>*b*") == "```\na\n*b*\n```"
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("<tr><th>a<td>b<tr><th>c<td>d", "|  |  |\n| --- | --- |\n| a | b |\n| c | d |"),
+        ("<tr><td>a<td>b<tr><td>c<td>d", "|  |  |\n| --- | --- |\n| a | b |\n| c | d |"),
+        ("<tr><td><th>b<tr><th>c<td>d", "|  | b |\n| --- | --- |\n| c | d |"),
+        ("<thead><tr><td>a<td>b<tbody><tr><td>c<td>d", "| a | b |\n| --- | --- |\n| c | d |"),
+        (
+            "<tr><td><b>a</b><td><b>b</b><tr><td>c<td>d",
+            "| **a** | **b** |\n| --- | --- |\n| c | d |",
+        ),
+    ],
+)
+def test_only_a_row_of_names_is_the_header(rows, expected):
+    assert markdown(f"<table>{rows}</table>") == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "as_markdown", "as_plain"),
+    [
+        ("<p>a<p><img src=/b alt='A [b]'>", "a\n\n![A \\[b\\]](http://a.test/b)", "a"),
+        ("<p>Tap <img src=/b alt=Menu> now", "Tap ![Menu](http://a.test/b) now", "Tap Menu now"),
+        ("<p><img src=/b alt=Sea> It is wet", "![Sea](http://a.test/b) It is wet", "It is wet"),
+        ("<p>Yes <img src=/b alt=🎉><img src=/c alt=''>", "Yes 🎉", "Yes 🎉"),
+        ("<p><img src=data:,x data-src=/b alt=B>", "![B](http://a.test/b)", ""),
+        ("<p><a href=/c><img src=/b alt=B></a>", "[![B](http://a.test/b)](http://a.test/c)", ""),
+        ("<p>Tap <img src=javascript:f() alt=Menu>", "Tap Menu", "Tap Menu"),
+    ],
+)
+def test_a_picture_is_its_alt_text(source, as_markdown, as_plain):
+    assert (markdown(source), parse(source, settings=PLAIN).main_text) == (as_markdown, as_plain)
+
+
+def test_a_list_keeps_its_own_numbers():
+    assert markdown("<ol><li>a<li value=7>b<li>c</ol>") == "1. a\n7. b\n8. c"
+
+
+@pytest.mark.parametrize(
+    "href",
+    ["b.html#c", "../b", "//b.test", "http://b.test", "?q=/b", "b/./c", "", "#", "/b\nc", "é"],
+)
+def test_a_link_leads_where_a_browser_would_go(href):
+    assert markdown(f"<p><a href='{href}'>a</a>") == f"[a]({join_url(URL, href)})"
+
+
+def test_a_pages_control_characters_are_no_marks():
+    assert (
+        markdown("<p>\x01a\x02javascript:b\x03 \x12<b>&lt;i></b>\x13") == "ajavascript:b **\\<i>**"
+    )

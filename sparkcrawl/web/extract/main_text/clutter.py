@@ -1,0 +1,198 @@
+"""Removes the clutter that no name gives away: stock phrases, date lines and teasers."""
+
+from collections.abc import Sequence
+
+import pcre2
+
+from sparkcrawl.web.extract.main_text import hints
+from sparkcrawl.web.extract.main_text.boxes import HEADINGS, Box
+from sparkcrawl.web.extract.main_text.tables import is_data
+
+_MAX_PHRASE = 160  # characters
+_LINES_AT_EDGE = 5
+_MIN_ARTICLE = 800  # characters of prose
+
+_MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
+_DAY = r"\d\d?(st|nd|rd|th|\.)?"
+_DATE = (
+    rf"(([a-z]{{3,9}},? )?({_MONTH} {_DAY},?|{_DAY} {_MONTH},?) \d{{4}}"
+    r"|\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4}|\w+ (minute|hour|day|week|month|year)s? ago)"
+    r"([ ,|·•–-]*(at )?\d\d?[:.]\d\d[:\d]*( ?[ap]\.?m\.?)?( [a-z+\d]{1,6})?)?"
+)
+_READING = r"\d+[ -]min(ute)?s?\.? read|reading time:? \d+ \w+"
+_MORE = "(related|recommended|suggested|similar|popular|trending|latest|recent|more|other|top)"
+_PAGES = "(stor(y|ies)|articles?|posts?|news|reads|content|coverage|videos?|products|items|recipes)"
+
+
+def _whole_line(*phrases: str) -> pcre2.Pattern:
+    signs = r"[^\w\n]{0,4}"
+    return pcre2.compile(rf"(?imn)^{signs}({'|'.join(phrases)}){signs}$")
+
+
+# Lines that speak of the page or the site, and not of the subject.
+_STOCK_PHRASE = _whole_line(
+    "((this )?(page|article|post) (was )?)?(last |first |originally )?"
+    rf"(updated|modified|edited|published|posted|reviewed)( by [^:\n]{{1,40}}?)?( on| at)?:? "
+    rf"{_DATE}( ?[|·•(].*| by .{{1,40}})?",
+    r"last (updated?|modified|edited|changed?)(:| on| by)? (?=.*\d{4}).{4,50}",
+    _READING,
+    "advertisement( ?[(–-].{0,30})?|sponsored( content| links?)?|anzeige|publicité",
+    "(story|article) continues (below|after).{0,25}|(scroll to )?continue reading.{0,12}",
+    r"share (this( \w+)?|(on|via) \w+)|like this:|click to (expand|enlarge|share.{0,40})",
+    r"(show|hide|toggle) caption|loading( \w+)?(\.\.\.|…)|skip to (main )?content|back to top",
+    r"(no|\d+) (comments?|replies)( yet)?|comments are (closed|disabled|off).{0,25}",
+    "(leave|post|add|write) a (comment|reply)( cancel reply)?|(view|show|load) (all )?comments",
+    "(you must be logged in|(please )?(log|sign) ?in) to (post a |leave a )?(comment|reply).*",
+    "please enable javascript.*|your browser does not support the.*",
+    "your email address will not be published.*|this site uses akismet.*",
+    r"(was|is) this (page |article )?(helpful|useful)|edit this page( on \w+)?|edit on git\w+",
+    "(copyright|©).*all rights reserved.*",
+)
+# The same, if the line has a link.
+_POINTER = _whole_line(
+    rf"({_MORE} {_PAGES}|related|recommended|more|read( more| also| next)?|watch|don.t miss"
+    r"|must[ -]read|up next|(also (read|see|on)|more (on|from))[^:\n]{0,30}"
+    "|(previous|next) (post|article|story)|tags?|tagged|categor(y|ies)"
+    "|lesen sie auch|mehr zum thema|(à )?lire aussi|lee también|leggi anche|leia também)"
+    "( ?[:|»>]| [–—-]).+",
+    "(read|learn|see|view|show) more|view details|(filed under|posted in|tagged with):? .+",
+    "(click here to )?(sign up|subscribe) (here )?(for|to) .*newsletter.*",
+    r"follow .{1,40} on (twitter|facebook|instagram|x\b|linkedin).*",
+)
+_NAME = r"(?-i:[A-Z])\S*+"
+_BYLINE = _whole_line(
+    rf"(((written |posted )?by {_NAME}( (and|{_NAME})){{0,6}}|(on )?{_DATE}|{_READING}"
+    r"|\d+ comments?)[ ,|·•/–—-]*+){1,4}"
+)
+_ABOUT_MEMBER = _whole_line(
+    "(posts|messages|joined|join date|registered|reputation): .{1,30}",
+    "offline|reply with quote|last edited by .*",
+)
+_TEASERS_HEADING = _whole_line(
+    rf"{_MORE}( \w+)? {_PAGES}( .{{1,30}})?|related|recommended( for you)?|read (more|next)",
+    "more (from|on|in|like|to) .{1,40}|most (read|popular)|keep reading|up next",
+    ".{0,30}(you (may|might|will)|you.ll) (also )?(like|enjoy|love|be interested).{0,12}",
+    ".{0,40}also (viewed|bought|liked?)|recently viewed.{0,12}|frequently bought together",
+)
+
+
+def remove_phrases(root: Box, *, is_discussion: bool) -> None:
+    """Removes lines such as "Advertisement", "Related: …" and "Last updated on …"."""
+    is_manual = root.all_hints & hints.PERMALINK  # it has them only after its last section
+    lines = _last_lines(root) if is_manual else root.lines()
+    short = [it for it in lines if 5 < it.size < _MAX_PHRASE and it.tag not in ("pre", "h1")]
+    unwanted = _matching(_STOCK_PHRASE, short)
+    unwanted |= _matching(_POINTER, [line for line in short if line.linked and line.prose < 40])
+    if not is_manual:  # a logo
+        unwanted.update(line for line in lines[:1] if line.linked and not line.text)
+    if is_discussion:
+        unwanted |= _matching(_ABOUT_MEMBER, short)
+    elif root.prose > _MIN_ARTICLE and not is_manual:
+        unwanted |= _matching(_BYLINE, [it for it in lines[:_LINES_AT_EDGE] if _may_be_byline(it)])
+    if unwanted and sum(line.size for line in unwanted) < 0.5 * root.size:
+        _remove(root, unwanted)
+
+
+def _last_lines(box: Box) -> list[Box]:
+    while box.children and box.children[-1].size > _LINES_AT_EDGE * _MAX_PHRASE:
+        box = box.children[-1]
+    return [
+        line
+        for child in box.children[-_LINES_AT_EDGE:]
+        if child.size < _MAX_PHRASE
+        for line in child.lines()
+    ]
+
+
+def _matching(pattern: pcre2.Pattern, lines: list[Box]) -> set[Box]:
+    found = {it[0] for it in pattern.finditer("\n".join([line.text for line in lines]))}
+    return {line for line in lines if line.text in found} if found else set()
+
+
+def _may_be_byline(line: Box) -> bool:
+    return line.tag in ("p", "div", "br") and line.size < 100
+
+
+def _remove(box: Box, unwanted: set[Box]) -> None:
+    if box.tag == "table" and is_data(box):
+        return
+    for child in box.children:
+        if child.children:
+            _remove(child, unwanted)
+    box.keep([child for child in box.children if child.size and child not in unwanted])
+
+
+def remove_teasers(root: Box) -> None:
+    """Removes the teasers of other pages, which a heading announces or which end an article."""
+    if 0 < root.linked < 0.25 * root.size:
+        _remove_teasers(root, 0.25 * root.weight, is_at_end=root.prose > _MIN_ARTICLE)
+
+
+def _remove_teasers(box: Box, limit: float, *, is_at_end: bool) -> None:
+    children = list(box.children)
+    if is_at_end:
+        cards = _cards_at_end(children)
+        if len(cards) > 1 and _follow_an_article(cards, children, limit):
+            del children[-len(cards) :]
+            if children and _heading_of(children[-1]):
+                children.pop()
+    kept: list[Box] = []
+    place = 0
+    while place < len(children):
+        child = children[place]
+        if (heading := _heading_of(child)) and _TEASERS_HEADING.fullmatch(heading.text):
+            section = _section(children, place, heading)
+            if not _are_teasers(Box.around(section[1:]), limit):
+                kept += section
+            place += len(section)
+            continue
+        place += 1
+        if child.children and child.linked and child.tag not in ("table", "ul", "ol"):
+            _remove_teasers(child, limit, is_at_end=is_at_end and place >= len(children) - 1)
+        if child.size:
+            kept.append(child)
+    box.keep(kept)
+
+
+def _heading_of(box: Box) -> Box | None:
+    """Returns the box's line if that is all it has, and is short enough for a heading."""
+    if box.size > 70:
+        return None
+    while len(box.children) == 1:
+        box = box.children[0]
+    return box if box.text and box.tag not in ("h1", "pre") and not box.linked else None
+
+
+def _section(boxes: Sequence[Box], start: int, heading: Box) -> list[Box]:
+    """Returns a heading's box and those after it, up to running text or an equal heading."""
+    section = [boxes[start]]
+    for place in range(start + 1, len(boxes)):
+        box = boxes[place]
+        is_next = box.tag in HEADINGS and box.tag <= heading.tag and not box.linked
+        if is_next or not box.linked or (box.text and box.linked < 0.5 * box.size):
+            break
+        section.append(box)
+    return section
+
+
+def _are_teasers(box: Box, limit: float) -> bool:
+    if box.weight > limit or box.all_hints & (hints.TITLE | hints.CODE_BLOCK):
+        return False
+    links = sum(line.linked > 0.8 * line.size > 8 for line in box.lines())
+    return links > 0 and box.prose < 300 * links
+
+
+def _follow_an_article(cards: list[Box], boxes: Sequence[Box], limit: float) -> bool:
+    """Returns False for the last items of a listing."""
+    return Box.around(cards).weight < 0.5 * limit and not _cards_at_end(boxes[: -len(cards)][:2])
+
+
+def _cards_at_end(boxes: Sequence[Box]) -> list[Box]:
+    cards = []
+    for box in reversed(boxes):
+        if not (box.children and box.linked and box.prose < 400 and box.size < 700):
+            break
+        if not any(it.tag in HEADINGS and it.linked > 0.8 * it.size for it in box.lines()):
+            break
+        cards.append(box)
+    return cards

@@ -1,0 +1,107 @@
+import pytest
+
+from tests.support.markdown import main_text
+
+ONE, TWO = "<p>Use apt.</p>", "<p>Use pkg.</p>"
+RADIO = "<input type=radio id=a><label for=a>Debian</label>"
+OTHER_RADIO = "<input type=radio id=b><label for=b>FreeBSD</label>"
+
+TABS = {
+    "ARIA": "<div role=tablist><button role=tab aria-controls=a>Debian</button>"
+    "<button role=tab aria-controls=b>FreeBSD</button></div>"
+    f"<div id=a>{ONE}</div><div id=b hidden>{TWO}</div>",
+    "labelled panels": "<ul role=tablist><li role=presentation><a role=tab id=a>Debian</a>"
+    "<li role=presentation><a role=tab id=b>FreeBSD</a></ul>"
+    f"<div aria-labelledby=a>{ONE}</div><div aria-labelledby=b style=display:none>{TWO}</div>",
+    "in order": "<ul role=tablist class=tabs><li role=tab>Debian<li role=tab>FreeBSD</ul>"
+    f"<div><div role=tabpanel>{ONE}</div><div role=tabpanel hidden>{TWO}</div></div>",
+    "radios above": f"<div class=tabbed-set><div class=tabbed-labels>{RADIO}{OTHER_RADIO}</div>"
+    f"<div class=tabbed-content><div>{ONE}</div><div>{TWO}</div></div></div>",
+    "radios between": f"<div class=sd-tab-set>{RADIO}<div>{ONE}</div>"
+    f"{OTHER_RADIO}<div>{TWO}</div></div>",
+    "links in a nav": "<nav><div class='nav nav-tabs'><a data-toggle=tab href=#a>Debian</a>"
+    f"<a data-toggle=tab href=#b>FreeBSD</a></div></nav><div id=a>{ONE}</div><div id=b>{TWO}</div>",
+    "plain links": "<ul class=tabs><li><a href=#a>Debian</a><li><a href=#b>FreeBSD</a></ul>"
+    f"<div id=a>{ONE}</div><div id=b class=hidden>{TWO}</div>",
+    "plain buttons": "<div class=tab><button>Debian</button><button>FreeBSD</button></div>"
+    f"<div>{ONE}</div><div style='display: none'>{TWO}</div>",
+}
+
+
+@pytest.mark.parametrize("tabs", TABS.values(), ids=TABS)
+def test_each_tabs_label_stands_above_its_panel(tabs):
+    lines = main_text(f"<h1>Install</h1><div>{tabs}</div>", "plain").split("\n")
+    assert lines == ["Install", "Debian", "Use apt.", "FreeBSD", "Use pkg."]
+
+
+def test_a_tab_whose_panel_is_absent_lends_its_label_to_no_other():
+    tabs = "<li role=tab>Debian<li role=tab aria-selected=true>FreeBSD"
+    assert main_text(f"<ul>{tabs}</ul><div role=tabpanel>{TWO}</div>") == "**FreeBSD**\n\nUse pkg."
+
+
+def test_tabs_keep_the_lines_that_they_share():
+    shared = "<p>Then restart the whole machine.</p>"
+    tabs = TABS["in order"].replace(ONE, ONE + shared).replace(TWO, TWO + shared)
+    assert main_text(tabs).count("Then restart") == 2
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        "<li><input type=checkbox disabled {checked}> {}",
+        "<li><p><input type=checkbox {checked}>{}</p>",
+        "<li class=task-list-item><label><input type=checkbox {checked}><span></span></label> {}",
+        "<li><label><input type=checkbox disabled {checked}>{}</label>",
+        "<li data-checked={state}><label><input type=checkbox></label><div><p>{}</div>",
+    ],
+)
+def test_a_task_shows_whether_it_is_done(item):
+    done = item.format("Sweep", checked="checked", state="true")
+    source = f"<ul>{done}{item.format('Glaze', checked='', state='false')}</ul>"
+    assert main_text(source) == "- [x] Sweep\n- [ ] Glaze"
+
+
+@pytest.mark.parametrize(
+    ("icon", "words"),
+    [
+        ("<svg aria-hidden=true></svg><span class=sr-only>Not included</span>", "Not included"),
+        ("<svg role=img><title>Yes</title></svg>", "Yes"),
+        ("<span role=img aria-label=No></span>", "No"),
+        ("<i class='fa fa-check' aria-hidden=true></i>", "✓"),
+        ("<i class='bi bi-x'></i>", "✗"),
+        ("<img src=a.png alt=Yes>", "Yes"),
+        ("<img src=a.png alt=No> Planned", "No Planned"),
+        ("<span aria-hidden=true>✔</span>", "✔"),
+        ("<ul><li>250<li>500</ul>", "250; 500"),
+    ],
+)
+def test_a_cell_says_what_it_shows(icon, words):
+    table = f"<table><tr><th>Feature<th>Free<tr><td>Export<td>{icon}</table>"
+    assert main_text(table, "plain") == f"Feature\tFree\nExport\t{words}"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("<p><span aria-hidden=true>$5</span><span class=sr-only>5 dollars</span>", "5 dollars"),
+        ("<div><p aria-hidden=true>$5<p class=sr-only>5 dollars</div>", "5 dollars"),
+        ("<p><span class=offscreen>$5</span><span aria-hidden=true>$5</span>", "$5"),
+        ("<p>Now <span aria-hidden=true>$5</span>", "Now $5"),
+        ("<p><i aria-hidden=true>home</i> Start<span class=sr-only> here</span>", "Start"),
+        ("<p><span>3</span><span class=sr-only>/</span><span>4</span>", "3/4"),
+        ("<p>Shown</p><div hidden=until-found>Folded</div>", "Shown\nFolded"),
+        (
+            "<p>Give <span><button>written notice</button></span> first.",
+            "Give written notice first.",
+        ),
+        ("<p>A <u>kiln<span role=tooltip>An oven</span></u> is hot.", "A kiln is hot."),
+        ("<p>It is done. <button>Copy</button>", "It is done."),
+        ("<h2>Fares<span class=mw-editsection>[<a href=/e>edit</a>]</span></h2>", "Fares"),
+        ("<div><span data-as=p>One.</span><span data-as=p>Two.</span></div>", "One.\nTwo."),
+        ("<p><span style=display:block>one</span>two", "one\ntwo"),
+        ("<div>Posted <time-ago>today</time-ago> here</div>", "Posted today here"),
+        ("<div><x-card>one</x-card><x-card>two</x-card></div>", "one\ntwo"),
+    ],
+)
+def test_text_is_read_once_and_as_it_is_shown(source, expected):
+    assert main_text(source, "plain") == expected

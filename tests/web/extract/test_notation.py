@@ -1,0 +1,51 @@
+import pytest
+
+from tests.support.markdown import main_text
+from tests.support.pages import parse
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("2<sup>n-1</sup>, 2<sup>n</sup> and 2<sup>n</sup>x", "2^(n-1), 2^n and 2^(n)x"),
+        ("10<sup><span>6</span></sup> m<sup>2</sup>", "10⁶ m²"),
+        ("10<span style='vertical-align: super'>6</span>", "10⁶"),
+        ("log<sub>2</sub>8 and <i>x</i><sub>i+1</sub>", "log₂8 and x_(i+1)"),
+        ("e<sup>x<sup>2</sup></sup>", "e^(x²)"),
+        ("Na<sup>+</sup>, the 21<sup>st</sup>, Acme<sup>®</sup>", "Na⁺, the 21st, Acme®"),
+        ("Thanks <sub>in small print</sub>", "Thanks in small print"),
+        ("<del>80</del><ins>65</ins> euros", "~~80~~ 65 euros"),
+        (
+            "On <s>Friday </s>Saturday, not <strike>Monday</strike>.",
+            "On ~~Friday~~ Saturday, not ~~Monday~~.",
+        ),
+        ("<span style='text-decoration: line-through'>80</span>65", "~~80~~ 65"),
+        ("<span class='text-sm line-through'>$80</span> $65", "~~$80~~ $65"),
+        ("<span class=old-price>80</span> <span class=price>65</span>", "~~80~~ 65"),
+        ("<s>a <del>b</del></s>", "~~a b~~"),
+        (
+            "<span class=strike-news>Pilots</span> <span class=hover:line-through>go</span>",
+            "Pilots go",
+        ),
+        ("Ha&shy;fen", "Hafen"),
+        ("<span>Street 12</span><span>2 Town</span>", "Street 12 2 Town"),
+        ("<span>Widget</span><span class=a>Fast widgets</span>", "Widget Fast widgets"),
+        ("<span>un</span><span>done</span> <span>4</span><span>2</span>", "undone 42"),
+    ],
+)
+def test_what_the_look_of_a_text_says_is_spelt_out(source, expected):
+    assert main_text(f"<p>{source}", "plain") == parse(f"<p>{source}").text == expected
+
+
+def test_struck_text_is_struck_in_markdown_line_by_line():
+    source = "<p><del>8*0</del><ins>65</ins></p><del><p>One<p>Two</p></del>"
+    assert main_text(source) == "~~8\\*0~~ 65\n\n~~One~~\n\n~~Two~~"
+
+
+@pytest.mark.parametrize("mark", ["<sup><a href=#n>1</a></sup>", "<a href=#n><sup>1</sup></a>"])
+def test_a_footnotes_number_does_not_join_the_number_before_it(mark):
+    assert parse(f"<p>In 2019{mark}").text == "In 2019[1]"
+
+
+def test_code_is_not_spaced_out():
+    assert main_text("<p><code><span>get</span><span>Name</span></code>") == "`getName`"
