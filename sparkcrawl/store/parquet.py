@@ -8,7 +8,6 @@ file is cut at the byte with which Parquet ends.
 """
 
 import io
-import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -25,7 +24,7 @@ from sparkcrawl.store.state import Part, TableParts
 SMALL_BYTES: Final = 4 * 1024 * 1024
 # Of larger files, the driver reads only narrow columns.
 MAX_DRIVER_ROWS: Final = 250_000
-MAX_DRIVER_FILES: Final = 32
+MAX_DRIVER_FILES: Final = 64
 
 _BATCH_ROWS: Final = 32_768
 
@@ -45,20 +44,38 @@ SOUGHT_BY: Final = ("host", "segment", "round", "fetched_at", "next_fetch", "sta
 
 def read_small(files: FileSystem, root: str, parts: TableParts, columns: pa.Schema) -> pa.Table:
     """Reads parts on the driver. A column that a file lacks is null."""
-    table = _read_up_to(math.inf, files, root, parts, columns)
-    assert table is not None
-    return table
+    return _joined(stream(files, root, parts, columns), columns)
 
 
 def read_if_few(
     files: FileSystem, root: str, parts: TableParts, columns: pa.Schema
 ) -> pa.Table | None:
     """Reads parts as `read_small` does, or returns None if they are large enough to need Spark."""
-    if sum(part.size for part in parts) <= SMALL_BYTES:
-        return read_small(files, root, parts, columns)
-    if sum(len(part.files) for part in parts) > MAX_DRIVER_FILES:
+    if not are_few(parts):
         return None
-    return _read_up_to(MAX_DRIVER_ROWS, files, root, parts, columns)
+    tables, room = [], MAX_DRIVER_ROWS
+    for rows in stream(files, root, parts, columns):
+        if (room := room - rows.num_rows) < 0:
+            return None
+        tables.append(rows)
+    return _joined(tables, columns)
+
+
+def are_few(parts: TableParts) -> bool:
+    """Returns whether the driver reads a few narrow columns sooner than a job would."""
+    count = sum(len(part.files) for part in parts)
+    return count <= MAX_DRIVER_FILES or sum(part.size for part in parts) <= SMALL_BYTES
+
+
+def stream(
+    files: FileSystem, root: str, parts: TableParts, columns: pa.Schema
+) -> Iterator[pa.Table]:
+    """Yields the rows of some parts on the driver, a batch at a time."""
+    for part in parts:
+        for name, size in part.files.items():
+            path = f"{root}/{part.folder}/{name}"
+            with ExitStack() as stack:
+                yield from read_batches(path, _open(files, path, size, stack), columns)
 
 
 def write_small(
@@ -83,16 +100,8 @@ def read_batches(path: str, file: pq.ParquetFile, columns: pa.Schema) -> Iterato
             yield _conformed(batch, columns)
 
 
-def _read_up_to(
-    most_rows: float, files: FileSystem, root: str, parts: TableParts, columns: pa.Schema
-) -> pa.Table | None:
-    sizes = {f"{root}/{part.folder}/{name}": n for part in parts for name, n in part.files.items()}
-    with ExitStack() as stack:
-        each = {path: _open(files, path, size, stack) for path, size in sizes.items()}
-        if sum(file.metadata.num_rows for file in each.values()) > most_rows:
-            return None
-        tables = [_read(path, file, columns) for path, file in each.items()]
-    return pa.concat_tables(tables or [_nulls(columns, 0)])
+def _joined(tables: Iterable[pa.Table], columns: pa.Schema) -> pa.Table:
+    return pa.concat_tables(list(tables) or [columns.empty_table()])
 
 
 def _open(files: FileSystem, path: str, size: int, stack: ExitStack) -> pq.ParquetFile:
@@ -102,28 +111,17 @@ def _open(files: FileSystem, path: str, size: int, stack: ExitStack) -> pq.Parqu
         return opened(path, stack.enter_context(files.open(path)))
 
 
-def _read(path: str, file: pq.ParquetFile, columns: pa.Schema) -> pa.Table:
-    with _naming_file(path):
-        stored = file.read(columns.names, use_threads=False)
-        if not stored.num_columns:
-            return _nulls(columns, file.metadata.num_rows)
-        return _conformed(stored, columns)
-
-
-def _conformed(stored: pa.Table | pa.RecordBatch, columns: pa.Schema) -> pa.Table:
+def _conformed(stored: pa.RecordBatch, columns: pa.Schema) -> pa.Table:
     present = set(stored.schema.names)
-    values = [
-        stored[each.name].cast(each.type)
-        if each.name in present
-        else pa.nulls(stored.num_rows, each.type)
-        for each in columns
-    ]
-    return pa.table(values, columns.names)
-
-
-def _nulls(columns: pa.Schema, rows: int) -> pa.Table:
     fields = columns or [pa.field("row", pa.null())]  # a table with no columns has no length
-    return pa.table({field.name: pa.nulls(rows, field.type) for field in fields})
+    return pa.table(
+        {
+            each.name: stored[each.name].cast(each.type)
+            if each.name in present
+            else pa.nulls(stored.num_rows, each.type)
+            for each in fields
+        }
+    )
 
 
 @contextmanager

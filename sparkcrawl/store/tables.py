@@ -29,8 +29,10 @@ from sparkcrawl.store.parquet import (
     FILE_NAME,
     SEPARATOR,
     SOUGHT_BY,
+    are_few,
     read_if_few,
     read_small,
+    stream,
     write_small,
 )
 from sparkcrawl.store.schema import CATALOG, versioned
@@ -141,20 +143,17 @@ class TableReader:
     ) -> list[dict[str, Any]]:
         """Returns each group's `rows`, and its sum of every other column. Groups must be few.
 
-        The driver adds up a small table itself. Tasks add up a large one, and the driver adds their
-        sums.
+        The driver adds up a few files itself. Tasks add up many, and the driver adds their sums.
         """
-        if (rows := self.on_driver(parts, columns)) is not None:
-            return list(_add_up(_countable(rows, by), by).to_pylist())
-        summed = _countable(columns.empty_table(), by).schema
+        if are_few(parts):
+            batches = stream(self._files, self._root, parts, columns)
+            return list(_totals(batches, columns, by).to_pylist())
 
         def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            total = summed.empty_table()
-            for batch in batches:
-                more = _countable(pa.Table.from_batches([batch]).select(columns.names), by)
-                total = _add_up(pa.concat_tables([total, more]), by)
-            yield from total.to_batches()
+            tables = (pa.Table.from_batches([batch]) for batch in batches)
+            yield from _totals(tables, columns, by).to_batches()
 
+        summed = _totals((), columns, by).schema
         sums = self.files(parts, columns).mapInArrow(task, sql.ddl(summed)).collect()
         by_task = pa.Table.from_pylist([row.asDict() for row in sums], summed)
         return list(_add_up(by_task, by).to_pylist())
@@ -190,10 +189,16 @@ def paths_of(root: str, parts: TableParts) -> Iterable[str]:
     return (f"{root}/{part.folder}/{name}" for part in parts for name in part.files)
 
 
-def _countable(rows: pa.Table, by: Sequence[str]) -> pa.Table:
+def _totals(batches: Iterable[pa.Table], columns: pa.Schema, by: Sequence[str]) -> pa.Table:
+    total = _add_up(_countable(columns.empty_table(), columns, by), by)
+    for rows in batches:
+        total = _add_up(pa.concat_tables([total, _countable(rows, columns, by)]), by)
+    return total
+
+
+def _countable(rows: pa.Table, columns: pa.Schema, by: Sequence[str]) -> pa.Table:
     """Returns the columns `by`, the others as numbers, and `rows`, which is 1 in each row."""
-    summed = (name for name in rows.column_names if name not in by)
-    numbers = {name: rows[name].cast(schema.LONG) for name in summed}
+    numbers = {name: rows[name].cast(schema.LONG) for name in columns.names if name not in by}
     ones = pa.repeat(1, rows.num_rows)
     return pa.table({name: rows[name] for name in by} | numbers | {"rows": ones})
 
@@ -201,7 +206,8 @@ def _countable(rows: pa.Table, by: Sequence[str]) -> pa.Table:
 def _add_up(rows: pa.Table, by: Sequence[str]) -> pa.Table:
     """Returns the sums of `_countable` rows, in the same columns."""
     summed, zero_if_none = rows.column_names[len(by) :], pc.ScalarAggregateOptions(min_count=0)
-    groups = rows.group_by(list(by)).aggregate([(name, "sum", zero_if_none) for name in summed])
+    sums = [(name, "sum", zero_if_none) for name in summed]
+    groups = rows.group_by(list(by), use_threads=False).aggregate(sums)
     return groups.select([*by, *(f"{name}_sum" for name in summed)]).rename_columns(
         rows.column_names
     )

@@ -102,7 +102,7 @@ def test_totals_are_the_same_from_the_driver_and_from_spark(reader, drafting, mo
     for on_driver in (True, False):
         if not on_driver:
             monkeypatch.setattr(parquet, "SMALL_BYTES", 0)
-            monkeypatch.setattr(parquet, "MAX_DRIVER_ROWS", 0)
+            monkeypatch.setattr(parquet, "MAX_DRIVER_FILES", 0)
         assert (reader.on_driver(parts, columns) is not None) == on_driver
         assert reader.count(parts) == 3
         assert sorted(reader.totals(parts, columns, ["host"]), key=lambda it: it["host"]) == [
