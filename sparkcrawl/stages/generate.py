@@ -63,6 +63,7 @@ _PICKED_COLUMNS: Final = (
     "copy_hash",
 )
 
+_BY_SCORE: Final = "double(score)"
 # This is below any positive float, so that rank still orders the URLs that score 0.
 _LEAST: Final = number(1e-45)
 
@@ -120,7 +121,7 @@ def priority(settings: Generate, hosts: int, urls: int) -> str:
     """
     weight, column = settings.rank_weight, settings.rank_by
     if not weight:
-        return "double(score)"
+        return _BY_SCORE
     if column == "host_harmonic":
         rank = f"1 + nvl({column}, 0)"
     else:
@@ -152,7 +153,7 @@ class Eligibility:
     any_throttled: bool = True
     steered: bool = False
     audit: bool = False
-    priority: str = "double(score)"  # SQL for what URLs are ordered by
+    priority: str = _BY_SCORE  # SQL for what URLs are ordered by
     validators_since: float | None = None  # older copies' validators are not sent
     any_watched: bool = False  # some host has a pattern that may be a trap
 
@@ -214,6 +215,15 @@ class Eligibility:
             rows = assign(rows, place=f"row_number() {in_key}", busy=f"sum(pause) {in_key}")
         limit = number(self.config.fetch.time_limit + _ROUNDING)
         return self._passing(rows, time_limit=f"place > 1 AND busy > {limit}")
+
+    def may_reach(self, least: float) -> str:
+        """Returns a test of a URL's own row that is true if its priority may be `least` or more.
+
+        Spark applies it as it reads CrawlDb, so that the other rows reach no join.
+        """
+        if self.any_throttled or self.priority != _BY_SCORE or not least > 0:
+            return "true"
+        return f"score >= {parameter(number(least), 'url')}"  # a host can only lower a priority
 
     def _within_total(self, rows: DataFrame, pending: DataFrame | None) -> DataFrame:
         """Applies `max_per_host_total` to first fetches, so known pages are still fetched again."""
@@ -411,7 +421,7 @@ class Selection:
         if cut:
             # Where a throttled URL ranks depends on its host's others, however low they score.
             needed = F.expr("has_throttled" if self.eligibility.any_throttled else "false")
-            rest = rest.where(up_to(cut) | needed)
+            rest = rest.where(up_to(cut) | needed).where(self.eligibility.may_reach(cut.priority))
         if segments > 1:
             rest = self.keep(rest)
         for _ in range(segments):
