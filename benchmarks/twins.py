@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from benchmarks import database
+from benchmarks import database, fixtures
 from benchmarks.fixtures import EVEN
 from benchmarks.meter import Cost, in_own_process, measured, run_cold
 from benchmarks.results import stage_results
@@ -24,10 +24,17 @@ Figures = Iterator[tuple[str, Cost]]
 
 
 def update_in_arrow(folder: Path) -> Figures:
-    """The second round's update at 5 million URLs, which ends with a compaction."""
+    """The second round's update at 5 million URLs, which also compacts CrawlDb."""
     database.inject(EVEN, folder)
     in_own_process(_up_to_second_update, folder)
     yield from _on_and_off(folder / "crawl", "update")
+
+
+def inject_in_arrow(folder: Path) -> Figures:
+    """The first inject of 5 million URLs."""
+    fixtures.write_seeds(EVEN, seeds := folder / "seeds.txt")
+    yield "inject, with bucket tasks", _command("on", "inject", folder / "crawl", seeds)
+    yield "inject, in SQL alone", _command("off", "inject", folder / "copy", seeds)
 
 
 def compaction_in_arrow(folder: Path) -> Figures:

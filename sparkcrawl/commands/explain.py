@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from sparkcrawl.commands.query import plain_records, view
 from sparkcrawl.errors import InputError
 from sparkcrawl.stages.context import CrawlContext
-from sparkcrawl.stages.duplicates import KEEPER_FIRST, with_preference
+from sparkcrawl.stages.duplicates import KEEPER_FIRST, signed, with_preference
 from sparkcrawl.stages.generate import pick, plan
 from sparkcrawl.stages.scope import roots_of
 from sparkcrawl.store.schema import HOST_RANKS
@@ -164,7 +164,7 @@ def _referrers_of(links: DataFrame, fetches: DataFrame, url: str) -> Referrers:
 def _keeper(context: CrawlContext, state: State, record: dict[str, Any] | None) -> str | None:
     if record is None or record["status"] != "duplicate":
         return None
-    alike = context.reader.table(state, "signatures").where(
+    alike = signed(context.reader.table(state, "crawldb")).where(
         F.col("signature") == record["signature"]
     )
     kept = with_preference(alike.where("status != 'duplicate'"), state.preferred)

@@ -211,7 +211,7 @@ def _inconsistencies(reader: TableReader, state: State) -> Iterator[str]:
 
     crawldb, hostdb = reader.table(state, "crawldb"), reader.table(state, "hostdb")
     yield from _problem_if_any(miscounted(hostdb, crawldb), "hostdb's counts differ from crawldb's")
-    columns = "url", "signature", "status", "score"
+    columns = schema.SIGNATURES.names
     wanted, stored = (
         signed(crawldb).select(*columns),
         reader.table(state, "signatures").select(*columns),

@@ -51,7 +51,11 @@ def casts(schema: pa.Schema, present: Container[str] = ()) -> list[str]:
 
 
 def instant(time: datetime, plus_seconds: float = 0) -> str:
-    return f"timestamp_millis({round((time.timestamp() + plus_seconds) * 1000)})"
+    return f"timestamp_millis({epoch_millis(time, plus_seconds)})"
+
+
+def epoch_millis(time: datetime, plus_seconds: float = 0) -> int:
+    return round((time.timestamp() + plus_seconds) * 1000)
 
 
 def text(value: str) -> str:

@@ -26,7 +26,7 @@ IMPORTED: Final = "imported"
 IS_NAMED: Final = one_of("outcome", (INJECTED, IMPORTED))
 IS_SEED: Final = f"{IS_NAMED} AND depth = 0"
 
-_LOCAL: Final = "^([0-9.]+|.*:.*|(.*[.])?localhost)$"
+LOCAL_HOST: Final = "^([0-9.]+|.*:.*|(.*[.])?localhost)$"
 
 REMEMBERED: Final = ("status", "reason", "depth", "signature")
 
@@ -44,7 +44,8 @@ def with_current(incoming: DataFrame, crawldb: DataFrame) -> DataFrame:
 def as_changes(rows: DataFrame) -> DataFrame:
     """Returns the rows in `schema.CHANGES`. A row with no status is a deletion."""
     revived = f"old_status <=> 'duplicate' AND {one_of('status', LIVE)}"
-    is_local_seed = f"{IS_SEED} AND host RLIKE '{_LOCAL}'" if "outcome" in rows.columns else "false"
+    is_local = f"host RLIKE '{LOCAL_HOST}'"
+    is_local_seed = f"{IS_SEED} AND {is_local}" if "outcome" in rows.columns else "false"
     return rows.selectExpr(
         *sql.casts(schema.CHANGES, rows.columns)[:-2],
         f"({is_local_seed}) IS TRUE is_local_seed",

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from pyspark.sql import DataFrame
 
-from sparkcrawl.spark.optimizer import at
-from sparkcrawl.spark.sql import assign
+from sparkcrawl.spark.optimizer import at, hashed
+from sparkcrawl.spark.sql import URL_KEY, assign
 from sparkcrawl.stages.changes import HAS_CONTENT, as_changes, remembering
-from sparkcrawl.stages.duplicates import marked, signature_changes, wrongly_marked
+from sparkcrawl.stages.duplicates import TOUCHED, contested, keeper_changes, signature_changes
 from sparkcrawl.stages.hostdb import move_hosts, movements, relist_notices
 from sparkcrawl.stages.scope import CONFINED
 from sparkcrawl.store import schema
@@ -17,16 +17,14 @@ from sparkcrawl.store.transaction import SCRATCH, Transaction
 
 _URLS_PER_HOST = 10  # a guess, until HostDb has counted them
 _TOTALLED = (*schema.STATUSES, "throttled", "watched")
-_WRONGLY_MARKED = schema.columns(host=schema.TEXT, url=schema.TEXT, keeps=schema.BOOL)
 _COUNTED = ("rows", "lost_page", "is_local_seed")
 
 
 def apply_changes(
     txn: Transaction,
-    changes: DataFrame,
+    changes: DataFrame | TableParts,
     now: datetime,
     *,
-    rescored: TableParts = (),
     any_signed: bool = False,
     health: DataFrame | None = None,
     for_index: bool = True,
@@ -34,10 +32,13 @@ def apply_changes(
 ) -> dict[str, int]:
     """Applies rows in `schema.CHANGES`. Returns how far each total moved, and the rows `changed`.
 
-    `rescored` has further changes, already in files. `any_signed` says whether a change may bring
-    a new signature, and `health` has what a round's requests showed of each host.
+    They may be in files already. `any_signed` says whether a change may bring a new signature, and
+    `health` has what a round's requests showed of each host.
     """
-    changed = txn.upsert("crawldb", changes, beside=rescored)
+    if isinstance(changes, DataFrame):
+        changed = txn.upsert("crawldb", changes)
+    else:
+        changed = txn.swap("crawldb", new=changes)
     flags = schema.columns(lost_page=schema.BOOL, is_local_seed=schema.BOOL, reach=schema.INT)
     by_reach = {each["reach"]: each for each in txn.reader.totals(changed, flags, by=["reach"])}
     written = {name: sum(each[name] for each in by_reach.values()) for name in _COUNTED}
@@ -88,18 +89,6 @@ def make_due(txn: Transaction, rows: DataFrame, now: datetime) -> int:
     return apply_changes(txn, changes, now, for_index=False, deduplicate=False)["changed"]
 
 
-def duplicate_changes(txn: Transaction, wrong: DataFrame) -> DataFrame | None:
-    """Returns the changes that mend the marks of `wrongly_marked` URLs, or None if there are none.
-
-    The URLs are written first, so that a round with no such URL does not scan CrawlDb for them.
-    """
-    table = txn.state.table("crawldb")
-    if not (parts := txn.write(SCRATCH, wrong, table.buckets)):
-        return None
-    urls = txn.reader.in_place(txn.reader.files(parts, _WRONGLY_MARKED), parts, "host")
-    return marked(txn.reader.look_up("crawldb", table.parts, urls))
-
-
 def pages_stored(state: State) -> int:
     return sum(map(state.total, HAS_CONTENT))
 
@@ -113,13 +102,19 @@ def _follow_signatures(
     touched = txn.upsert("signatures", signature_changes(_read_back(txn, changed)))
     if not touched or not deduplicate:
         return ()
-    signatures = txn.read("signatures"), txn.reader.scan("signatures", touched)
-    marks = duplicate_changes(txn, wrongly_marked(*signatures, txn.state.preferred))
-    if marks is None:
+    versions = txn.reader.scan("signatures", txn.state.table("signatures").parts)
+    # These are written first, so that a round with no duplicates does not scan CrawlDb for them.
+    shared = txn.write(
+        SCRATCH, contested(versions, txn.reader.scan("signatures", touched, TOUCHED))
+    )
+    if not shared:
         return ()
-    remarked = txn.upsert("crawldb", marks)
-    txn.upsert("signatures", signature_changes(_read_back(txn, remarked)))
-    return remarked
+    signatures = txn.reader.files(shared, schema.columns(signature=schema.TEXT))
+    urls = txn.read("signatures").join(hashed(signatures), "signature", how="left_semi")
+    table = txn.state.table("crawldb")
+    placed = urls.select(*URL_KEY).repartition(table.buckets, "host")
+    rivals = txn.reader.look_up("crawldb", table.parts, placed)
+    return txn.upsert("crawldb", keeper_changes(rivals, txn.state.preferred))
 
 
 def _read_back(txn: Transaction, changed: TableParts) -> DataFrame:

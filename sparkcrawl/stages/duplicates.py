@@ -1,6 +1,7 @@
 """Duplicates: of the URLs that share a signature, one is the keeper and the others are marked.
 
-A round looks only at the signatures that its changes touch, in the table `signatures`.
+The table `signatures` lists each signature's URLs. A round looks there for the signatures that its
+changes touch, and goes back to CrawlDb only for those that several URLs share.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from sparkcrawl.config import pattern_options
 from sparkcrawl.spark.optimizer import hashed
 from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages.changes import HAS_CONTENT, as_changes, remembering
-from sparkcrawl.store.schema import SIGNATURES
+from sparkcrawl.store import schema
 
 # The ascending order in which rows that have a `preference` are chosen as keepers.
 KEEPER_FIRST: Final = (
@@ -29,6 +30,9 @@ KEEPER_FIRST: Final = (
 # Whether a page or document names another URL as canonical.
 IS_ALIAS: Final = "(canonical != url) IS TRUE AS is_alias"
 
+# A row of `signatures`, and whether its URL had the status `duplicate` when it was written.
+TOUCHED: Final = schema.extended(schema.SIGNATURES, is_marked=schema.BOOL)
+
 _COMPETES: Final = (
     f"signature IS NOT NULL AND {one_of('status', HAS_CONTENT)} AND sitemap IS NOT TRUE"
 )
@@ -40,39 +44,34 @@ def signed(crawldb: DataFrame) -> DataFrame:
 
 
 def signature_changes(changes: DataFrame) -> DataFrame:
-    """Returns the rows that make `signatures` follow these changes to CrawlDb."""
+    """Returns the `TOUCHED` rows that make `signatures` follow these changes to CrawlDb."""
     competed = f"old_signature IS NOT NULL AND {one_of('old_status', HAS_CONTENT)}"
-    left = changes.where(f"{competed} AND ({_COMPETES} AND signature = old_signature) IS NOT TRUE")
-    return (
-        signed(changes)
-        .select(*SIGNATURES.names)
-        .unionByName(
-            left.selectExpr("old_signature signature", *URL_KEY, "true _deleted"),
-            allowMissingColumns=True,
-        )
-    )
+    left = f"{competed} AND ({_COMPETES} AND signature = old_signature) IS NOT TRUE"
+    rows = f"""inline(array(
+        struct(if({_COMPETES} AND stays_keeper IS NOT TRUE, signature, NULL) AS signature,
+            status = 'duplicate' AS is_marked, false AS _deleted),
+        struct(if({left}, old_signature, NULL) AS signature,
+            false AS is_marked, true AS _deleted)))"""
+    ever_signed = changes.where("signature IS NOT NULL OR old_signature IS NOT NULL")
+    return ever_signed.selectExpr(*URL_KEY, rows).where("signature IS NOT NULL")
 
 
-def wrongly_marked(
-    signatures: DataFrame, touched: DataFrame | None, preferred: Sequence[str]
-) -> DataFrame:
-    """Returns the URLs that must become a keeper or a duplicate, with `keeps` to say which.
+def contested(versions: DataFrame, touched: DataFrame) -> DataFrame:
+    """Returns the touched signatures that have had a second URL, or whose one URL is marked.
 
-    It looks at the `touched` signatures, or with None at all.
+    `versions` has all stored rows of `signatures`. An outdated one only causes a needless look.
     """
-    candidates = signatures
-    if touched is not None:
-        candidates = signatures.join(
-            hashed(touched.select("signature")), "signature", how="left_semi"
-        )
+    own = touched.selectExpr("signature touched", "url touched_url", "is_marked")
+    is_rival = F.expr("signature = touched AND (url != touched_url OR is_marked)")
+    return versions.join(hashed(own), is_rival, how="left_semi").select("signature").distinct()
+
+
+def keeper_changes(rows: DataFrame, preferred: Sequence[str]) -> DataFrame:
+    """Returns the changes that leave one keeper for each signature of these `signed` rows."""
     keeps = f"row_number() OVER (PARTITION BY signature ORDER BY {', '.join(KEEPER_FIRST)}) = 1"
-    ranked = assign(with_preference(candidates, preferred), keeps=keeps)
-    return ranked.where("keeps = (status = 'duplicate')").select(*URL_KEY, "keeps")
-
-
-def marked(rows: DataFrame) -> DataFrame:
-    """Returns the changes that give CrawlDb rows the status that `keeps` asks for."""
-    return as_changes(assign(remembering(rows), status="if(keeps, 'fetched', 'duplicate')"))
+    ranked = assign(with_preference(rows, preferred), keeps=keeps)
+    wrong = remembering(ranked.where("keeps = (status = 'duplicate')"))
+    return as_changes(assign(wrong, status="if(keeps, 'fetched', 'duplicate')"))
 
 
 def with_preference(rows: DataFrame, patterns: Sequence[str]) -> DataFrame:

@@ -21,9 +21,9 @@ from sparkcrawl.spark.sql import NO_LIMIT, URL_KEY, assign, one_of
 from sparkcrawl.stages import delivery, near_duplicates
 from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.context import CrawlContext, logger
-from sparkcrawl.stages.crawldb import apply_changes, duplicate_changes, pages_stored
+from sparkcrawl.stages.crawldb import apply_changes, pages_stored
 from sparkcrawl.stages.delivery import Publisher, catch_up, publishing
-from sparkcrawl.stages.duplicates import IS_ALIAS, wrongly_marked
+from sparkcrawl.stages.duplicates import IS_ALIAS, keeper_changes, signed
 from sparkcrawl.stages.near_duplicates import Regrouping, batches_for, regroup
 from sparkcrawl.stages.refusals import surely_gone
 from sparkcrawl.store import schema
@@ -356,9 +356,8 @@ def _choose_keepers_again(context: CrawlContext) -> None:
         if stored := pages_stored(txn.state):
             logger.info("index.prefer has changed: choosing keepers again")
             txn.expect(stored)
-            wrong = wrongly_marked(txn.read("signatures"), None, preferred)
-            if (changes := duplicate_changes(txn, wrong)) is not None:
-                apply_changes(txn, changes, context.clock.now(), deduplicate=False)
+            changes = keeper_changes(signed(txn.read("crawldb")), preferred)
+            apply_changes(txn, changes, context.clock.now(), deduplicate=False)
         if txn.state.table("bands").parts:
             batches = batches_for(stored)
             candidates = near_duplicates.all_in_batches(txn.read("documents"), batches)

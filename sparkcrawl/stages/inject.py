@@ -1,17 +1,19 @@
 """The inject stage merges seeds into CrawlDb, and creates the crawl if there is none.
 
-`inject` is the transform. The entry points are `inject_listed`, for URLs, files and folders, and
-`inject_frame`, for a DataFrame.
+`inject` is the transform, and `first_rows` its twin in Arrow, which starts a large crawl. The entry
+points are `inject_listed`, for URLs, files and folders, and `inject_frame`, for a DataFrame.
 """
 
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Final, Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -32,13 +34,14 @@ from sparkcrawl.spark import sql
 from sparkcrawl.spark.optimizer import at, first_of_each
 from sparkcrawl.spark.session import adopt
 from sparkcrawl.spark.sql import URL_KEY, assign
-from sparkcrawl.stages.changes import INJECTED, as_changes, with_current
+from sparkcrawl.stages.changes import INJECTED, LOCAL_HOST, as_changes, with_current
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.crawldb import apply_changes, expect_changes
 from sparkcrawl.stages.schedule import default_interval, longest_interval
-from sparkcrawl.store import schema
+from sparkcrawl.store import buckets, schema
 from sparkcrawl.store.filesystem import is_web_address, locate
 from sparkcrawl.store.log import LOG_FOLDER, CommitLog
+from sparkcrawl.store.state import TableParts
 from sparkcrawl.store.transaction import SCRATCH, Transaction
 
 Known = Literal["keep", "update", "overwrite"]
@@ -103,6 +106,43 @@ def _updates(interval: str) -> dict[str, str]:
     }
 
 
+def first_rows(
+    read: buckets.BucketReader, schedule: Schedule, now: datetime, version: int
+) -> Iterator[tuple[str, pa.Table]]:
+    """Yields what `inject` makes of one bucket's seeds if CrawlDb is empty, in key order."""
+    seeds = read("seeds", ACCEPTED_SEEDS).combine_chunks()
+    earliest_wins = seeds.append_column("_version", pc.negate(seeds["position"]))
+    seeds = seeds.take(buckets.newest_places(earliest_wins, URL_KEY))
+    own, default = (
+        pc.coalesce(seeds["fixed_interval"], seeds["interval"]),
+        default_interval(schedule),
+    )
+    hosts = pc.run_end_encode(seeds["host"].combine_chunks())
+    is_local = pc.match_substring_regex(hosts.values, LOCAL_HOST)
+    values = {
+        **{name: seeds[name] for name in (*URL_KEY, "domain", *_SETTABLE)},
+        "score": seeds["score"].fill_null(1),
+        "interval": pc.min_element_wise(own.fill_null(default), longest_interval(schedule)),
+        "default_interval": pc.if_else(own.is_null(), default, 0),
+        "is_local_seed": pc.run_end_decode(
+            pa.RunEndEncodedArray.from_arrays(hosts.run_ends, is_local)
+        ),
+    }
+    constants = {
+        "status": "unfetched",
+        "next_fetch": sql.epoch_millis(now) * 1000,
+        **dict.fromkeys(("retries", "depth", "hops"), 0),
+        **dict.fromkeys(("revived", "_deleted"), False),
+        "outcome": INJECTED,
+        "_version": version,
+    }
+    columns = schema.versioned(schema.CHANGES)
+    for name, kind in zip(columns.names, columns.types, strict=True):
+        if name not in values:
+            values[name] = pa.repeat(pa.scalar(constants.get(name), kind), seeds.num_rows)
+    yield "crawldb", pa.table(values, columns)
+
+
 def inject_listed(
     context: CrawlContext, seeds: Sequence[str], known: Known, column: str | None
 ) -> InjectSummary:
@@ -114,8 +154,8 @@ def inject_listed(
         )
         check_room_for_crawl(context.log, seeds)
 
-        def rows(txn: Transaction) -> DataFrame:
-            return txn.reader.files(txn.write(SCRATCH, Path(folder)), ACCEPTED_SEEDS)
+        def rows(txn: Transaction) -> TableParts:
+            return txn.write(SCRATCH, Path(folder))
 
         return _inject(context, rows, seed_counts, known, (seeds, column), started)
 
@@ -157,7 +197,7 @@ def _count_seeds(rows: DataFrame) -> SeedCounts:
 
 def _inject(
     context: CrawlContext,
-    seeds: Callable[[Transaction], DataFrame],
+    seeds: Callable[[Transaction], DataFrame | TableParts],
     seed_counts: SeedCounts,
     known: Known,
     identity: object,
@@ -168,10 +208,7 @@ def _inject(
             now, expected = context.clock.now(), txn.state.total("urls") + seed_counts.accepted
             is_first = not txn.state.table("metrics").parts
             expect_changes(txn, seed_counts.accepted, urls=expected)
-            placed = seeds(txn).repartition(txn.state.table("crawldb").buckets, "host")
-            distinct = first_of_each(placed, "host, url", "position")
-            schedule = context.config.schedule
-            changes = inject(txn.read("crawldb"), distinct, known, schedule, now)
+            changes = _changes(txn, seeds(txn), expected, known, context.config.schedule, now)
             moved = apply_changes(txn, changes, now, for_index=False)
             counts: InjectCounts = {
                 "new": moved["urls"],
@@ -187,6 +224,27 @@ def _inject(
     _require_a_seed(context, seed_counts)
     counts = context.once("inject", (identity, known), work, create=True)
     return {**counts, "reasons": dict(seed_counts.reasons), "rejections": seed_counts.examples}
+
+
+def _changes(
+    txn: Transaction,
+    seeds: DataFrame | TableParts,
+    count: int,
+    known: Known,
+    schedule: Schedule,
+    now: datetime,
+) -> DataFrame | TableParts:
+    """Returns the seeds' changes to CrawlDb. Of seeds with the same URL, the first counts."""
+    crawldb = txn.state.table("crawldb")
+    if not isinstance(seeds, DataFrame):
+        if count >= buckets.LEAST_URLS and not crawldb.parts:
+            task = partial(first_rows, schedule=schedule, now=now, version=txn.next_version())
+            results = txn.map_buckets("crawldb", {"seeds": seeds}, task)
+            if not results.too_large:
+                return results.output("crawldb")
+        seeds = txn.reader.files(seeds, ACCEPTED_SEEDS)
+    distinct = first_of_each(seeds.repartition(crawldb.buckets, "host"), "host, url", "position")
+    return inject(txn.read("crawldb"), distinct, known, schedule, now)
 
 
 def _require_a_seed(context: CrawlContext, seed_counts: SeedCounts) -> None:

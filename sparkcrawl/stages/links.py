@@ -74,6 +74,7 @@ def find_inlinks(
         )
     )
     found = found if dated else found.drop("lastmod")
+    found = found if scope.inherit else found.drop("metadata")
     deepest = f"coalesce(max_depth, {_depth_limit(scope)})"
     return found.where(f"(depth > {deepest}) IS NOT TRUE AND hops <= {scope.max_hops}")
 

@@ -1,11 +1,11 @@
 """Adds link scores to known URLs before update's main join, which then sees far fewer rows.
 
-Most links of a large crawl change nothing but a score. For their targets, this module writes the
-rows that `update.merge` would, in Arrow and one bucket at a time. Its entry point is
-`settle_scores`.
+Most links of a large crawl change nothing but a score, and nothing else follows from such a change.
+This module applies them in Arrow, one bucket at a time. Since it has the whole bucket in hand, it
+also compacts CrawlDb at little cost. Its entry point is `settle_scores`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Final, NamedTuple
 
@@ -15,12 +15,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 
-from sparkcrawl.stages.changes import REMEMBERED
+from sparkcrawl.stages.changes import HAS_CONTENT
 from sparkcrawl.store import schema
-from sparkcrawl.store.buckets import BucketReader
-from sparkcrawl.store.schema import CATALOG, versioned
+from sparkcrawl.store.buckets import BucketReader, is_worth_bucket_tasks
+from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import TableParts
 from sparkcrawl.store.transaction import SCRATCH, Transaction
+from sparkcrawl.store.upkeep import is_worth_merging_in_passing
 from sparkcrawl.web.traps import FRUITFUL
 
 Places = NDArray[np.intp]
@@ -46,48 +47,80 @@ INLINKS: Final = schema.columns(
 
 
 class Links(NamedTuple):
-    """A round's inlinks, divided into those that are applied and those that are left."""
+    """The inlinks that `update.merge` must still apply."""
 
-    inlinks: DataFrame  # those that `update.merge` must still apply
+    inlinks: DataFrame
     records: TableParts  # parts of CrawlDb that have at least their targets' rows
-    rescored: TableParts = ()  # the CrawlDb changes that the other inlinks made
 
 
-def rescore_bucket(read: BucketReader, version: int) -> Iterator[tuple[str, pa.Table]]:
-    """Yields one bucket's changes to `crawldb`, the `inlinks` left, and their URLs' `records`."""
+def settle_scores(txn: Transaction, inlinks: DataFrame) -> Links:
+    """Applies the inlinks that change only a score, if CrawlDb is worth bucket tasks."""
+    crawldb = txn.state.table("crawldb")
+    if not is_worth_bucket_tasks(txn.state, "crawldb"):
+        return Links(inlinks, crawldb.parts)
+    written = txn.write(SCRATCH, inlinks, crawldb.buckets)
+    compacts = is_worth_merging_in_passing(crawldb.parts)
+    # A higher score may make a duplicate the keeper, and counts for a page yet to be indexed.
+    followed = HAS_CONTENT if txn.state.unindexed else ("duplicate",)
+    task = partial(rescore_bucket, version=txn.next_version(), compacts=compacts, followed=followed)
+    results = txn.map_buckets("crawldb", {"crawldb": crawldb.parts, "inlinks": written}, task)
+    if compacts:
+        txn.merge("crawldb", crawldb.parts, results)
+    else:
+        txn.swap("crawldb", new=results.output("crawldb"))
+    left = (*results.rest_of(written), *results.output("inlinks"))
+    rows = txn.reader.in_place(txn.reader.files(left, INLINKS), left, "host")
+    return Links(
+        rows.select(*inlinks.columns), (*results.rest_of(crawldb.parts), *results.output("records"))
+    )
+
+
+def rescore_bucket(
+    read: BucketReader, version: int, compacts: bool, followed: Sequence[str]
+) -> Iterator[tuple[str, pa.Table]]:
+    """Yields the `inlinks` left in a bucket, their URLs' `records`, and rows for `crawldb`.
+
+    Those are the rescored rows, or all current ones if it `compacts`. A URL whose status is
+    `followed` is not rescored here.
+    """
     stored, inlinks = read("crawldb", CATALOG["crawldb"].stored), read("inlinks", INLINKS)
-    places = _places(inlinks["url"], stored)
+    is_current, places = _current_rows(stored, inlinks["url"])
     is_known = places >= 0
     known, places = inlinks.drop_columns(["host", "url"]).filter(is_known), places[is_known]
+    shares = pc.if_else(known["first_fetch"], known["share"], 0).fill_null(0).to_numpy()
+    before = stored["score"].to_numpy()  # null is NaN, and stays so
+    with np.errstate(over="ignore", invalid="ignore"):
+        scores = (before + np.bincount(places, shares, stored.num_rows)).astype(np.float32)
 
     needs_merge = np.zeros(stored.num_rows, bool)
     needs_merge[places[~_only_scores(known, stored.select(["depth", "via"]).take(places))]] = True
+    has_moved = (scores != before) & ~np.isnan(before)
+    is_followed = pc.is_in(stored["status"], pa.array(followed)).to_numpy()
+    is_followed |= stored["is_foreign"].is_valid().to_numpy()  # it may be in scope by now
+    needs_merge |= has_moved & (is_followed | ~(scores > before))  # a keeper may have fallen
     is_left = ~is_known
     is_left[is_known] = needs_merge[places]
     yield "inlinks", inlinks.filter(is_left)
     yield "records", stored.filter(needs_merge)
 
-    shares = pc.if_else(known["first_fetch"], known["share"], 0).fill_null(0).to_numpy()
-    before = stored["score"].to_numpy()  # null is NaN, and stays so
-    with np.errstate(over="ignore", invalid="ignore"):
-        scores = (before + np.bincount(places, shares, stored.num_rows)).astype(np.float32)
-    has_moved = (scores != before) & ~np.isnan(before) & ~needs_merge
-    yield "crawldb", _as_changes(stored.filter(has_moved), scores[has_moved], version)
+    has_moved &= ~needs_merge
+    columns = dict(zip(stored.column_names, stored.columns, strict=True))
+    is_sitemap = stored["sitemap"].fill_null(False)
+    values = {"score": scores, "hops": np.int32(0), "sitemap": is_sitemap, "_version": version}
+    for name, value in values.items():
+        columns[name] = pc.if_else(has_moved, value, stored[name])
+    yield "crawldb", pa.table(columns).filter(is_current if compacts else has_moved)
 
 
-def _places(urls: pa.ChunkedArray, stored: pa.Table) -> Places:
-    """Returns the index in `stored` of each URL's current row, or -1 if it has none.
-
-    Only `urls` are hashed, since they are fewer than the stored rows.
-    """
-    distinct = urls.combine_chunks().dictionary_encode()
-    wanted_as = pc.index_in(stored["url"], distinct.dictionary).fill_null(-1).to_numpy()
-    found = np.flatnonzero(wanted_as >= 0)
-    found = found[np.argsort(stored["_version"].to_numpy()[found], kind="stable")]
-    current = np.full(len(distinct.dictionary), -1)
+def _current_rows(stored: pa.Table, urls: pa.ChunkedArray) -> tuple[NDArray[np.bool_], Places]:
+    """Returns which stored rows are current, and the index of each URL's, or -1 if it has none."""
+    encoded = pa.concat_arrays([*stored["url"].chunks, *urls.chunks]).dictionary_encode()
+    of_stored, of_urls = np.split(encoded.indices.to_numpy(), [stored.num_rows])
+    by_age = np.argsort(stored["_version"].to_numpy(), kind="stable")
+    current = np.full(len(encoded.dictionary), -1)
     # Of a URL's versions, the last to be assigned stays.
-    current[wanted_as[found]] = np.where(stored["_deleted"].to_numpy()[found], -1, found)
-    return np.asarray(current[distinct.indices.to_numpy()])
+    current[of_stored[by_age]] = np.where(stored["_deleted"].to_numpy()[by_age], -1, by_age)
+    return current[of_stored] == np.arange(stored.num_rows), current[of_urls]
 
 
 def _only_scores(inlinks: pa.Table, stored: pa.Table) -> NDArray[np.bool_]:
@@ -103,36 +136,3 @@ def _only_scores(inlinks: pa.Table, stored: pa.Table) -> NDArray[np.bool_]:
     depth = inlinks["depth"]
     is_no_shorter = pc.or_kleene(depth.is_null(), pc.greater_equal(depth, stored["depth"]))
     return np.asarray(pc.and_(is_ordinary, is_no_shorter).fill_null(False).to_numpy())
-
-
-def _as_changes(rows: pa.Table, scores: NDArray[np.float32], version: int) -> pa.Table:
-    count, columns = rows.num_rows, versioned(schema.CHANGES)
-    values = {
-        **{field.name: pa.nulls(count, field.type) for field in columns},
-        **{name: rows[name] for name in rows.column_names},
-        **{f"old_{name}": rows[name] for name in REMEMBERED},
-        "score": scores,
-        "hops": np.zeros(count, np.int32),
-        "sitemap": rows["sitemap"].fill_null(False),
-        "reach": np.zeros(count, np.int32),
-        **dict.fromkeys(("is_local_seed", "revived"), pa.repeat(False, count)),
-        "_version": pa.repeat(version, count),
-    }
-    return pa.table(values, columns)
-
-
-def settle_scores(txn: Transaction, inlinks: DataFrame) -> Links:
-    """Applies the inlinks that change only a score, if CrawlDb suits bucket tasks."""
-    crawldb = txn.state.table("crawldb")
-    if not txn.suits_bucket_tasks("crawldb"):
-        return Links(inlinks, crawldb.parts)
-    written = txn.write(SCRATCH, inlinks, crawldb.buckets)
-    task = partial(rescore_bucket, version=txn.next_version())
-    results = txn.map_buckets("crawldb", {"crawldb": crawldb.parts, "inlinks": written}, task)
-    left = (*results.rest_of(written), *results.output("inlinks"))
-    rows = txn.reader.in_place(txn.reader.files(left, INLINKS), left, "host")
-    return Links(
-        rows.select(*inlinks.columns),
-        (*results.rest_of(crawldb.parts), *results.output("records")),
-        results.output("crawldb"),
-    )

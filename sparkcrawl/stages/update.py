@@ -20,7 +20,7 @@ from sparkcrawl.results import UpdateSummary
 from sparkcrawl.spark.optimizer import at, hashed
 from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages import hostdb, refusals, shutouts
-from sparkcrawl.stages.changes import LIVE, as_changes, remembering
+from sparkcrawl.stages.changes import LIVE, NO_PAGE, as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, expect_changes
 from sparkcrawl.stages.links import (
@@ -58,8 +58,12 @@ def tried(fetches: DataFrame) -> DataFrame:
     return fetches.where("outcome != 'deferred'")
 
 
-def results(fetches: DataFrame, pages: DataFrame, now: datetime) -> DataFrame:
+def results(
+    fetches: DataFrame, pages: DataFrame, now: datetime, any_missing: bool = True
+) -> DataFrame:
     """Returns the result of each URL that was tried, from both its fetch and its parse."""
+    # Whether the host served no page at all in this round. That matters only for a missing one.
+    is_lone = f"NOT max({one_of('outcome', LIVE)}) OVER (PARTITION BY host)"
     return (
         tried(fetches)
         .join(hashed(_parsed(pages)), URL_KEY, how="left")
@@ -67,8 +71,7 @@ def results(fetches: DataFrame, pages: DataFrame, now: datetime) -> DataFrame:
             *URL_KEY,
             "if(parse_failed, 'parse_failed', outcome) AS outcome",
             f"if({one_of('outcome', LIVE)} AND doubtful_size IS NULL, parse_reason, reason) AS why",
-            # Whether the host served no page at all in this round.
-            f"NOT max({one_of('outcome', LIVE)}) OVER (PARTITION BY host) AS is_lone",
+            f"{is_lone if any_missing else 'false'} AS is_lone",
             f"date_trunc('millisecond', nvl(started_at, {at(now)})) AS fetched_at",
             *("new_signature", "new_is_listing"),
             f"if(location IS NULL, NULL, {TARGET}) AS new_redirect_target",
@@ -159,6 +162,7 @@ def _after_links(rows: DataFrame, interval: int, now: datetime) -> DataFrame:
         seed_target="if(link_depth = 0 AND NOT depth <=> 0, true, seed_target)",
         is_foreign=f"if(link_foreign AND ({is_new} OR is_foreign), true, NULL)",
         reach="link_reach",
+        stays_keeper=f"outcome IS NULL AND status != 'duplicate' AND {score} >= score",
         sitemap=f"(sitemap OR {named_sitemap}) IS TRUE",
         is_changed=f"""NOT ({score} <=> score AND {depth} <=> depth)
             OR ({named_sitemap} AND sitemap IS NOT TRUE)
@@ -248,6 +252,7 @@ class _Responses:
     robots: DataFrame
     signs: DataFrame  # see `hostdb.signs`
     decisions: shutouts.Decisions
+    any_missing: bool  # whether an outcome may be one of `NO_PAGE`
 
 
 def _apply_round(
@@ -266,7 +271,6 @@ def _apply_round(
         txn,
         _changes(txn, links, responses, roots, config.schedule, now),
         now,
-        rescored=links.rescored,
         any_signed=segment.counts.get("fetched", 0) > 0,
         health=hostdb.health(responses.signs, _own(txn, segment, "latency"), yields, renders),
     )
@@ -297,7 +301,8 @@ def _believed_responses(
     if any_stand_in:
         withhold(txn, "pages", segment.number, refusals.unbelieved(fetches))
         pages = _own(txn, txn.state.segment(segment.number), "pages")
-    return _Responses(fetches, pages, robots, signs, decisions)
+    any_missing = any_stand_in or any(map(segment.counts.get, NO_PAGE))
+    return _Responses(fetches, pages, robots, signs, decisions, any_missing)
 
 
 def _find_stand_ins(txn: Transaction, segment: Segment, pages: DataFrame) -> DataFrame | None:
@@ -343,7 +348,7 @@ def _changes(
     # In CrawlDb's buckets, the results join both their pages and their CrawlDb rows in place.
     placed = fetches.repartition(buckets, "host")
     targets = txn.reader.look_up("crawldb", links.records, targets)
-    return merge(targets, results(placed, pages, now), schedule, now)
+    return merge(targets, results(placed, pages, now, responses.any_missing), schedule, now)
 
 
 def _own(txn: Transaction, segment: Segment, name: str) -> DataFrame:

@@ -109,6 +109,7 @@ CHANGES: Final = extended(
     outcome=TEXT,  # of the fetch that changed it, if one did
     lost_page=BOOL,  # its row in `pages`, if it has one, must go
     reach=INT,  # of the links and redirects to it; see `stages.scope`
+    stays_keeper=BOOL,  # only links changed it, and they cannot make it a duplicate
     is_local_seed=BOOL,  # a seed with a literal address, or `localhost`
     revived=BOOL,  # no longer a duplicate
 )
@@ -369,10 +370,8 @@ DOCUMENTS: Final = columns(
     **_EXTRACTED,
 )
 
-# The CrawlDb rows that have content, with the columns by which a keeper is chosen.
-SIGNATURES: Final = pa.schema(
-    map(CRAWLDB.field, ("signature", "url", "host", "status", "score", "is_alias"))
-)
+# The URLs that have content, by their signature.
+SIGNATURES: Final = columns(signature=TEXT, url=TEXT, host=TEXT)
 
 ANCHORS: Final = columns(url=TEXT, host=TEXT, anchors=TEXTS)
 

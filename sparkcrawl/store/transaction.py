@@ -86,17 +86,14 @@ class Transaction:
                 self._grow(name, reaching[spec.grows_with])
         self.reader.expect(self.state, rows)
 
-    def upsert(
-        self, name: str, rows: Rows, *, sort: bool = True, beside: TableParts = ()
-    ) -> TableParts:
+    def upsert(self, name: str, rows: Rows, *, sort: bool = True) -> TableParts:
         """Replaces rows by primary key, or removes those marked `_deleted`. None may come twice.
 
-        With `sort` off, even a table's base stays unsorted until it is compacted. `beside` has
-        further rows for the same part, from `map_buckets`.
+        With `sort` off, even a table's base stays unsorted until it is compacted.
         """
         is_base = not self.state.table(name).parts  # changes are soon merged, and not worth sorting
         written = self.write(name, self._stamped(name, rows), sort=sort and is_base)
-        return self.swap(name, new=self._parts.joined(beside, written))
+        return self.swap(name, new=written)
 
     def append(self, name: str, rows: Rows) -> TableParts:
         """Adds rows to a table with no primary key.
@@ -157,13 +154,17 @@ class Transaction:
         pieces = rows.mapInArrow(encode, parquet.PIECES)
         return self._parts.split(pieces, self._new_folder("fetch"), names)
 
-    def merge(self, name: str, parts: TableParts) -> None:
-        """Rewrites some parts of a table as one: for a keyed table, its last few, or all."""
+    def merge(self, name: str, parts: TableParts, begun: BucketResults | None = None) -> None:
+        """Rewrites some parts of a table as one: for a keyed table, its last few, or all.
+
+        `begun` has the results of bucket tasks that have merged them already, where they could.
+        """
         if not parts:
             return
-        self.reader.expect(self.state)
+        if begun is None:
+            self.reader.expect(self.state)
         if CATALOG[name].key:
-            merged = self._merge_keyed(name, parts)
+            merged = self._merge_keyed(name, parts, begun or self._merge_in_arrow(name, parts))
         else:
             tasks = 1 + sum(part.size for part in parts) // 2**27
             merged = self.write(name, self.reader.scan(name, parts).coalesce(tasks))
@@ -185,16 +186,21 @@ class Transaction:
         }
         self.change(lambda state: _replaced(state, name, rewritten))
 
-    def suits_bucket_tasks(self, name: str) -> bool:
-        return is_worth_bucket_tasks(self.state, name)
-
     def map_buckets(
         self, name: str, inputs: Mapping[str, TableParts], task: BucketTask
     ) -> BucketResults:
-        """Runs a task on each of a table's buckets. Its outputs are added to no table."""
+        """Runs a task on each of a table's buckets. Its outputs are added to no table.
+
+        The inputs are in those buckets already, or else there is one, which is shuffled by host.
+        """
         task_bytes = within_overhead(self.reader.spark, self._settings.task_bytes)
         runner = BucketRunner(self.reader, self._parts, self._root, task_bytes)
-        results = runner.run(inputs, task, self._new_folder(name))
+        buckets, folder = self.state.table(name).buckets, self._new_folder(name)
+        if any(part.buckets for parts in inputs.values() for part in parts):
+            results = runner.run(inputs, task, folder)
+        else:
+            (parts,) = inputs.values()
+            results = runner.run_shuffled(parts, buckets, task, folder)
         for parts in results.outputs.values():
             self.discard(parts)
         return results
@@ -226,17 +232,22 @@ class Transaction:
     def next_version(self) -> int:
         return (self.state.version + 1) * WRITES_PER_COMMIT + len(self._folders)
 
-    def _merge_keyed(self, name: str, parts: TableParts) -> TableParts:
+    def _merge_in_arrow(self, name: str, parts: TableParts) -> BucketResults | None:
+        table, buckets = self.state.table(name), parts[0].buckets
+        if not is_worth_bucket_tasks(self.state, name):
+            return None
+        if not 1 <= (splits := table.buckets // buckets) <= MOST_SPLITS:
+            return None
+        is_base = parts[0] == table.parts[0]
+        task = partial(merge_bucket, name=name, is_base=is_base, buckets=buckets, splits=splits)
+        return self.map_buckets(name, {name: parts}, task)
+
+    def _merge_keyed(self, name: str, parts: TableParts, begun: BucketResults | None) -> TableParts:
         table, in_arrow = self.state.table(name), TableParts()
-        is_base, buckets = parts[0] == table.parts[0], parts[0].buckets
-        if (
-            self.suits_bucket_tasks(name)
-            and 1 <= (splits := table.buckets // buckets) <= MOST_SPLITS
-        ):
-            task = partial(merge_bucket, name=name, is_base=is_base, buckets=buckets, splits=splits)
-            results = self.map_buckets(name, {name: parts}, task)
-            in_arrow = tuple(replace(part, buckets=table.buckets) for part in results.output(name))
-            if not (parts := results.rest_of(parts)):
+        is_base = parts[0] == table.parts[0]
+        if begun:
+            in_arrow = tuple(replace(part, buckets=table.buckets) for part in begun.output(name))
+            if not (parts := begun.rest_of(parts)):
                 return in_arrow
         rows = self.reader.newest(name, parts)
         rest = self.write(name, rows.where("NOT _deleted") if is_base else rows)

@@ -15,6 +15,7 @@ from sparkcrawl.store.state import DATA_FOLDER, State, TableParts
 
 MAX_CHANGES: Final = 12
 REWRITE_COST: Final = 2  # rewriting a byte of the base costs as much as reading 2 of changes
+_MOST_REWRITTEN_IN_PASSING: Final = 12  # bytes of the base, for each byte of changes
 MAX_SMALL_PARTS: Final = 24
 SMALL_PART_BYTES: Final = 16 * 1024 * 1024
 
@@ -25,6 +26,11 @@ def due_for_merging(state: State) -> dict[str, TableParts]:
         name: _parts_to_merge(CATALOG[name], table.parts) for name, table in state.tables.items()
     }
     return {name: parts for name, parts in chosen.items() if parts}
+
+
+def is_worth_merging_in_passing(parts: TableParts) -> bool:
+    """Returns whether a task that reads all these parts anyway should write them as a new base."""
+    return sum(part.size for part in parts[1:]) * _MOST_REWRITTEN_IN_PASSING > parts[0].size
 
 
 def _parts_to_merge(spec: TableSpec, parts: TableParts) -> TableParts:

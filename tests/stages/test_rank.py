@@ -139,7 +139,7 @@ def test_an_operators_own_pagerank_column_stays_theirs(ranked, copy_of, tmp_path
 def test_later_commands_keep_the_ranks(ranked, copy_of, web, tmp_path):
     crawl = copy_of(ranked[0])
     before = ranks(crawl)
-    # It scores more than its twin, whose row then comes back from `signatures` as a duplicate.
+    # It scores more than its twin, whose row is then rewritten as a duplicate.
     web.page("http://d.test/1", PAGES["http://e.test/"], title="Home", text="http://e.test/")
 
     crawl.crawl(rounds=1)

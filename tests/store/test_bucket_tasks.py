@@ -4,14 +4,18 @@ import random
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from sparkcrawl import StorageError
+from sparkcrawl import Crawl, StorageError
+from sparkcrawl.bridges.files import seeds
 from sparkcrawl.config import Schedule, Scope
 from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.spark.optimizer import buckets_of
 from sparkcrawl.spark.sql import assign
-from sparkcrawl.stages import update
+from sparkcrawl.stages import rescoring, update
+from sparkcrawl.stages.changes import replacing
+from sparkcrawl.stages.crawldb import apply_changes
 from sparkcrawl.stages.links import by_target, find_inlinks, with_tried
 from sparkcrawl.stages.rescoring import Links, settle_scores
 from sparkcrawl.store import buckets, schema
@@ -23,6 +27,7 @@ from tests.support.frames import frame, place, record
 from tests.support.web import Web
 
 URLS = [f"http://h{n % 9}.test/{n}" for n in range(300)]
+ANYWHERE = Scope(mode="web")
 # So that one bucket is too large for a task of this many bytes, and the other is not.
 TASK_BYTES = 400_000
 LARGE_HOST = [record(f"http://large.test/{n}", signature="large") for n in range(1000)]
@@ -66,7 +71,7 @@ def random_page(url, chance):
         for target in chance.sample([*URLS, "http://large.test/1"], 8)
     ]
     lineage = {
-        "score": chance.choice([0.0, 0.5, 2.0]),
+        "score": chance.choice([0.0, 0.5, 2.0, -0.25]),
         "depth": chance.choice([None, 0, 4, 4, 4]),
         "first_fetch": chance.random() < 0.7,
     }
@@ -75,10 +80,18 @@ def random_page(url, chance):
     return place(url) | dates | {"outlinks": links, "lineage": lineage, "outcome": "parsed"}
 
 
-def listed(rows):
-    """Less `lost_page`, where null and false mean the same."""
-    wanted = (name for name in schema.CHANGES.names if name != "lost_page")
-    return sorted(rows.select(*wanted).collect(), key=lambda row: (row.url, row.signature))
+def round_of(reader, found):
+    """The inlinks and the results of a round that fetched these pages."""
+    pages = frame(reader.spark, schema.PAGES, found)
+    fetches = frame(reader.spark, schema.FETCHES, (page | {"outcome": "fetched"} for page in found))
+    inlinks = find_inlinks(pages, fetches, frame(reader.spark, schema.ROBOTS, []), ANYWHERE, True)
+    return with_tried(inlinks, fetches), update.results(fetches, pages, day())
+
+
+def merged(reader, links, outcomes):
+    targets = assign(by_target(links.inlinks, ANYWHERE, 2), admitted="true", link_foreign="false")
+    rows = reader.look_up("crawldb", links.records, targets)
+    return update.merge(rows, outcomes, Schedule(), day())
 
 
 def test_buckets_are_those_of_sparks_hash(spark):
@@ -89,27 +102,62 @@ def test_buckets_are_those_of_sparks_hash(spark):
     assert list(buckets_of(pa.chunked_array([texts[:7], texts[7:]]), 65_536)) == wanted
 
 
-def test_links_change_the_same_rows_in_the_same_way(reader, drafting):
-    chance, scope = random.Random(1), Scope(mode="web")
-    found = [random_page(url, chance) for url in chance.sample(URLS, 60)]
-    pages = frame(reader.spark, schema.PAGES, found)
-    fetches = frame(reader.spark, schema.FETCHES, (page | {"outcome": "fetched"} for page in found))
-    robots = frame(reader.spark, schema.ROBOTS, [])
-    pointed = with_tried(find_inlinks(pages, fetches, robots, scope, True), fetches)
+@pytest.mark.parametrize("compacts", [False, True])
+def test_links_change_the_same_rows_in_the_same_way(reader, drafting, monkeypatch, compacts):
+    monkeypatch.setattr(rescoring, "is_worth_merging_in_passing", lambda _: compacts)
+    chance = random.Random(1)
+    pointed, outcomes = round_of(reader, [random_page(u, chance) for u in chance.sample(URLS, 60)])
 
     def changes(links):
-        targets = assign(by_target(links.inlinks, scope, 2), admitted="true", link_foreign="false")
-        rows = reader.look_up("crawldb", links.records, targets)
-        merged = update.merge(rows, update.results(fetches, pages, day()), Schedule(), day())
-        rescored = reader.files(links.rescored, schema.CHANGES)
-        return listed(merged.drop("_deleted").union(rescored))
+        return {row.url: row for row in merged(reader, links, outcomes).collect()}
+
+    def table(txn, changed):
+        stored = {row.url: row for row in txn.read("crawldb").collect()}
+        return {url: row[: len(schema.CRAWLDB)] for url, row in (stored | changed).items()}
 
     with drafting(task_bytes=TASK_BYTES) as txn:
         random_versions(txn, "crawldb", chance, LARGE_HOST)
-        settled = settle_scores(txn, pointed)
-        assert len(settled.rescored[0].files) == 1
-        assert reader.count(settled.rescored) > 5
-        assert changes(settled) == changes(Links(pointed, txn.state.table("crawldb").parts))
+        in_sql = changes(Links(pointed, txn.state.table("crawldb").parts))
+        wanted = table(txn, in_sql)
+        left = changes(settle_scores(txn, pointed))
+        assert table(txn, left) == wanted
+        assert len(txn.state.table("crawldb").parts) == (1 if compacts else 3)
+    # Nothing follows from the changes that only Arrow saw.
+    assert left.items() <= in_sql.items()
+    settled = [row for url, row in in_sql.items() if url not in left]
+    assert len(settled) > 5
+    assert all(row.stays_keeper and row.depth == row.old_depth for row in settled)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("least_urls", [0, 10**6])
+def test_links_alone_can_change_a_keeper(reader, drafting, monkeypatch, least_urls):
+    monkeypatch.setattr(buckets, "LEAST_URLS", least_urls)
+    # Each signature has a keeper that scores 1 and a duplicate that scores 0.75.
+    shares = {"rises/duplicate": 0.5, "falls/fetched": -0.5, "stays/fetched": 0.5}
+    stored = [
+        record(f"http://a.test/{name}/{status}", signature=name, status=status, score=score)
+        for name in ("rises", "falls", "stays")
+        for status, score in (("fetched", 1.0), ("duplicate", 0.75))
+    ]
+    pages = [
+        place(f"http://b.test/{path}")
+        | {"outlinks": [place("http://a.test/") | {"target": f"http://a.test/{path}"}]}
+        | {"lineage": {"score": share, "first_fetch": True}}
+        for path, share in shares.items()
+    ]
+    inlinks, outcomes = round_of(reader, pages)
+    with drafting() as txn:
+        txn.expect(20, urls=20)
+        rows = replacing(txn.read("crawldb"), frame(reader.spark, schema.CRAWLDB, stored))
+        apply_changes(txn, rows, day(), any_signed=True, for_index=False, deduplicate=False)
+        apply_changes(txn, merged(reader, settle_scores(txn, inlinks), outcomes), day())
+        keepers = txn.read("crawldb").where("host = 'a.test' AND status = 'fetched'").collect()
+    assert {row.url.removeprefix("http://a.test/"): row.score for row in keepers} == {
+        "rises/duplicate": 1.25,
+        "falls/duplicate": 0.75,
+        "stays/fetched": 1.5,
+    }
 
 
 def test_a_bucket_that_is_too_large_is_compacted_by_spark(log, reader, drafting):
@@ -138,6 +186,34 @@ def test_text_that_a_dictionary_hides_counts_towards_a_buckets_size(reader, draf
         assert parts[0].size < TASK_BYTES / 10  # so the file is sent to the task
         results = txn.map_buckets("crawldb", {"all": parts}, copy)
     assert (results.output("copy"), results.rest_of(parts)) == ((), parts)
+
+
+def test_a_first_inject_is_the_same_either_way(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(seeds, "_FILE_BYTES", 1)
+    options = ["", "score=2", "interval=1d", "interval=900d", "fixed_interval=5", "max_depth=2"]
+    options += ["sitemap=true", "colour=red"]
+    chance, urls = random.Random(2), [*URLS[:30], "http://127.0.0.1:8/", "http://localhost/"]
+    (tmp_path / "seeds").mkdir()
+    for name in "ab":
+        lines = ("\t".join([url, *chance.sample(options, 2)]) for url in urls * 2)
+        (tmp_path / "seeds" / name).write_text("\n".join(lines))
+
+    def injected(name, task_bytes):
+        settings = {"store.rows_per_bucket": 40, "store.task_bytes": task_bytes}
+        crawl = Crawl(spark, tmp_path / name, settings, now=day())
+        assert crawl.inject(tmp_path / "seeds")["new"] == len(urls)
+        (part,) = crawl._context.log.read().table("crawldb").parts
+        files = {name: Path(crawl.path, part.folder, name) for name in part.files}
+        stored = versioned(schema.CHANGES).names
+        rows = {
+            name: pq.read_table(file, columns=stored).drop_columns("_version").to_pylist()
+            for name, file in files.items()
+        }
+        return rows, {b"parquet-mr" in file.read_bytes() for file in files.values()}
+
+    in_sql, by_spark = injected("sql", task_bytes=2000)  # too few for a bucket
+    assert (len(in_sql), by_spark) == (4, {True})
+    assert injected("arrow", task_bytes=10**6) == (in_sql, {False})
 
 
 @pytest.mark.slow

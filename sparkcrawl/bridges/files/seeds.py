@@ -60,7 +60,7 @@ SHOWN_REJECTIONS: Final = 10
 
 _CREDENTIALS = re.compile(r"(?<=//)[^/\s]{1,1000}@")
 _CLEANERS: Final = 3  # threads
-_FILE_ROWS: Final = 500_000
+_FILE_BYTES: Final = 48 * 2**20  # in memory, where a task may take a whole file
 _PROVENANCE: Final = ("rejected", "source", "line")
 
 ACCEPTED_SEEDS: Final = pa.schema(
@@ -125,7 +125,7 @@ def write_seeds(
     seed_counts, pending = SeedCounts(), []
     for batch in _cleaned_batches(_raw_batches(spark, *find_seeds(spark, seeds), column), policy):
         pending.append(_accepted_seeds(batch, seed_counts))
-        if sum(batch.num_rows for batch in pending) >= _FILE_ROWS:
+        if sum(batch.nbytes for batch in pending) >= _FILE_BYTES:
             _write_parquet(pending, into / f"{seed_counts.accepted:015}.parquet")
             pending = []
     if any(batch.num_rows for batch in pending):
