@@ -7,10 +7,13 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-# A few words cannot tell one old code page from another, so Windows-1252 is the only one on offer.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_UNICODE = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_SAMPLE = 4096
 _LINE_END = re.compile(r"\r\r\n|\r\n?")  # converting line ends twice leaves `\r\r\n`
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]{1,20}")
+# A list that many hands have added to may be UTF-8 in one line and Windows-1252 in the next. So
+# each byte that is not UTF-8, which the decoder escapes, is read on its own.
+_ESCAPED = re.compile("[\udc80-\udcff]+")
+_WINDOWS_1252 = {0xDC00 + it: bytes([it]).decode("cp1252", "replace") for it in range(128, 256)}
 
 logger = logging.getLogger("sparkcrawl")
 
@@ -23,22 +26,19 @@ def decode_file(data: bytes, name: str) -> str:
 def decode_stream(stream: IO[bytes], name: str, size: int, *, quiet: bool = False) -> Iterator[str]:
     """Yields a file's text, `size` bytes at a time, with `\\n` for every line end.
 
-    The first part that is not ASCII settles the encoding. Unless `quiet`, a warning names the first
-    line that may have been misread.
+    Unless `quiet`, a warning names the first line that may have been misread.
     """
-    encoding, line, returns = "", 1, ""
-    data = stream.read(size)
+    data, line, returns = stream.read(size), 1, ""
+    decoder = _decoder_for(data)
     while data:
         following = stream.read(size)
-        if not encoding or (encoding == "ascii" and not data.isascii()):
-            # The last character may end in the next part. UTF-32 is known only by fours.
-            encoding = _encoding_of(data if data.isascii() else data + following[:4])
-            decoder = codecs.getincrementaldecoder(encoding)("replace")
         text = returns + decoder.decode(data, final=not following)
         returns = text[len(text[:-2]) + len(text[-2:].rstrip("\r")) :] if following else ""
         text = text.removesuffix(returns)  # their `\n` may come with the next part
         text = _LINE_END.sub("\n", text) if "\r" in text else text
-        quiet = quiet or _warn_of_doubt(text, encoding, name, line)
+        if not text.isascii():
+            quiet = quiet or _warn_of_doubt(text, name, line)
+            text = _ESCAPED.sub(lambda it: it[0].translate(_WINDOWS_1252), text)
         yield text
         data, line = following, line + text.count("\n")
 
@@ -48,26 +48,25 @@ def decode_verbatim(data: bytes) -> str:
 
     They become surrogates, so that a cookie goes back to its server as it came.
     """
-    if (encoding := _encoding_of(data)) == "cp1252":
-        return _LINE_END.sub("\n", data.decode("utf-8-sig", "surrogateescape"))
-    return _LINE_END.sub("\n", data.decode(encoding, "replace"))
+    return _LINE_END.sub("\n", _decoder_for(data).decode(data, final=True))
 
 
-def _encoding_of(data: bytes) -> str:
+def _decoder_for(start: bytes) -> codecs.IncrementalDecoder:
     import chardet
 
-    found = chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False
-    )
-    return found["encoding"] or "cp1252"  # chardet names none for text with control characters
+    found = chardet.detect(start[:_SAMPLE], include_encodings=_UNICODE, no_match_encoding="utf-8")
+    if (encoding := (found["encoding"] or "utf-8").lower()) != "utf-8":
+        return codecs.getincrementaldecoder(encoding)("replace")
+    return codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
 
 
-def _warn_of_doubt(text: str, encoding: str, name: str, first_line: int) -> bool:
+def _warn_of_doubt(text: str, name: str, first_line: int) -> bool:
     """Warns of the first character that was guessed or lost, and tells whether there is one."""
-    if encoding == "cp1252" and (guessed := _NOT_ASCII.search(text)):
-        at, doubt = guessed.start(), f"not UTF-8, so read as Windows-1252 ({guessed[0]!r})"
+    if guessed := _ESCAPED.search(text):
+        read = guessed[0][:20].translate(_WINDOWS_1252)
+        at, doubt = guessed.start(), f"not UTF-8, so read as Windows-1252 ({read!r})"
     elif (at := text.find("\ufffd")) >= 0:
-        doubt = f"a character is not {encoding.removesuffix('-sig').upper()}, so read as \ufffd"
+        doubt = "a character is damaged, so read as \ufffd"
     else:
         return False
     line = first_line + text.count("\n", 0, at)

@@ -26,11 +26,15 @@ def test_the_first_accent_may_come_late_and_anywhere_in_a_part(encoding):
         assert streamed(text.replace("\n", "\r\n").encode(encoding), 64) == text
 
 
-def test_a_byte_that_does_not_fit_the_earlier_text_is_reported_with_its_line(caplog):
-    data = "café.test\n".encode() * 10 + "bücher.test\n".encode("cp1252")
-    assert streamed(data, 64).endswith("b\ufffdcher.test\n")
+@pytest.mark.parametrize("size", [16, 4096])
+@pytest.mark.parametrize(
+    ("first", "second", "line"), [("utf-8", "cp1252", 11), ("cp1252", "utf-8", 1)]
+)
+def test_a_file_may_mix_utf_8_and_windows_1252(caplog, first, second, line, size):
+    data = "café.test\n".encode(first) * 10 + "bücher.test\n".encode(second)
+    assert streamed(data, size) == "café.test\n" * 10 + "bücher.test\n"
     (warning,) = caplog.messages
-    assert warning.startswith("file, line 11: a character is not UTF-8")
+    assert warning.startswith(f"file, line {line}: not UTF-8, so read as Windows-1252")
 
 
 def test_verbatim_text_keeps_its_bytes_and_is_never_logged(caplog):
