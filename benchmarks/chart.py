@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 _PAIRS = {
-    "Real sites, whole crawl": ("real sites", "Scrapy: real sites"),
+    "Real sites, beside Colly": ("real sites", "Colly: real sites"),
+    "Real sites, beside Scrapy": ("real sites", "Scrapy: real sites"),
     "Polite sites, whole crawl": ("polite sites", "Scrapy: polite sites"),
     "Database round, 5M URLs": ("round at 5M", "Nutch: round at 5M"),
 }

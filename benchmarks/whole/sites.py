@@ -1,12 +1,14 @@
-"""Two webs behind nginx as a loopback proxy: real manuals, and small sites of awkward shapes."""
+"""Two webs behind nginx on loopback: real manuals, and small sites of awkward shapes."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.support import installs
+from tests.support.nginx import write_certificates
+from tests.support.web import RESOLVER
 
 MANUALS = {
     "django": ("python-django-doc", "python-django-doc/html"),
@@ -31,11 +33,13 @@ http {{
   keepalive_requests 100000;
   absolute_redirect off;
   sub_filter '<title>' '<title>$host: ';  # so that no page is another host's duplicate
-  server {{ listen 127.0.0.1:{port} default_server; return 404; }}
+  {certificate}
+  server {{ listen 127.0.0.1:{port} default_server {protocols}; return 404; }}
   {servers}
 }}
 """
 _SERVER = "server {{ listen 127.0.0.1:{port}; server_name *.{name}.test; root {root}; {more} }}"
+_CERTIFICATE = "ssl_certificate site.pem; ssl_certificate_key site.pem;"
 _REDIRECTS = " ".join(
     f"location = {source} {{ return 301 {target}; }}"
     for source, target in (("/", "/a"), ("/a", "/b"), ("/b", "/index.html"))
@@ -52,9 +56,17 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Web:
-    proxy: str
+    proxy: str  # empty over TLS, where each crawler takes every name to be on loopback
     log: Path
     seeds: Path
+    authority: Path | None = None
+
+    def settings(self) -> list[str]:
+        """The options with which sparkcrawl reaches these sites."""
+        if self.proxy:
+            return ["--set", f"fetch.proxy={self.proxy}"]
+        direct = f"resolver={RESOLVER}", "allow_private=true", f"ca_bundle={self.authority}"
+        return [word for each in direct for word in ("--set", f"fetch.{each}")]
 
     def take_requests(self) -> list[Request]:
         """The server's log since the last call."""
@@ -69,12 +81,15 @@ class Web:
 _HTML = ("200", "text/html")
 
 
-def manuals(folder: Path, names_each: int) -> AbstractContextManager[Web]:
-    """Five of Debian's documentation packages, each under so many host names."""
+def manuals(
+    folder: Path, names_each: int, *, only: str | None = None, tls: bool = False
+) -> AbstractContextManager[Web]:
+    """Five of Debian's documentation packages, or `only` one, each under so many host names."""
     root = installs.debian_files("bench-manuals", *(package for package, _ in MANUALS.values()))
     roots = {name: root / "usr/share/doc" / path for name, (_, path) in MANUALS.items()}
-    seeds = [f"http://h{n}.{name}.test/index.html" for name in roots for n in range(names_each)]
-    return served(folder, roots, seeds)
+    names = [only] if only else roots
+    seeds = [f"http://h{n}.{name}.test/index.html" for name in names for n in range(names_each)]
+    return served(folder, roots, seeds, tls=tls)
 
 
 def small_sites(folder: Path, names_each: int) -> AbstractContextManager[Web]:
@@ -102,17 +117,26 @@ def _pages(shape: str) -> dict[str, list[str]]:
 
 @contextmanager
 def served(
-    folder: Path, roots: dict[str, Path], seeds: list[str], **directives: str
+    folder: Path, roots: dict[str, Path], seeds: list[str], *, tls: bool = False, **directives: str
 ) -> Iterator[Web]:
-    """Each root is the site of `*.NAME.test`, and may have further `directives` for nginx."""
+    """Each root is the site of `*.NAME.test`, and may have further `directives` for nginx.
+
+    With `tls`, nginx is no proxy, but serves HTTPS with HTTP/2 on offer.
+    """
     nginx, port = installs.debian_program("nginx", "nginx-light"), installs.free_port()
     servers = (
         _SERVER.format(port=port, name=name, root=root, more=directives.get(name, ""))
         for name, root in roots.items()
     )
-    settings = folder / "nginx.conf"
-    settings.write_text(_NGINX.format(folder=folder, port=port, servers="\n".join(servers)))
     web = Web(f"http://127.0.0.1:{port}", folder / "requests.log", folder / "seeds.txt")
+    parts = {"servers": "\n".join(servers), "certificate": "", "protocols": ""}
+    if tls:
+        write_certificates(folder, *(f"*.{name}.test" for name in roots))
+        parts |= {"certificate": _CERTIFICATE, "protocols": "ssl http2"}
+        web = replace(web, proxy="", authority=folder / "ca.pem")
+        seeds = [it.replace("http:", "https:").replace(".test/", f".test:{port}/") for it in seeds]
+    settings = folder / "nginx.conf"
+    settings.write_text(_NGINX.format(folder=folder, port=port, **parts))
     web.seeds.write_text("\n".join(seeds))
     with installs.server([nginx, "-c", settings], ready=port, log=folder / "nginx.log"):
         yield web

@@ -75,6 +75,18 @@ def python_environment(name, *requirements):
     return installed(name, requirements, install) / "bin"
 
 
+def go_program(source, *modules):
+    """The program that one Go file makes, with these modules."""
+
+    def install(folder):
+        folder.mkdir()
+        shutil.copy(source, folder)
+        for command in (("mod", "init", source.stem), ("get", *modules), ("build", "-mod=mod")):
+            run("go", *command, cwd=folder)
+
+    return installed(source.stem, (source.read_text(), modules), install) / source.stem
+
+
 def debian_files(name, *packages):
     """The root of these packages, unpacked without their dependencies; no service is started."""
 
