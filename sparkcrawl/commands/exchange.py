@@ -31,7 +31,7 @@ from sparkcrawl.store import schema
 from sparkcrawl.store.blobs import write_blobs
 from sparkcrawl.store.filesystem import locate, temporary_name
 from sparkcrawl.store.log import short_hash
-from sparkcrawl.store.migrations import INFERRED_WAIT, taken_down
+from sparkcrawl.store.migrations import INFERRED_WAIT
 from sparkcrawl.store.state import State
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.store.views import KEY_BY_MODE
@@ -82,7 +82,7 @@ def _import_databases(
     context: CrawlContext, urls: Database, hosts: Database | None
 ) -> NutchImportSummary:
     with context.transaction() as txn:
-        down = taken_down(context.log, txn.state)
+        down = txn.state.takedowns or ()
         is_down = F.col("host").isin(*down)
         rows = urls.rows.where(~is_down)
         skipped = urls.skipped + (urls.rows.where(is_down).count() if down else 0)

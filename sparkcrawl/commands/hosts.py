@@ -25,7 +25,6 @@ from sparkcrawl.stages.hostdb import relist_notices, with_host_row
 from sparkcrawl.stages.index import index, prune_anchors, prune_documents
 from sparkcrawl.stages.shutouts import confirmed, relist
 from sparkcrawl.store import schema
-from sparkcrawl.store.migrations import taken_down
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import State
 from sparkcrawl.store.transaction import SCRATCH, Transaction, purge
@@ -99,7 +98,7 @@ def remove_host(context: CrawlContext, name: str) -> RemoveHostSummary:
     """Erases a host and its twin, and keeps them out until they are restored."""
     host, *_ = names = _with_twin(name)
     with context.transaction() as txn:
-        listed = taken_down(context.log, txn.state)
+        listed = txn.state.takedowns or ()
         if host not in listed and txn.read("hostdb").where(F.col("host").isin(names)).isEmpty():
             raise InputError(f"the crawl has no host {host}")
         txn.change(lambda state: state.with_takedowns({*listed, *names}, names))
@@ -119,7 +118,7 @@ class RestoreHostSummary(Repeatable):
 def restore_host(context: CrawlContext, name: str) -> RestoreHostSummary:
     host, *_ = names = _with_twin(name)
     with context.transaction() as txn:
-        listed = set(taken_down(context.log, txn.state))
+        listed = set(txn.state.takedowns or ())
         if not (lifted := sorted(listed.intersection(names))):
             raise InputError(f"{host} is not taken down: `status` lists the hosts that are")
         txn.change(lambda state: state.with_takedowns(listed.difference(lifted), lifted))

@@ -98,8 +98,9 @@ def _shutout_message(shutout: Shutout) -> str:
     host, held = shutout.host, shutout.held
     kept = f", so {held:,} {'URL is' if held == 1 else 'URLs are'} on hold" if held else ""
     accept = "delete what is on hold" if held else "end this warning"
+    has = "may have" if held == 1 and remedy == _WAIT else "has"
     return (
-        f"{host} has shut us out: it {event.format(location=shutout.location)}{kept}. "
+        f"{host} {has} shut us out: it {event.format(location=shutout.location)}{kept}. "
         f"What to do: {remedy}; then run `recrawl CRAWL --where \"host = '{host}'\"` and crawl. "
         f"To accept it and {accept}, run `hosts confirm CRAWL {host}`."
     )

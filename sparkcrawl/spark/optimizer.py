@@ -49,8 +49,8 @@ def at(time: datetime, plus_seconds: float = 0) -> str:
     return parameter(instant(time, plus_seconds))
 
 
-def first_of_each(rows: DataFrame, group: str, order: str, count: int = 1) -> DataFrame:
-    """Returns each group's first rows in some order, in a single pass."""
+def first_of_each(rows: DataFrame, group: str, order: str, count: int | str = 1) -> DataFrame:
+    """Returns each group's first rows in some order, in a single pass. `count` may be a column."""
     place = f"row_number() OVER (PARTITION BY {group} ORDER BY {order})"
     # Written as `place <= count`, it would gain two more passes that only pay for large groups.
     return assign(rows, place=place).where(f"place - 1 < {count}").drop("place")

@@ -61,6 +61,7 @@ _PICKED_COLUMNS: Final = (
     *("sitemap", "etag", "last_modified", "throttled", "first_fetch", "redirected", "metadata"),
     *("delay", "pause", "latency", "priority", "behind", "level", "least_size", "signals", "via"),
     "copy_hash",
+    "copy_notice_hash",
 )
 
 _BY_SCORE: Final = "double(score)"
@@ -250,6 +251,7 @@ class Eligibility:
             "pagerank AS page_pagerank",
             f"{self._of_a_good_copy(least_size(self.config.schedule, self.now))} AS least_size",
             *("signals", "via", "nvl(gist, signature) AS copy_hash"),
+            "notice_hash AS copy_notice_hash",
             "string(NULL) AS wait_reason",
         )
 

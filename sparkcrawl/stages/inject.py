@@ -51,7 +51,7 @@ _OWN_INTERVAL: Final = "nvl(seed_fixed_interval, seed_interval)"
 _HISTORY: Final = (
     *("reason", "last_fetch", "signature", "modified_at", "failing_since", "etag"),
     *("last_modified", "generated_at", "imported", "on_hold", "redirect_target"),
-    *("is_listing", "doubtful_size", "signals", "gist", "is_alias"),
+    *("is_listing", "doubtful_size", "signals", "gist", "notice_hash", "is_alias"),
     "usual_interval",
 )
 _INPUT_SUFFIXES: Final = (".toml", ".txt", ".csv", ".tsv", ".pem")

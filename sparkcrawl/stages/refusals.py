@@ -23,6 +23,8 @@ REASONS: Final = ("http_401", "http_403", CHALLENGE, LOGIN_FORM)
 MISSING: Final = ("http_400", "http_404", "soft_404")
 # Every site gives these for a page now and then. They are refusals only where they sweep a site.
 SWEEPING: Final = (*MISSING, SAME_PAGE)
+# One of these is doubted too, if the host gave nothing else. A 404 is believed, as users expect.
+DOUBTED_ALONE: Final = ("http_400", SAME_PAGE)
 MAINTENANCE: Final = "maintenance"
 # The reasons of responses with status 200 that may not be believed.
 WITHHELD: Final = ("soft_404", SAME_PAGE, LOGIN_FORM, MAINTENANCE)
@@ -58,17 +60,22 @@ IS_REFUSAL: Final = f"({one_of('reason', REASONS)}) IS TRUE OR {_TO_LOGIN}"
 
 def suspects(fetches: DataFrame, shutouts: DataFrame) -> DataFrame:
     """Returns the round's hosts that refused us or are shut out, with their `shutouts` rows."""
+    is_doubted = f"({one_of('reason', DOUBTED_ALONE)}) IS TRUE"
+    was_stored = "started_at IS NOT NULL AND NOT lineage.first_fetch"
     signs = fetches.groupBy("host").agg(
         F.expr(f"max({IS_REFUSAL} OR (location IS NOT NULL AND NOT lineage.first_fetch)) refused"),
         F.expr("count(location) redirects"),
         F.expr(f"count_if({one_of('reason', SWEEPING)} AND NOT lineage.first_fetch) swept"),
+        F.expr(f"min({is_doubted}) FILTER (WHERE {was_stored}) doubted"),
     )
     known = shutouts.selectExpr(
         "host", "since", "reason old_reason", "location old_location", "gist old_gist"
     )
     rows = hashed(signs).join(known, "host", how="left")
-    rows = rows.where(f"refused OR redirects >= {MANY} OR swept > 1 OR since IS NOT NULL")
-    return rows.drop("refused", "redirects", "swept")
+    rows = rows.where(
+        f"refused OR redirects >= {MANY} OR swept > 1 OR doubted OR since IS NOT NULL"
+    )
+    return rows.drop("refused", "redirects", "swept", "doubted")
 
 
 def surely_gone(fetches: DataFrame) -> DataFrame:
@@ -108,12 +115,15 @@ def findings(pages: DataFrame, shutouts: DataFrame) -> DataFrame:
         f"{_HAS_CHANGED} AS has_changed",  # null for a new URL
         f"looks_like <=> 'login' AND NOT {IS_LOGIN_PAGE} AS is_login",
         "looks_like <=> 'maintenance' AS is_notice",
+        "nvl(notice_hash != lineage.copy_notice_hash, notice_hash IS NOT NULL) AS is_unlike",
         "if(outcome = 'redirect', get(outlinks, 0), NULL) AS link",
     )
-    rows = rows.join(hashed(shutouts.selectExpr("host", "gist wall")), "host", how="left")
+    rows = rows.join(hashed(shutouts.selectExpr("host", "since", "gist wall")), "host", how="left")
     # Pages that were the same before, such as `/` and `/index.html`, have only been edited.
     before = "(if(has_changed, copy_hash, NULL)) OVER (PARTITION BY host, gist)"
     is_same = f"min{before} != max{before} OR gist = wall"
+    # A lone page has no other to be the same as, so it is enough that it is unlike its stored copy.
+    is_lone = "since IS NULL AND count(copy_hash) OVER (PARTITION BY host) = 1"
     fails = "(is_login OR is_notice) AND has_changed"
     return rows.selectExpr(
         *(*URL_KEY, "gist", "link"),
@@ -121,7 +131,8 @@ def findings(pages: DataFrame, shutouts: DataFrame) -> DataFrame:
         f"""CASE WHEN outcome IN ('not_found', 'redirect') THEN reason
             WHEN has_changed IS FALSE THEN NULL WHEN is_login THEN '{LOGIN_FORM}'
             WHEN {is_same} THEN '{SAME_PAGE}'
-            WHEN is_notice AND has_changed THEN '{MAINTENANCE}' END AS found_reason""",
+            WHEN is_notice AND has_changed THEN '{MAINTENANCE}'
+            WHEN has_changed AND is_unlike AND {is_lone} THEN '{SAME_PAGE}' END AS found_reason""",
     ).where("found_reason IS NOT NULL")
 
 

@@ -26,7 +26,7 @@ _GRACE_MS: Final = 7 * DAY * 1000
 # The reasons for which a page may go in an outage, and come back after it.
 _PASSING: Final = (*MISSING, "robots", "http_302", "http_303", "http_307")
 
-_OF_THE_COPY: Final = ("doubtful_size", "signals", "gist", "is_alias")
+_OF_THE_COPY: Final = ("doubtful_size", "signals", "gist", "notice_hash", "is_alias")
 _HAD_CONTENT: Final = one_of("status", HAS_CONTENT)
 _FAILED: Final = "outcome <=> 'failed'"
 _UNTOUCHED: Final = "outcome IS NULL OR outcome = 'throttled'"

@@ -14,14 +14,22 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcrawl.config import DAY
-from sparkcrawl.spark.optimizer import at, hashed
+from sparkcrawl.spark.optimizer import at, first_of_each, hashed
 from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages import refusals
 from sparkcrawl.stages.changes import HAS_CONTENT, HELD, LIVE, NO_PAGE, as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.crawldb import make_due
 from sparkcrawl.stages.hostdb import first_listed
-from sparkcrawl.stages.refusals import CHALLENGE, IS_REFUSAL, MANY, SAME_PAGE, SWEEPING, TARGET
+from sparkcrawl.stages.refusals import (
+    CHALLENGE,
+    DOUBTED_ALONE,
+    IS_REFUSAL,
+    MANY,
+    SAME_PAGE,
+    SWEEPING,
+    TARGET,
+)
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, Shutout, TableParts
 from sparkcrawl.store.transaction import Transaction
@@ -32,7 +40,7 @@ DECISIONS: Final = schema.extended(
     targets=schema.TEXTS,  # a redirect to one of these is a refusal
     is_swept=schema.BOOL,  # if so, its 404s and the like are refusals too
     waiting=schema.LONG,  # pages on hold that the round did not ask for
-    probes=schema.LONG,  # other pages to ask for, which show whether the whole site is missing
+    probes=schema.LONG,  # other pages to ask for, which show whether the whole site is at fault
     _deleted=schema.BOOL,  # the shutout is over
 )
 
@@ -49,6 +57,8 @@ _STORED: Final = ("status", "reason", "retries", "last_fetch", "on_hold", "redir
 _COUNTS: Final = {
     "refused_pages": "is_page AND (counts OR (still_held AND NOT was_swept))",
     "swept_pages": "is_page AND (sweeps OR (still_held AND was_swept))",
+    "doubted_pages": f"is_lone AND {one_of('why', DOUBTED_ALONE)}",
+    "doubted_moves": "is_lone_move",
     "last_swept": "is_page AND sweeps AND is_late",
     "swept": "asked AND is_sweeping",
     # A URL with no status was followed in this round, perhaps from a refusal.
@@ -64,9 +74,10 @@ _COUNTS: Final = {
 }
 
 # A host is swept if its pages go missing together: all that were asked for (at least 2), or three
-# in four (at least 5), or the last 20 of the round.
+# in four (at least 5), or the last 20 of the round. So it is if its one answer is doubted.
 _IS_SWEPT: Final = f"""(
-    swept_pages >= if(answered_pages = 0, 2, greatest({MANY}, 3 * answered_pages))
+    swept_pages >= CASE WHEN answered_pages > 0 THEN greatest({MANY}, 3 * answered_pages)
+        WHEN doubted_pages > 0 OR {one_of("old_reason", DOUBTED_ALONE)} THEN 1 ELSE 2 END
     OR last_swept >= {_MANY_IN_A_ROW})"""
 # A host has shut us out if any one of these is true.
 _SIGNS: Final = (
@@ -96,9 +107,10 @@ def judge(
     started: datetime,
 ) -> DataFrame:
     """Returns a `DECISIONS` row for each suspect that is shut out, or was until this round."""
+    sizes = hostdb.selectExpr("host", "ok + duplicate pages")
     counted = (
-        _evidence(suspects, fetches, crawldb)
-        .groupBy("host", "since", "old_reason", "old_location", "old_gist")
+        _evidence(hashed(suspects).join(sizes, "host"), fetches, crawldb)
+        .groupBy("host", "pages", "since", "old_reason", "old_location", "old_gist")
         .agg(
             *(F.expr(f"count_if({test}) {name}") for name, test in _COUNTS.items()),
             F.expr("mode(if(refused, if(target IS NULL, why, 'redirect'), NULL)) new_reason"),
@@ -108,7 +120,6 @@ def judge(
             F.expr("collect_set(if(refused AND NOT is_plain, target, NULL)) targets"),
         )
     )
-    sizes = hostdb.selectExpr("host", "ok + duplicate pages")
     mostly_swept = f"{_IS_SWEPT} AND swept_pages > refused_pages"
     reason = f"nvl(if({mostly_swept}, swept_reason, new_reason), old_reason)"
     oldest = [at(started, -seconds) for seconds in (SWEPT_HOLD_SECONDS, HOLD_SECONDS)]
@@ -117,7 +128,7 @@ def judge(
     has_lasted = f"({since} <= if({one_of(reason, SWEEPING)}, {', '.join(oldest)})) IS TRUE"
     is_untested = f"{_IS_SWEPT} AND since IS NULL AND answered_pages = 0"
     rows = assign(
-        hashed(counted).join(sizes, "host"),
+        counted,
         _deleted=f"NOT ({' OR '.join(f'({sign})' for sign in _SIGNS)})",
         was_shut="since IS NOT NULL",
         reason=reason,
@@ -128,8 +139,9 @@ def judge(
         # With no page to lose, the usual schedule applies.
         held=f"if(pages > 0 AND NOT {has_lasted}, held + if({_IS_SWEPT}, swept, 0), 0)",
         segment=str(segment),
-        # Enough other pages that, if all answer, the missing ones are under three in four.
-        probes=f"if({is_untested}, swept_pages div 3 + 1, 0)",
+        # Enough other pages that, if all answer, the missing ones are under three in four,
+        # or that a moved one is not over a quarter, though one of them may be its target.
+        probes=f"if({is_untested}, swept_pages div 3 + 1, 4 * doubted_moves)",
     )
     return rows.where("was_shut OR NOT _deleted").select(*DECISIONS.names)
 
@@ -154,12 +166,21 @@ def _evidence(suspects: DataFrame, fetches: DataFrame, crawldb: DataFrame) -> Da
     is_page = f"({one_of('status', HAS_CONTENT)}) IS TRUE"
     latest_target = "if(outcome IS NULL, redirect_target, target)"
     shared = f"count({latest_target}) OVER (PARTITION BY host, {latest_target}) > 1"
+    # The one answer that the host gave for a known URL, where it has other pages to compare with.
+    is_lone = f"""(outcome IS NOT NULL AND {is_page} AND pages > 1
+        AND since IS NULL AND on_hold IS NOT TRUE
+        AND count_if(outcome IS NOT NULL AND status != 'unfetched') OVER (PARTITION BY host) = 1)"""
+    is_lone_move = f"""{is_lone} AND outcome = 'redir_temp' AND target IS NOT NULL
+        AND NOT is_plain AND pages > 2"""
     urls = assign(
         urls,
+        is_lone=is_lone,
+        is_lone_move=is_lone_move,
         asked="outcome IS NOT NULL",
         is_page=is_page,
         vanished=one_of("outcome", NO_PAGE),
-        refused=f"(is_plain OR (target IS NOT NULL AND {shared}) OR target = old_location) IS TRUE",
+        refused=f"""(is_plain OR (target IS NOT NULL AND {shared}) OR target = old_location
+            OR ({is_lone_move})) IS TRUE""",
         is_sweeping=f"({one_of('why', SWEEPING)}) IS TRUE",
         was_swept=f"(on_hold AND {one_of('reason', SWEEPING)}) IS TRUE",
         answered=f"""({one_of("outcome", LIVE)} AND {is_inside} AND NOT is_plain
@@ -203,11 +224,10 @@ def still_held(crawldb: DataFrame, decisions: DataFrame) -> DataFrame:
 
 
 def probed(crawldb: DataFrame, decisions: DataFrame) -> DataFrame:
-    """Returns the other pages to ask for now, of hosts whose round had only missing pages."""
+    """Returns the other pages to ask for now, of hosts whose round had only doubtful answers."""
     hosts = decisions.where("probes > 0").select("host", "probes")
     pages = crawldb.where(f"on_hold IS NOT TRUE AND {one_of('status', HAS_CONTENT)}")
-    place = "row_number() OVER (PARTITION BY host ORDER BY next_fetch, url)"
-    rows = assign(pages.join(hashed(hosts), "host"), place=place).where("place <= probes")
+    rows = first_of_each(pages.join(hashed(hosts), "host"), "host", "next_fetch, url", "probes")
     return rows.select(*crawldb.columns)
 
 

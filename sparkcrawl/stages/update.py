@@ -75,7 +75,7 @@ def results(
             f"date_trunc('millisecond', nvl(started_at, {at(now)})) AS fetched_at",
             *("new_signature", "new_is_listing"),
             f"if(location IS NULL, NULL, {TARGET}) AS new_redirect_target",
-            *("new_gist", "new_is_alias", "expires_at"),
+            *("new_gist", "new_notice_hash", "new_is_alias", "expires_at"),
             *("doubtful_size AS new_doubtful_size", "signals AS new_signals"),
             "etag AS new_etag",
             "last_modified AS new_last_modified",
@@ -110,6 +110,7 @@ def after_reparse(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
             reason="if(reason <=> 'throttled' OR retries > 0 OR on_hold, reason, parse_reason)",
             signature="nvl(new_signature, signature)",
             gist="new_gist",
+            notice_hash="new_notice_hash",
             is_alias="new_is_alias",
         )
     )
@@ -123,6 +124,7 @@ def _parsed(pages: DataFrame) -> DataFrame:
         "signature new_signature",
         "outcome = 'sitemap' new_is_listing",
         "gist new_gist",
+        "notice_hash new_notice_hash",
         "canonical != url new_is_alias",
         "if(noindex, NULL, unavailable_after) expires_at",
         f"{STANDS_FOR} stands_for",

@@ -92,6 +92,7 @@ CRAWLDB: Final = columns(
     doubtful_size=LONG,  # of the stored copy, if that was cut short or not wholly rendered
     signals=TEXT,  # the opt-out headers and robots.txt signals that came with that copy, as JSON
     gist=TEXT,  # of that copy
+    notice_hash=LONG,  # of that copy
     is_alias=BOOL,  # that copy names another URL as canonical
     via=LONG,  # of an unfetched URL that only barren pages link to; see `web.traps`
     seed_target=BOOL,  # it has depth 0 since a seed redirects to it
@@ -185,6 +186,7 @@ LINK_CONTEXT: Final = pa.struct(
         metadata=TEXT_MAP,
         via=LONG,
         copy_hash=TEXT,  # the `gist` of the last copy that we stored
+        copy_notice_hash=LONG,
     )
 )
 
@@ -350,6 +352,7 @@ PAGES: Final = columns(
     pattern=TEXT,
     gist=TEXT,  # a hash of the passages, or else the signature
     invalid_fields=TEXT_MAP,  # by the name of a field, a value that did not fit its type
+    notice_hash=LONG,  # see `web.traps.notice_hash`
 )
 
 DOCUMENTS: Final = columns(
@@ -452,7 +455,7 @@ CATALOG: Final = {
         _BY_URL,
         hidden=(
             *("imported", "redirect_target", "default_interval", "scheduled_wait"),
-            *("is_listing", "doubtful_size", "signals", "gist"),
+            *("is_listing", "doubtful_size", "signals", "gist", "notice_hash"),
             *("is_alias", "via", "seed_target", "is_foreign", "usual_interval"),
         ),
         erased="after index",
@@ -503,7 +506,7 @@ CATALOG: Final = {
         batch_rows=_LARGEST_ROWS,
         hidden=(
             *("lineage", "lastmods", "minhash", "text_hash", "link_count"),
-            *("unavailable_after", "looks_like", "passages", "pattern", "gist"),
+            *("unavailable_after", "looks_like", "passages", "pattern", "gist", "notice_hash"),
             *("field_values", "parsed_by"),
         ),
         from_fetch=True,

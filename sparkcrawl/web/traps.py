@@ -19,7 +19,7 @@ from itertools import filterfalse, islice
 from typing import Any, Final
 from urllib.parse import unquote
 
-from sparkcrawl.web.extract.records import Outlink
+from sparkcrawl.web.extract.records import Outlink, ParsedPage
 
 # The kinds of URL that a site can make up without end. A pattern ends in its kind.
 LOOP: Final = "(relative links)"
@@ -32,6 +32,8 @@ _LENGTH_BITS: Final = 16
 _MANY_NUMBERS: Final = 5  # in a passage that consists of them, such as a row of measurements
 _SHORT_ANCHOR: Final = 30
 _MAX_LEVELS: Final = 5
+_PARAGRAPH: Final = 100  # characters
+_NOTICE_PARAGRAPHS: Final = 3
 
 _URL: Final = re.compile(r"([^/]*//[^/]*)([^?#]*)(\??)")
 _DATED: Final = re.compile(
@@ -102,6 +104,18 @@ def passages(text: str, url: str, links: Sequence[Outlink], pattern: str) -> lis
 def gist(found: Sequence[int]) -> str:
     """Returns a hash of a page's passages, which ignores tokens, times and echoes of its URL."""
     return hashlib.md5(repr(sorted(found)).encode(), usedforsecurity=False).hexdigest()
+
+
+def notice_hash(page: ParsedPage, url: str) -> int | None:
+    """Returns a hash of the type and title of a page that is brief enough to be a mere notice.
+
+    An edit seldom changes this, while a notice in the page's place nearly always does.
+    """
+    lengths = (_hash_and_length(passage)[1] for passage in page.passages or ())
+    if sum(length > _PARAGRAPH for length in lengths) > _NOTICE_PARAGRAPHS:
+        return None
+    title = _passage_words(page.title or "", set(_tokens(unquote(url))))
+    return zlib.crc32(title, zlib.crc32((page.content_type or "").encode(errors="replace")))
 
 
 def _hash_and_length(passage: int) -> tuple[int, int]:

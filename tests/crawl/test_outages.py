@@ -126,6 +126,27 @@ def test_missing_pages_that_are_due_alone_go_unless_the_others_are_missing_too(
     assert len(web.paths("missing.test")) == len(PATHS) + 3
 
 
+def test_a_lone_answer_that_replaces_a_page_counts_only_if_other_pages_are_sound(
+    spark, tmp_path, web
+):
+    faults = ("works", "json", "login", "bad-request")
+    web.site("a.test", lambda path, _: page("a", path) if path in PATHS else None)
+    web.site("b.test", lambda path, _: page("b", path) if path in PATHS else None)
+    crawl = crawl_of(spark, tmp_path, web, {"fetch.follow": True})
+    crawl.crawl([f"http://{name}.test/" for name in ("a", "b", *faults)])
+    before = dict(rows(crawl, "documents", "url", "title"))
+    web.down = True
+    web.page("http://a.test/1", [], "Sold out", "Try again in spring.")
+    web.reply("http://b.test/1", 302, {"Location": "/2"})
+    crawl.recrawl("url LIKE '%/1'")
+    crawl.crawl()
+    del before["http://b.test/1"]
+    assert dict(rows(crawl, "documents", "url", "title")) == before | {
+        "http://a.test/1": "Sold out"
+    }
+    assert named(crawl.status()) == {name: NAMED[name] for name in faults}
+
+
 def test_dead_seeds_do_not_starve_a_living_site(spark, tmp_path, web):
     dead = [f"http://dead{number}.test/" for number in range(40)]
     for url in dead:

@@ -26,6 +26,7 @@ OUTCOMES = schema.columns(
     **dict.fromkeys(("host", "url", "outcome", "why", "new_signature"), schema.TEXT),
     **dict.fromkeys(("new_etag", "new_last_modified"), schema.TEXT),
     **dict.fromkeys(("new_gist", "new_signals", "new_redirect_target"), schema.TEXT),
+    new_notice_hash=schema.LONG,
     **dict.fromkeys(("new_is_listing", "new_is_alias", "is_lone"), schema.BOOL),
     **dict.fromkeys(("fetched_at", "expires_at"), schema.TIME),
     new_doubtful_size=schema.LONG,

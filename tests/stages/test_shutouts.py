@@ -7,7 +7,12 @@ from sparkcrawl.store import schema
 from tests.support.crawls import START, day
 from tests.support.frames import frame, place, record
 
-OUTCOMES = {200: "fetched", 301: "redir_perm", 302: "redir_temp", 401: "gone", 404: "gone"}
+OUTCOMES = {
+    200: "fetched",
+    301: "redir_perm",
+    302: "redir_temp",
+}
+OUTCOMES |= dict.fromkeys((400, 401, 404), "gone")
 
 
 def url(response=None, to=None, path=None, **stored):
@@ -64,6 +69,12 @@ CASES = {
     "was-closed-for-a-week": ([held(401)] * 6, ("http_401", 6)),
     "was-closed-and-goes-missing-after-a-week": ([held(404)] * 6, ("http_404", 6)),
     "was-closed-for-a-month": ([held(401)] * 6, ("http_401", 0)),
+    "lone-bad-request": ([url(400), UNASKED], ("http_400", 1)),
+    "lone-bad-request-again": ([held(400, reason="http_400"), LATELY_OK], None),
+    "lone-detour": ([url(302, "/gate"), UNASKED], ("redirect", 1)),
+    "lone-detour-again": ([held(302, to="/gate"), LATELY_OK], None),
+    "one-detour": ([url(302, "/gate"), OK], None),
+    "one-page-site-on-a-detour": ([url(302, "/gate")], None),
     "one-moved": ([url(301, "/new"), UNASKED], None),
     "all-moved": ([url(302, f"/new/{n}") for n in range(6)], None),
     "to-https": ([url(301, f"https://to-https.test/p?{n}", f"/p?{n}") for n in range(3)], None),

@@ -19,8 +19,8 @@ from tests.support.web import RESOLVER
 
 # After so many still days, every URL has been due, whatever it last answered.
 STILL_VISITS = (6, 8, 40, 50)
-# One such answer is believed if it is all that a round has from its host.
-BELIEVED_ALONE = ("missing", "bad-request", "soft", "works", "firewall", "json", "login")
+# A single 404 deletes its page, even if it is all that a round has from its host.
+BELIEVED_ALONE = ("missing", "soft")
 
 
 class Operator:

@@ -14,7 +14,7 @@ from sparkcrawl.config import Scope
 from sparkcrawl.web.extract.records import WALLS, ParsedPage
 from sparkcrawl.web.fetcher.context import FetchContext
 from sparkcrawl.web.fetcher.job import FetchItem, FetchJob, FetchQueue, HostRow, Row
-from sparkcrawl.web.traps import FRUITFUL, HostYield
+from sparkcrawl.web.traps import FRUITFUL, HostYield, notice_hash
 from sparkcrawl.web.urls.logins import may_be_login
 from sparkcrawl.web.urls.normalize import is_under, scope_name
 
@@ -63,7 +63,7 @@ class Frontier:
     def add_links(self, source: FetchItem, page: ParsedPage, gist: str) -> None:
         via, link_context = self._via_of_links(source, page), source.link_context or {}
         has_changed = link_context.get("copy_hash") not in (None, gist)
-        if has_changed and self._may_be_wall(page, gist):
+        if has_changed and self._may_be_wall(source, page, gist):
             return
         kept = [
             (target, host, domain, kind)
@@ -153,16 +153,18 @@ class Frontier:
         if entry.inlink.via in (room := self._room_of(entry.host.host)):
             room[entry.inlink.via] -= urls
 
-    def _may_be_wall(self, page: ParsedPage, gist: str) -> bool:
+    def _may_be_wall(self, source: FetchItem, page: ParsedPage, gist: str) -> bool:
         """Returns whether a changed page may be a login or maintenance wall, and not the real page.
 
-        It may be if it looks like one, or if another page has changed to the same text. The other
-        page's links are then withdrawn too, and update decides.
+        It may be if it looks like one, if it is a notice unlike our copy, or if another page has
+        changed to the same text. That page's links are then withdrawn too, and update decides.
         """
         for url in self._changed.get(gist, ()):
             for entries in self._found.values():
                 entries.pop(url, None)
-        return page.looks_like in WALLS or gist in self._changed
+        stored = (source.link_context or {}).get("copy_notice_hash")
+        is_unlike = notice_hash(page, source.url) not in (None, stored)
+        return page.looks_like in WALLS or is_unlike or gist in self._changed
 
     def _via_of_links(self, source: FetchItem, page: ParsedPage) -> int:
         """Returns the `via` of a page's links."""

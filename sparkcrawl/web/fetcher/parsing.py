@@ -21,7 +21,7 @@ from sparkcrawl.store import schema
 from sparkcrawl.web.extract.records import NOFOLLOW, ParsedPage, Response
 from sparkcrawl.web.fetcher.job import Row
 from sparkcrawl.web.fetcher.sandbox import PAGE_COLUMNS, ParseResult, Sandbox, page_values
-from sparkcrawl.web.traps import gist
+from sparkcrawl.web.traps import gist, notice_hash
 from sparkcrawl.web.urls.policy import UrlPolicy
 
 _COPIED_COLUMNS: Final = ("segment", "url", "host", "domain", "fetched_at", "truncated", "lineage")
@@ -246,6 +246,7 @@ def page_row(content: Row, result: ParseResult, settings: Parse) -> Row:
         "link_count": len([link for link in page.outlinks if link[5] != NOFOLLOW]),
         "signature": signature,
         "gist": gist(page.passages) if page.passages else signature,
+        "notice_hash": notice_hash(page, content["url"]),
     }
 
 
