@@ -15,7 +15,7 @@ parser = argparse.ArgumentParser()
 for name in ("seeds", "proxy", "delay", "out"):
     parser.add_argument(name)
 parser.add_argument("--main-text", action="store_true")
-parser.add_argument("--at-once", type=int, default=1, help="requests to one site")
+parser.add_argument("--at-once", type=int, help="requests in flight, for a crawl of one site")
 options = parser.parse_args()
 
 if options.main_text:
@@ -54,8 +54,9 @@ class WholeSites(scrapy.Spider):
 
 process = CrawlerProcess(
     {
-        "CONCURRENT_REQUESTS": 1000,
-        "CONCURRENT_REQUESTS_PER_DOMAIN": options.at_once,
+        # With no delay, Scrapy 2.19 overshoots the limit by domain, and keeps only this one.
+        "CONCURRENT_REQUESTS": options.at_once or 1000,
+        "CONCURRENT_REQUESTS_PER_DOMAIN": options.at_once or 1,
         "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.DownloaderAwarePriorityQueue",
         "DOWNLOAD_DELAY": float(options.delay),
         "RANDOMIZE_DOWNLOAD_DELAY": False,
