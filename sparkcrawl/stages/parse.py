@@ -54,12 +54,13 @@ def parse_content(content: DataFrame, config: Config, policy: UrlPolicy) -> Data
 
 
 def with_signatures(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
-    """Returns the changes that give CrawlDb rows the signatures and gists of these pages."""
+    """Returns the changes that give CrawlDb rows the signatures and other hashes of these pages."""
+    new = {name: f"new_{name}" for name in ("signature", "gist", "notice_hash")}
     parsed = pages.where("outcome != 'failed'")
-    hashes = parsed.selectExpr(*URL_KEY, "signature new_signature", "gist new_gist")
+    hashes = parsed.selectExpr(*URL_KEY, *(f"{name} {renamed}" for name, renamed in new.items()))
     rows = remembering(crawldb.join(hashed(hashes), URL_KEY))
     differing = rows.where("signature != new_signature OR gist != new_gist")
-    return as_changes(assign(differing, signature="new_signature", gist="new_gist"))
+    return as_changes(assign(differing, **new))
 
 
 # Counts of parsed pages, and what a user should act on: function errors and missing extras.
