@@ -131,9 +131,7 @@ def _status(call: Invocation) -> None:
 
 
 def _history(call: Invocation) -> None:
-    if (limit := call.arguments.limit) is not None and limit < 0:
-        raise InputError("--limit must be 0 or more")
-    call.show(status.history(call.log, limit))
+    call.show(status.history(call.log, call.arguments.limit))
 
 
 def _rollback(call: Invocation) -> None:

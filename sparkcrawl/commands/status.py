@@ -98,6 +98,8 @@ class CommitSummary(TypedDict):
 
 def history(log: CommitLog, limit: int | None = None) -> list[CommitSummary]:
     """Lists the commits that changed something, oldest first. A limit keeps the latest."""
+    if limit is not None and limit < 0:
+        raise InputError("--limit must be 0 or more")
     log.read()
     newest_first: Iterator[CommitSummary] = (
         {
