@@ -162,16 +162,15 @@ class RateLimiter:
         self._has_responded = False
         self._failures_in_a_row = 0
         self._recent_failures: deque[bool] = deque(maxlen=RECENT_REQUESTS)
-        self._failed_at = 0.0
+        self._failed_at = 0.0  # the end of the last failure that counted
         self._window = Window()
         self._in_flight: list[int] = []  # each request's `allowed`
         self._released = asyncio.Event()
         self._door = asyncio.Lock()  # so that no request is overtaken for ever
-        self._ends: deque[float] = (
-            deque()
-        )  # of the latest responses that did not have the key alone
-        self._last_alone = 0.0  # the end of the latest other response, whoever asked for it
-        self._is_refused = False
+        # When the latest responses ended: those that used one place each, and one that used all.
+        self._ends: deque[float] = deque()
+        self._last_alone = 0.0
+        self._is_refused = False  # by a response that has yet to be recorded
         now = clock.now()
         self._blocked = pacing.is_blocked(now)
         if pacing.last_request is not None:  # `--now` can set the clock back
@@ -303,7 +302,8 @@ class RateLimiter:
         elif blocked_until is None:
             pacing.back_off(self._clock.now(), forgives=self.has_served)
         if blocked_until is None and allowed > 1:
-            pacing.max_in_flight = max(self._ceiling(allowed) // 2, 1)
+            tried = self.places(allowed) if len(self._in_flight) > 1 else self._ceiling(allowed)
+            pacing.max_in_flight = max(tried // 2, 1)
         is_news = (pacing.blocked_until or 0) > (blocked_until or 0) + _SAME_BLOCK_SECONDS
         self._report_block(("retry_after" if seconds else "backoff") if is_news else None)
 

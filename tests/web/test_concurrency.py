@@ -96,7 +96,7 @@ def test_429s_in_flight_together_are_one_event_and_halve_the_number(web, headers
 
     web.page("http://a.test/0")
     web.site("a.test", refuse)
-    result = fetch([cached_robots("a.test"), *pages(20)], proxy=web.proxy, concurrency=4)
+    result = fetch([cached_robots("a.test"), *pages(20)], proxy=web.proxy, concurrency=16)
     assert result.outcomes[1:].count(("throttled", "http_429")) == 4
     assert result.outcomes.count(("deferred", "blocked")) == 15
     assert [row.signal for row in result.hostinfo] == [signal]
