@@ -181,6 +181,7 @@ def test_followed_links_keep_to_the_caps_and_to_the_permits_of_the_round(web):
     assert len(web.paths()) == 22 + 14
 
 
+@pytest.mark.slow
 def test_links_in_flight_at_the_end_of_a_slice_are_neither_lost_nor_repeated(web):
     web.site("a.test", wide)
     job, rows, known = FOLLOW | {"follow": FollowRules(Scope(max_depth=2))}, [SEED], [HOME]
@@ -194,6 +195,7 @@ def test_links_in_flight_at_the_end_of_a_slice_are_neither_lost_nor_repeated(web
     assert len(set(web.paths())) == len(web.paths()) == 73
 
 
+@pytest.mark.slow
 def test_another_task_takes_its_turn_alone_and_the_owner_then_goes_on_at_full_width(web):
     web.redirect("http://b.test/robots.txt", "http://a.test/rules.txt")
     with (
