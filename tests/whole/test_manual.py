@@ -72,9 +72,10 @@ def test_seeds(demo):
 
 
 def test_tables(demo):
-    assert "unfetched" in shell(*examples("docs/tables.md", "sh"))
-    read = python(*examples("docs/tables.md", "python"))["documents"]
-    assert len(read) == demo.table("documents").count()
+    in_spark, in_duckdb = map(shell, examples("docs/tables.md", "sh"))
+    assert "unfetched" in in_spark and "garden.test" in in_duckdb
+    for example in examples("docs/tables.md", "python"):
+        assert len(python(example)["documents"]) == demo.table("documents").count()
 
 
 def test_exports(demo, capsys):
