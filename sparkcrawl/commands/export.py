@@ -33,6 +33,7 @@ from sparkcrawl.spark.optimizer import broadcast_if_few, hashed
 from sparkcrawl.spark.sql import URL_KEY, assign, instant
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.parse import parse_content
+from sparkcrawl.stages.repeats import RESPONSE_TABLES
 from sparkcrawl.stages.robots import apply_rules, newest_files
 from sparkcrawl.stages.rules import checked_rule
 from sparkcrawl.store import schema
@@ -40,7 +41,7 @@ from sparkcrawl.store.blobs import write_blobs
 from sparkcrawl.store.filesystem import TEMPORARY_NAME, is_local, locate, temporary_name
 from sparkcrawl.store.log import fingerprint
 from sparkcrawl.store.state import State, TableParts, distinct
-from sparkcrawl.store.tables import PartWriter, write_options
+from sparkcrawl.store.tables import PartWriter, with_repeats, write_options
 from sparkcrawl.web.extract import signals
 from sparkcrawl.web.http.result import CUT_BODY
 from sparkcrawl.web.urls.policy import UrlPolicy
@@ -222,8 +223,11 @@ class _PageScreen:
             own = self._reader.table(self._state, self._parsed_table)
             both = own.select(*URL_KEY, "optouts").union(pages.select(*URL_KEY, "optouts"))
             return both.where(_OPTS_OUT)
-        parts = distinct(*(state.table("content").parts for state in (self._state, self._latest)))
-        content = self._reader.scan("content", parts)
+        stored, repeats = (
+            distinct(self._state.table(name).parts, self._latest.table(name).parts)
+            for name in RESPONSE_TABLES
+        )
+        content = with_repeats(self._reader, self._reader.scan("content", stored), repeats)
         wanted = content.join(self._ready_to_join(page_ids.select(*URL_KEY)), URL_KEY, "left_semi")
         now = context.clock.now()
         return _refused_responses(wanted, pages, context.config, context.policy, now)

@@ -23,6 +23,7 @@ from sparkcrawl.stages.crawldb import apply_changes, make_due
 from sparkcrawl.stages.duplicates import signed
 from sparkcrawl.stages.hostdb import miscounted
 from sparkcrawl.stages.index import index
+from sparkcrawl.stages.repeats import RESPONSE_TABLES, expire, parts_of_responses, without_bodies
 from sparkcrawl.stages.rules import checked_rule
 from sparkcrawl.store import schema
 from sparkcrawl.store.log import faulty_files
@@ -95,14 +96,16 @@ def _commit_refilter(
     context: CrawlContext, crawldb: DataFrame, affected: DataFrame, summary: RefilterSummary
 ) -> None:
     with context.transaction() as txn, context.caching() as keep:
-        now, content = context.clock.now(), txn.state.parts_of("content")
+        now, content = context.clock.now(), parts_of_responses(txn.state)
         if summary["urls"]:
             apply_changes(txn, _refilter_changes(crawldb, affected, now), now)
             stale = txn.read("pages").select(*URL_KEY).join(hashed(affected), URL_KEY, "left_semi")
             txn.upsert("pages", stale.withColumn("_deleted", F.lit(True)))
         bodies = _rejected_bodies(txn.read("content"), txn.read("crawldb"), context.policy)
-        purge(txn, "content", keep(bodies))
-        if summary["urls"] or txn.state.parts_of("content") != content:
+        rejected = keep(bodies)
+        for name in RESPONSE_TABLES:
+            purge(txn, name, rejected)
+        if summary["urls"] or parts_of_responses(txn.state) != content:
             context.commit(txn, "refilter", summary, last=False)
 
 
@@ -218,6 +221,8 @@ def _inconsistencies(reader: TableReader, state: State) -> Iterator[str]:
     )
     differing = wanted.exceptAll(stored).union(stored.exceptAll(wanted))
     yield from _problem_if_any(differing, "signatures differs from crawldb")
+    if state.table("repeats").parts:
+        yield from _problem_if_any(without_bodies(reader, state), "content lacks a repeated body")
 
     sums = (f"nvl(sum({status}), 0) {status}" for status in schema.STATUSES)
     (counted,) = hostdb.selectExpr("count(*) hosts", *sums).collect()
@@ -258,9 +263,9 @@ def vacuum(
 def _expire_content(context: CrawlContext, keep_seconds: float) -> None:
     """Drops the bodies that are too old by the real clock, unless they wait to be parsed."""
     with context.transaction() as txn:
-        before = txn.state.parts_of("content")
-        expired = f"fetched_at <= {instant(datetime.now(UTC), -keep_seconds)}"
-        waiting = [each.number for each in txn.state.segments if each.waits_for("parse")]
-        purge(txn, "content", F.expr(expired) & ~F.col("segment").isin(waiting))
-        if txn.state.parts_of("content") != before:
+        before = parts_of_responses(txn.state)
+        is_old = f"fetched_at <= {instant(datetime.now(UTC), -keep_seconds)}"
+        waiting = (each.number for each in txn.state.segments if each.waits_for("parse"))
+        expire(txn, " AND ".join((is_old, *(f"segment != {number}" for number in waiting))))
+        if parts_of_responses(txn.state) != before:
             context.commit(txn, "expire content", {"keep_content": keep_seconds})

@@ -47,6 +47,7 @@ from sparkcrawl.stages.pacing import (
     restricted_keys,
 )
 from sparkcrawl.stages.progress import ProgressMeter
+from sparkcrawl.stages.repeats import with_stored_bodies
 from sparkcrawl.stopping import deferred_stop
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State, TableParts
@@ -65,7 +66,7 @@ PACING_COMMIT_SECONDS: Final = 2
 
 _TICK_SECONDS: Final = 0.25
 # A segment lists the parts that its fetch wrote to these tables.
-_SEGMENT_TABLES: Final = ("fetchlist", "fetches", "content", "robots", "pages")
+_SEGMENT_TABLES: Final = ("fetchlist", "fetches", "content", "repeats", "robots", "pages")
 
 
 # Transforms: from fetch lists to the tasks' input, and from that to responses.
@@ -431,6 +432,7 @@ def _task_input(
         placed, hosts = pending.select("host", "key", "partition").distinct(), None
     pacing = read_pacing(reader, txn.state, segment.mode)
     robots = txn.read("robots")
+    pending = with_stored_bodies(txn, segment, pending)
     rows = task_input(pending, placed, hosts, robots, pacing, segment.partitions, job, now)
     return rows, placed
 

@@ -24,6 +24,7 @@ from sparkcrawl.stages.changes import as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, pages_stored
 from sparkcrawl.stages.refusals import MAY_STAND_IN
+from sparkcrawl.stages.repeats import responses_of
 from sparkcrawl.stages.update import after_reparse
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State, TableParts
@@ -167,7 +168,7 @@ def _parse_rest(context: CrawlContext, txn: Transaction, segment: Segment) -> Ta
     if parsed >= fetched:
         return ()
     txn.expect(segment.urls, pages=pages_stored(txn.state) + fetched)
-    content = txn.reader.scan("content", segment.parts["content"])
+    content = responses_of(txn, segment)
     if parsed:
         done = txn.reader.scan("pages", segment.parts["pages"]).select(*URL_KEY)
         content = content.join(hashed(done), URL_KEY, how="left_anti")

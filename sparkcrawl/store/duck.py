@@ -138,7 +138,18 @@ class _Tables:
             f"{upgraded.get(each, DUCKDB.name(each))} AS {DUCKDB.name(each)}"
             for each in spec.schema.names
         )
-        return f"{_select(self._newest(name), columns)} WHERE {' AND '.join(conditions)}"
+        rows = self._responses() if name == "content" else self._newest(name)
+        return f"{_select(rows, columns)} WHERE {' AND '.join(conditions)}"
+
+    def _responses(self) -> str:
+        """Returns the rows of `content` and its repeats, as `with_repeats` does."""
+        content = self._newest("content")
+        if not self._state.table("repeats").parts:
+            return content
+        bodies = _select(content, ["*", "segment AS body_segment"])
+        return f"""FROM ({content}) WHERE is_expired IS NOT TRUE UNION ALL BY NAME
+            SELECT it.*, body FROM ({bodies}) JOIN ({self._newest("repeats")}) it
+            USING ({", ".join(schema.BODY_KEY)})"""
 
     def _newest(self, name: str) -> str:
         """Returns the stored rows that no later one replaces.

@@ -251,7 +251,18 @@ CONTENT: Final = columns(
     lineage=LINK_CONTEXT,
     rendered_html=TEXT,  # the page after its JavaScript ran
     render_reason=TEXT,  # why that is missing or incomplete
+    body_hash=BYTES,
+    is_expired=BOOL,  # the row is kept only for its body, which `repeats` still needs
 )
+
+# The responses whose body is that of an earlier row of `content`; see `stages.repeats`.
+REPEATS: Final = extended(
+    pa.schema(it for it in CONTENT if it.name not in ("body", "rendered_html", "is_expired")),
+    body_segment=INT,
+)
+
+# How a repeat names that row, whose `segment` is its `body_segment`.
+BODY_KEY: Final = ("host", "url", "body_segment", "body_hash")
 
 OUTLINK: Final = pa.struct(
     columns(
@@ -489,7 +500,15 @@ CATALOG: Final = {
         from_fetch=True,
         erased="before index",
     ),
-    "content": TableSpec(CONTENT, weight=8, batch_rows=32, from_fetch=True, erased="before index"),
+    "content": TableSpec(
+        CONTENT,
+        weight=8,
+        batch_rows=32,
+        hidden=("lineage", "body_hash", "is_expired"),
+        from_fetch=True,
+        erased="before index",
+    ),
+    "repeats": TableSpec(REPEATS, public=False, from_fetch=True, erased="before index"),
     "robots": TableSpec(
         ROBOTS,
         batch_rows=256,

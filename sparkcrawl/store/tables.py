@@ -48,6 +48,8 @@ _READ_OPTIONS: Final = {
     "parquet.page.verify-checksum.enabled": "true",
 }
 
+_REPEATS_TO_BROADCAST_BYTES: Final = 2 * 1024 * 1024
+
 # Escaped, because with globbing off Spark reads each such path once for every other.
 _GLOB_CHARACTER: Final = re.compile(r"[][{}*?\\]")
 
@@ -73,9 +75,14 @@ class TableReader:
 
     def table(self, state: State, name: str) -> DataFrame:
         """Returns a table's rows, less those of hosts that are taken down but not yet erased."""
-        rows = upgraded_rows(name, self.rows(name, state.table(name).parts), state, self.schedule)
+        rows = upgraded_rows(name, self.current(state, name), state, self.schedule)
         hidden = state.unerased() if CATALOG[name].erased else []
         return rows.where(~F.col("host").isin(hidden)) if hidden else rows
+
+    def current(self, state: State, name: str) -> DataFrame:
+        """Returns a table's rows as they are stored. Those of `content` include its repeats."""
+        rows = self.rows(name, state.table(name).parts)
+        return with_repeats(self, rows, state.table("repeats").parts) if name == "content" else rows
 
     def rows(self, name: str, parts: TableParts) -> DataFrame:
         """Returns the current rows of these parts of a table, without old or deleted ones."""
@@ -176,6 +183,25 @@ class TableReader:
         superseded = F.expr(f"{same_row} AND _version < later__version")
         later = hashed(later) if self._tuned else later
         return rows.join(later, superseded, how="left_anti")
+
+
+def with_repeats(
+    reader: TableReader, content: DataFrame, repeats: TableParts, earlier: DataFrame | None = None
+) -> DataFrame:
+    """Returns stored rows of `content`, and some repeats with their bodies.
+
+    The bodies are sought in `earlier`, or else in the same rows.
+    """
+    if not repeats:
+        return content
+    bodies = sql.assign(content if earlier is None else earlier, body_segment="segment")
+    rows = reader.scan("repeats", repeats)
+    is_small = sum(part.size for part in repeats) <= _REPEATS_TO_BROADCAST_BYTES
+    whole = bodies.select(*schema.BODY_KEY, "body").join(
+        F.broadcast(rows) if is_small else hashed(rows), list(schema.BODY_KEY)
+    )
+    shown = content.where("is_expired IS NOT TRUE")
+    return shown.unionByName(whole.drop("body_segment"), allowMissingColumns=True)
 
 
 def derived(view: str, rows: DataFrame) -> DataFrame:

@@ -60,7 +60,7 @@ class Transaction:
         self._may_be_committed = False
 
     def read(self, name: str) -> DataFrame:
-        return self.reader.rows(name, self.state.table(name).parts)
+        return self.reader.current(self.state, name)
 
     @property
     def has_changes(self) -> bool:

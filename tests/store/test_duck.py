@@ -31,6 +31,9 @@ CHOICES = {
     "host": HOSTS,
     "domain": DOMAINS,
     "url": ["/1", "/2"],
+    "segment": [1, 2],
+    "body_segment": [1, 2],
+    "body_hash": [b"\xff"],
     "ip": ["127.0.0.7", None],
     "key": [*HOSTS, *DOMAINS, "127.0.0.7"],
     "mode": ["host", "domain", "ip"],
@@ -114,7 +117,7 @@ def test_every_table_and_column_is_as_in_spark(spark, filled):
     assert min(assert_engines_agree(crawl, version=0).values()) > 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_empty_tables_and_pacing_with_no_operator_are_as_in_spark(spark, filled):
     filled.append(lambda state: replace(state, blocks={}))
     filled.append(lambda state: replace(state, tables={}, pacing_modes=()))
@@ -123,7 +126,7 @@ def test_empty_tables_and_pacing_with_no_operator_are_as_in_spark(spark, filled)
     assert max(assert_engines_agree(crawl).values()) == 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_released_crawl_with_an_open_round_is_as_in_spark(spark, tmp_path, version):
     assert assert_engines_agree(unpacked(spark, tmp_path, version))["documents"] > 0

@@ -44,6 +44,8 @@ INPUT: Final = schema.columns(
     redirected=BOOL,
     least_size=LONG,
     signals=TEXT,
+    body_hash=BYTES,
+    body_segment=INT,
     # The key's pacing row:
     blocked_until=TIME,
     backoff_level=INT,
@@ -137,6 +139,8 @@ class FetchItem(NamedTuple):
     redirected: bool | None = None  # its last fetch gave a temporary redirect
     least_size: int | None = None  # the size at which a doubtful answer replaces the stored copy
     signals: str | None = None  # the opt-outs that came with the stored copy
+    body_hash: bytes | None = None  # of its latest stored body
+    body_segment: int | None = None  # which stored that body
 
 
 _ITEM_COLUMNS = ["lineage" if name == "link_context" else name for name in FetchItem._fields]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from typing import Final
 
 from sparkcrawl.web.dates import micros
@@ -23,6 +24,8 @@ _MAX_SIGNAL_HEADER: Final = 1000
 MAX_VALIDATOR_LENGTH = 1024
 
 _GONE = (400, 401, 404, 410)
+
+_HASH_BYTES = 16
 
 
 def conditions(item: FetchItem) -> dict[str, str]:
@@ -88,6 +91,17 @@ def content_row(item: FetchItem, result: FetchResult, optouts: list[str]) -> Row
         "robots_optouts": optouts,
         "lineage": item.link_context,
     }
+
+
+def stored_as(item: FetchItem, content: Row) -> tuple[str, Row]:
+    """Returns a response's table and row: a repeat, if the URL's stored body has the same bytes.
+
+    A rendered page is stored whole, since its bulk is the rendering.
+    """
+    row = content | {"body_hash": sha256(content["body"]).digest()[:_HASH_BYTES]}
+    if row["body_hash"] != item.body_hash or row.get("rendered_html") is not None:
+        return "content", row
+    return "repeats", row | {"body": None, "body_segment": item.body_segment}
 
 
 def mark_doubtful(item: FetchItem, row: Row, content: Row, result: FetchResult) -> Row:

@@ -358,7 +358,7 @@ class QueueWorker:
             self.frontier.add_sitemaps(item, sitemaps)
 
     def _on_content(self, item: FetchItem, content: Row) -> None:
-        self._context.output.add("content", content, content_bytes(content))
+        self._context.output.add(*outcomes.stored_as(item, content), content_bytes(content))
         if parser := self._context.parser:
             self._unparsed += 1
             parser.submit(response_of(content), partial(self._on_parsed, item, content))
