@@ -258,7 +258,7 @@ class Crawl:
 
     @command("everyday", "status", "show where the crawl stands")
     def status(self) -> StatusSummary:
-        """Returns the crawl's totals, open segments, writer and blocks, from the log alone."""
+        """Returns the totals, open segments, writer, blocks and a running fetch's progress."""
         context = self._context
         return status.status(context.log, context.clock.now())
 

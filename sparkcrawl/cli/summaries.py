@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Final
 
 from sparkcrawl.cli.output import amount, counted, describe, printable, records_table
-from sparkcrawl.commands.status import ConfigSummary, StatusSummary
+from sparkcrawl.commands.status import ConfigSummary, FetchStatus, StatusSummary
 from sparkcrawl.crawl import Crawl
 from sparkcrawl.metrics.notices import notice_lines, warning_lines
 from sparkcrawl.results import (
@@ -108,7 +108,21 @@ def status_lines(status: StatusSummary) -> str:
         *warning_lines(shutouts, status["shutout_count"], most=len(shutouts)),
         *notice_lines(others, status["notice_count"], most=len(others)),
     )
-    return "\n\n".join((_describe_without(Shutouts, status), *map(printable, warnings)))
+    fields = {**status, "fetch": (fetch := status.get("fetch")) and _fetch_line(fetch)}
+    return "\n\n".join((_describe_without(Shutouts, fields), *map(printable, warnings)))
+
+
+def _fetch_line(fetch: FetchStatus) -> str:
+    from sparkcrawl.stages.progress import FetchProgress  # late: most commands need none of it
+
+    if not fetch["running"]:
+        return (
+            f"round {fetch['round']}: silent since {fetch['reported_at']}, with "
+            f"{fetch['done']:,} done. It was probably killed"
+        )
+    figures: Mapping[str, Any] = fetch
+    progress = FetchProgress(**{name: figures[name] for name in FetchProgress.__annotations__})
+    return f"round {progress.round}: {progress.brief()}"
 
 
 def setting_lines(result: ConfigSummary) -> str:

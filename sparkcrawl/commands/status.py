@@ -18,6 +18,7 @@ from sparkcrawl.errors import InputError, StorageError
 from sparkcrawl.metrics.notices import host_notices, notices
 from sparkcrawl.results import Repeatable, Shutouts, Summary
 from sparkcrawl.store.claim import BOOKKEEPING, LogWriter, describe, stands
+from sparkcrawl.store.heartbeat import last_heartbeat
 from sparkcrawl.store.log import CommitLog, already_done, faulty_files
 from sparkcrawl.store.migrations import taken_down
 from sparkcrawl.store.settings import SETTINGS_FILE, SettingsInForce, SettingsReader, unset_in
@@ -37,11 +38,27 @@ class OpenSegment(TypedDict):
     waits_for: str  # a stage
 
 
+class FetchStatus(TypedDict):
+    """The last report of the writer's fetch. Its pages join the totals when its round ends."""
+
+    running: bool  # false once the reports have stopped, though the claim has yet to expire
+    reported_at: str
+    round: int
+    done: int  # URLs
+    queued: int
+    per_second: float
+    active_keys: int
+    blocked_keys: int
+    errors: int
+    seconds_left: float | None
+
+
 class StatusSummary(Shutouts):
     crawl: str
     version: int
     changed_at: str
     writer: str | None
+    fetch: FetchStatus | None
     rounds: int
     hosts: int
     urls: int
@@ -55,11 +72,13 @@ class StatusSummary(Shutouts):
 def status(log: CommitLog, now: datetime) -> StatusSummary:
     state = log.read()
     statuses = {name: n for name, n in state.totals.items() if n and name not in _NOT_STATUSES}
+    claim = state.claim if state.claim and stands(state.claim) else None
     return {
         "crawl": log.root,
         "version": state.version,
         "changed_at": iso(state.committed_at),
-        "writer": describe(state.claim) if state.claim and stands(state.claim) else None,
+        "writer": describe(claim) if claim else None,
+        "fetch": _fetch_status(log, claim) if claim else None,
         "rounds": state.last_segment,
         "hosts": state.total("hosts"),
         "urls": state.total("urls"),
@@ -77,6 +96,14 @@ def status(log: CommitLog, now: datetime) -> StatusSummary:
         "notices": host_notices(state.notices),
         "notice_count": state.notice_count,
     }
+
+
+def _fetch_status(log: CommitLog, claim: Claim) -> FetchStatus | None:
+    if not (beat := last_heartbeat(log, claim.token)):
+        return None
+    found = {"running": beat.is_recent, "reported_at": iso(beat.at), **beat.figures}
+    stopped = {"per_second": 0, "active_keys": 0, "seconds_left": None}
+    return cast(FetchStatus, found if found["running"] else found | stopped)
 
 
 def _segment_status(segment: Segment) -> OpenSegment:

@@ -50,6 +50,7 @@ from sparkcrawl.stages.progress import ProgressMeter
 from sparkcrawl.stages.repeats import with_stored_bodies
 from sparkcrawl.stopping import deferred_stop
 from sparkcrawl.store import schema
+from sparkcrawl.store.heartbeat import beating
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.web.concurrency import Concurrency
@@ -316,7 +317,7 @@ def fetch(
     limits, follow = limits or FetchLimits(), context.config.fetch.follow
     meter = ProgressMeter(number, context.log.read().segment(number).counts.get("settled", 0))
     may_end_at = time.monotonic() + limits.least_seconds if follow else math.inf
-    with deferred_stop() as stop:
+    with deferred_stop() as stop, beating(context.log, context.writer.token, meter.figures):
         supervisor = Supervisor(context, meter, stop, may_end_at)
         while not stop.is_set():
             logger.info(f"fetch, round {number}")

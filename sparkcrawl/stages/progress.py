@@ -1,11 +1,11 @@
-"""Measures a running fetch's progress, and shows it in the log and as a bar in Jupyter."""
+"""Measures a running fetch's progress, for the log, a bar in Jupyter, and `status`."""
 
 import html
 import logging
 import sys
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Final
 
 from sparkcrawl.web.coordination import TaskCounts
@@ -56,13 +56,14 @@ class ProgressMeter:
         self._samples = deque([(self._started, done)])
         self._next_line = self._started + _FIRST_LINE_SECONDS
         self._bar = _notebook_bar()
+        self._latest = FetchProgress(round, done, 0, 0, 0, 0, 0, None)
 
     def show(self, counts: TaskCounts, unstarted: int) -> None:
         """Shows the progress so far. `unstarted` counts the URLs of tasks that have not begun."""
         now, done, queued = time.monotonic(), self._done_before + counts.done, counts.queued
         rate = self._rate(now, done)
         left = max((queued + unstarted) / rate, counts.longest_queue_seconds) if rate else None
-        progress = FetchProgress(
+        self._latest = progress = FetchProgress(
             self._round,
             done,
             queued + unstarted,
@@ -78,6 +79,9 @@ class ProgressMeter:
         logger.log(level, "%s", progress, extra={"progress": progress})
         if self._bar:
             self._bar.update(_as_html(progress), raw=True)
+
+    def figures(self) -> dict[str, Any]:
+        return asdict(self._latest)
 
     def end_slice(self, counts: TaskCounts) -> None:
         self._done_before += counts.done

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Final
 
+from sparkcrawl.store import heartbeat
 from sparkcrawl.store.claim import BOOKKEEPING, LogWriter
 from sparkcrawl.store.filesystem import FileSystem
 from sparkcrawl.store.log import LOG_FOLDER, CommitLog
@@ -136,9 +137,10 @@ def _file_sizes(files: FileSystem, folder: str) -> list[int]:
 
 
 def _remove_unpublished(log: CommitLog) -> None:
-    """Deletes the drafts that writers left when they were killed in the middle of a commit."""
+    """Deletes the drafts that writers left when they were killed, and their heartbeats."""
     folder = f"{log.root}/{LOG_FOLDER}"
     for name in log.files.names(folder):
-        entry = log.files.stat(f"{folder}/{name}") if name.endswith(".tmp") else None
+        is_left = name.endswith(".tmp") or name.startswith(heartbeat.PREFIX)
+        entry = log.files.stat(f"{folder}/{name}") if is_left else None
         if entry and time.time() - entry.modified > _GRACE_SECONDS:
             log.files.delete(f"{folder}/{name}")

@@ -50,6 +50,10 @@ def test_blocks_and_delays_outlive_a_kill_and_ctrl_c_keeps_every_page(spark, web
     command += [f"--set=fetch.proxy={web.proxy}", "--set=fetch.delay=0"]
     with killed_at_the_end(command, env=users_environment(tmp_path, SPARK_SUBMIT_OPTS=QUICK_JVM)):
         wait_for(lambda: len(web.requests("steady.test")) >= 20)  # 5 s
+        running = wait_for(lambda: (it := crawl.status()["fetch"]) and it["done"] >= 10 and it)
+        assert (running["running"], running["round"]) == (True, 1)
+        assert running["done"] + running["queued"] <= len(SEEDS) and running["per_second"] > 0
+    assert crawl.status()["fetch"] is None
     lost = len(web.requests("steady.test"))
 
     after_requests(web, lost + 5, lambda: os.kill(os.getpid(), signal.SIGINT))
