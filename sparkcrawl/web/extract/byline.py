@@ -13,6 +13,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from sparkcrawl.web.dates import date_in, published_date
 from sparkcrawl.web.extract.json_ld import listed, read_blocks, things_of
 from sparkcrawl.web.extract.records import Extraction
+from sparkcrawl.web.extract.signs import Sign
 
 _AUTHOR_NAMES = (
     "citation_author", "author", "article:author", "dc.creator", "dcterms.creator",
@@ -32,7 +33,8 @@ def byline(extraction: Extraction) -> tuple[str | None, datetime | None]:
     names = chain(declared.authors(), _meta_contents(extraction.meta, _AUTHOR_NAMES))
     dates = chain(declared.dates(), *_meta_contents(extraction.meta, _DATE_NAMES))
     if extraction.tree is not None:
-        markup = Markup(extraction.tree, extraction.markup or b"")
+        source = extraction.markup if Sign.BYLINE in extraction.signs else None
+        markup = Markup(extraction.tree, source or b"")
         names, dates = chain(names, markup.authors()), chain(dates, markup.dates())
     author = next(filter(None, map(authors, names)), None)
     return author, next(filter(None, map(published_date, dates)), None)

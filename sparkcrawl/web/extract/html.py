@@ -13,7 +13,7 @@ from sparkcrawl.web.extract.formulas import write_script
 from sparkcrawl.web.extract.media import encode_query, markup_as_utf8
 from sparkcrawl.web.extract.notation import keep_apart, spell_out, visible
 from sparkcrawl.web.extract.records import Extraction, Response, UnreadableError
-from sparkcrawl.web.extract.signs import signs_in
+from sparkcrawl.web.extract.signs import Sign, Signs, signs_in
 
 MAX_NESTING = 20_000
 
@@ -71,7 +71,6 @@ _LINK_ATTRIBUTES = {"a": "href", "area": "href", "link": "href", "frame": "src",
 # the rare tags are sought only in a page that names one.
 _COMMON = ("[href]", "meta", "script", "style", "title")
 _RARE = ("frame", "template", "selectedcontent", *sorted(_UNSEEN.difference(_COMMON)))
-_RARE_TAG = pcre2.compile(f"<(?:{'|'.join(_RARE)})".encode(), _FLAGS)
 _PAGE_RELATIONS = frozenset({
     "alternate", "appendix", "author", "bookmark", "canonical", "chapter", "contents", "copyright",
     "first", "glossary", "help", "home", "index", "last", "license", "next", "prev", "previous",
@@ -106,7 +105,7 @@ def read_rendered(markup: str, sent: Extraction) -> Extraction:
 def read_markup(markup: bytes, encoding: str) -> Extraction:
     """Reads HTML in UTF-8. `encoding` is the one that it came in."""
     signs = signs_in(markup)
-    tree, wanted = _build_tree(mark_blocks(keep_apart(markup, signs)))
+    tree, wanted = _build_tree(mark_blocks(keep_apart(markup, signs)), signs)
     extraction = Extraction("", encoding=encoding, markup=markup, tree=tree, signs=signs)
     root = tree.root.attributes if tree.root else {}
     extraction.language = root.get("lang") or root.get("xml:lang")
@@ -125,10 +124,10 @@ def read_markup(markup: bytes, encoding: str) -> Extraction:
     return extraction
 
 
-def _build_tree(markup: bytes) -> tuple[LexborHTMLParser, list[Tagged]]:
+def _build_tree(markup: bytes, signs: Signs) -> tuple[LexborHTMLParser, list[Tagged]]:
     """Returns the tree and its wanted elements. Most pages need one walk, and no DOM events."""
     tree = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
-    wanted = ",".join(_COMMON + _RARE if _RARE_TAG.search(markup) else _COMMON)
+    wanted = ",".join(_COMMON + _RARE if Sign.RARE_TAG in signs else _COMMON)
     nodes = tree.css(wanted)
     tags = [node.tag or "" for node in nodes]
     if "selectedcontent" in tags:  # DOM events fill it

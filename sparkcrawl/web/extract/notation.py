@@ -14,8 +14,6 @@ from sparkcrawl.web.extract.signs import Sign, Signs
 
 STRUCK_START, STRUCK_END = f"{MARK}~~", f"~~{MARK}"
 
-_SPACES_WITHIN = re.compile(rf"(?<={STRUCK_START})\s++|(?<!\s)\s++(?={STRUCK_END})")
-
 _MAX_SCRIPT = 40  # characters; anything longer is small print
 _MAX_WRAPPERS = 4
 _FEW = 20  # elements
@@ -75,7 +73,8 @@ def spell_out(body: LexborNode, signs: Signs) -> None:
 def visible(text: str) -> str:
     """Removes our marks, and soft hyphens, which would hide a word from a search."""
     if MARK in text:
-        text = _SPACES_WITHIN.sub("", text).replace(MARK, "")
+        text = "~~".join(map(str.rstrip, f"{text}.".split(STRUCK_END)))[:-1]
+        text = "~~".join(map(str.lstrip, f".{text}".split(STRUCK_START)))[1:].replace(MARK, "")
     return text.replace("\xad", "")
 
 

@@ -54,13 +54,15 @@ class Sign(Enum):
     )
     DISCUSSION = "(?-i:DiscussionForumPosting|QAPage)"
     MAIN = r"""<main|role=["']?main"""
+    RARE_TAG = "<(?:frame|template|selectedcontent|desc|iframe|noembed|noframes)"
+    BYLINE = _any("<time|itemprop", _value("class|rel", "uthor|yline|ublished|date|username"))
     FRAME = _any(_tag("nav|footer|dialog"), r"\srole=")
     TABS = _any(rf"""(?:role|toggle)=["']?(?:tab|pill){_END}""", _class("tab(?:bed|[^bilu]|list)"))
     CHECKBOX = r"""(?:type|role)=["']?checkbox|data-checked"""
     ICON_IN_CELL = r"<t[dh][^<>]*>(?:\s*<[^/][^<>]*>)*\s*(?:<svg|<(?:i|span)\s[^<>]*>\s*</)"
     EMBEDDED = _tag("object|template|video|audio|canvas")
     HIDDEN = _any(
-        r"<[^<>]*\s(?:aria-)?hidden",
+        r"""<[^<>]*\s(?:hidden|aria-hidden=["']?true)""",
         _value("style", r"display:\s*none|hidden"),
         _class(rf"hid(?:e|den){_END}|d-none|sr-only|screen-reader"),
     )
@@ -71,7 +73,10 @@ class Sign(Enum):
     )
     BLOCK_SPAN = r"""<span\s(?:[^<>]*\s)?(?:data-as|role=["']?para)|<span\s[^<>]*block"""
     PRE = _tag("pre|xmp|listing|plaintext")
-    LISTING = r"<div\s[^<>]*(?:code|mermaid|listing|monospace|cm-content)"
+    LISTING = _any(
+        rf"""<div\s[^<>]*(?:["'=\s]code|code[-_]?(?:block|snippet|sample|example|box)){_END}""",
+        r"<div\s[^<>]*(?:source-?code|mermaid|listing|monospace|cm-content)",
+    )
     GUTTER_CELL = r"<td\s[^<>]*(?:gutter|line|num|ln)"
     GUTTER = _value("class|style", rf"gutter|line-?n[ou]|lnt?{_END}|user-select|select-none")
     CHANGED_LINE = _any(_tag("ins|del"), _class(rf"diff|\s(?:ins|del){_END}"))

@@ -1,8 +1,9 @@
 """Defines the box, of which a page's outline is made."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-Attributes = Mapping[str, str | None]
+from sparkcrawl.web.extract.main_text import hints
+from sparkcrawl.web.extract.main_text.hints import Attributes
 
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 CELLS = frozenset({"td", "th"})
@@ -15,6 +16,9 @@ CONTAINERS = frozenset({
     "center", "details", "dialog", "noscript", "hgroup", "search", "figure", "address", "tbody",
     "thead", "tfoot",
 })  # fmt: skip
+
+WHOLES = frozenset({"ul", "ol", "dl", "table", "blockquote"})  # whose parts belong together
+_BODY_TEXT = WHOLES | HEADINGS - {"h1"} | {"p", "br"}
 
 LABEL_SIZE = 40  # the start of any text, which might as well be a label or a menu's entry
 
@@ -69,6 +73,18 @@ class Box:
     def weight(self) -> float:
         """Estimates its content. Short lines count for little, and links for less."""
         return self.prose + 0.3 * (self.size - self.linked) + 0.05 * self.linked
+
+    @property
+    def has_title(self) -> bool:
+        return bool(self.all_hints & hints.TITLE)
+
+    @property
+    def is_body_text(self) -> bool:
+        """Whether it is a paragraph, list, note or the like, and no mere wrapper or menu."""
+        if self.all_hints & (hints.PERMALINK | hints.CODE_BLOCK):
+            return True
+        is_text = self.tag in _BODY_TEXT or bool(self.hints & hints.NOTE)
+        return is_text and self.linked < 0.5 * self.size and self.size > 1
 
     def find(self, hint: int) -> Iterator["Box"]:
         """Yields the outermost boxes below this one that have a hint."""

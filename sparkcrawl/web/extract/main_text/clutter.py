@@ -1,16 +1,24 @@
-"""Removes the clutter that no name gives away: stock phrases, date lines and teasers."""
+"""Removes the clutter that no name gives away: stock phrases, teasers, links and repeats."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import pcre2
 
 from sparkcrawl.web.extract.main_text import hints
-from sparkcrawl.web.extract.main_text.boxes import HEADINGS, Box
-from sparkcrawl.web.extract.main_text.tables import is_data
+from sparkcrawl.web.extract.main_text.boxes import HEADINGS, WHOLES, Box
+from sparkcrawl.web.extract.main_text.tables import is_data, is_untouchable
 
 _MAX_PHRASE = 160  # characters
 _LINES_AT_EDGE = 5
 _MIN_ARTICLE = 800  # characters of prose
+_LINK_LIST = 0.5  # the share of a box's text that is in links
+_MAX_LINK_LIST_PROSE = 100
+_NO_LINK_LIST = hints.CODE_BLOCK | hints.TITLE | hints.FOOTNOTE | hints.NOTE | hints.AUTHOR
+_MIN_REPEAT = 20  # characters; prices and labels are rightly repeated
+_MAX_HEADING = 70
+_LISTS = frozenset({"ul", "ol", "dl"})
+_TITLES_AND_TABLES = HEADINGS | {"table"}
 
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
@@ -124,8 +132,7 @@ def _remove(box: Box, unwanted: set[Box]) -> None:
 
 def remove_teasers(root: Box) -> None:
     """Removes the teasers of other pages, which a heading announces or which end an article."""
-    if 0 < root.linked < 0.25 * root.size:
-        _remove_teasers(root, 0.25 * root.weight, is_at_end=root.prose > _MIN_ARTICLE)
+    _remove_teasers(root, 0.25 * root.weight, is_at_end=root.prose > _MIN_ARTICLE)
 
 
 def _remove_teasers(box: Box, limit: float, *, is_at_end: bool) -> None:
@@ -140,23 +147,29 @@ def _remove_teasers(box: Box, limit: float, *, is_at_end: bool) -> None:
     place = 0
     while place < len(children):
         child = children[place]
-        if (heading := _heading_of(child)) and _TEASERS_HEADING.fullmatch(heading.text):
+        is_followed = place + 1 < len(children) and children[place + 1].linked
+        if is_followed and (heading := _heading_of(child)) and _announces_teasers(heading.text):
             section = _section(children, place, heading)
             if not _are_teasers(Box.around(section[1:]), limit):
                 kept += section
             place += len(section)
             continue
         place += 1
-        if child.children and child.linked and child.tag not in ("table", "ul", "ol"):
+        if child.children and child.linked and child.tag not in WHOLES:
             _remove_teasers(child, limit, is_at_end=is_at_end and place >= len(children) - 1)
         if child.size:
             kept.append(child)
     box.keep(kept)
 
 
+@lru_cache(maxsize=1024)
+def _announces_teasers(heading: str) -> bool:
+    return bool(_TEASERS_HEADING.fullmatch(heading))
+
+
 def _heading_of(box: Box) -> Box | None:
     """Returns the box's line if that is all it has, and is short enough for a heading."""
-    if box.size > 70:
+    if box.size > _MAX_HEADING:
         return None
     while len(box.children) == 1:
         box = box.children[0]
@@ -196,3 +209,85 @@ def _cards_at_end(boxes: Sequence[Box]) -> list[Box]:
             break
         cards.append(box)
     return cards
+
+
+def remove_link_lists(box: Box) -> None:
+    """Removes the groups of links that no name gave away, with a heading that they leave bare."""
+    if box.marked or box.tag in HEADINGS or box.tag in _LISTS or is_untouchable(box):
+        return
+    children = box.children
+    kept: list[Box] = []
+    for place, child in enumerate(children, 1):
+        if not child.linked:
+            kept.append(child)
+            continue
+        previous = kept[-1] if kept else None
+        following = children[place] if place < len(children) else None
+        if _is_between_paragraphs(child, previous, following):
+            kept.append(child)
+        elif not _is_link_list(child, previous):
+            remove_link_lists(child)
+            kept += [child] if child.size else []
+        elif previous and previous.tag in HEADINGS and previous.tag != "h1" and not following:
+            kept.pop()
+    box.keep(kept)
+
+
+def _is_between_paragraphs(box: Box, previous: Box | None, following: Box | None) -> bool:
+    """Returns whether a list or paragraph stands within running text, and so is the author's."""
+    inner = box.children[0] if len(box.children) == 1 else box
+    is_text = inner.tag in _LISTS or box.tag == "p"
+    return is_text and all(it and it.is_body_text for it in (previous, following))
+
+
+def _is_link_list(box: Box, previous: Box | None) -> bool:
+    if box.linked <= _LINK_LIST * box.size or box.prose >= _MAX_LINK_LIST_PROSE:
+        return False
+    if box.all_hints & _NO_LINK_LIST or box.hints & hints.PANEL or box.tag in _TITLES_AND_TABLES:
+        return False
+    is_announced = previous is not None and previous.tag == "p" and previous.text.endswith(":")
+    return not is_announced and (box.tag == "div" or not box.marked)
+
+
+def remove_repeats(root: Box) -> None:
+    """Removes text that stands elsewhere too, as when a page has a copy for each size of screen.
+
+    Recipes share steps and sections share subheadings. So a list goes only as a whole, and a
+    heading stays above new text, unless it repeats the page's title.
+    """
+    first_parent: dict[str, Box] = {}
+    titles = {title.text for title in root.find(hints.TITLE)}
+
+    def is_repeat(box: Box, parent: Box) -> bool:
+        if box.size <= _MIN_REPEAT or box.tag == "br":
+            return False
+        if box.tag in _LISTS:
+            owners = {first_parent.setdefault(line.text, box) for line in box.lines()}
+            return box not in owners
+        return bool(box.text) and first_parent.setdefault(box.text, parent) is not parent
+
+    def visit(parent: Box) -> None:
+        kept: list[Box] = []
+        heading = None  # a repeated one, which the next box decides on
+        for child in parent.children:
+            if (
+                child.children
+                and child.tag != "table"
+                and child.tag not in _LISTS
+                and not _stands_alone(child)
+            ):
+                visit(child)
+            is_new = child.size and not is_repeat(child, parent)
+            if is_new:
+                kept += [heading, child] if heading else [child]
+            is_heading = child.tag in HEADINGS and child.text not in titles
+            heading = child if is_heading and not is_new else None
+        parent.keep(kept)
+
+    if root.children:
+        visit(root)
+
+
+def _stands_alone(box: Box) -> bool:
+    """Returns whether a box is a tab or a warning, which is read without the others."""
+    return bool(box.hints & hints.NOTE) or box.attributes.get("role") == "tabpanel"

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
@@ -44,8 +46,9 @@ _NO_LANGUAGE = frozenset({"default", "none"})
 def blocks(element: LexborNode, signs: Signs) -> Iterator[tuple[LexborNode, Box | None]]:
     """Yields each code block's element with its box, or with None if it holds no code."""
     if Sign.PRE in signs:
-        for node in outermost(element, _PRE, _is_unread):
-            text = _text(node, signs, is_pre=True)
+        for node in outermost(element, _PRE):
+            if "\0" in (text := _text(node, signs, is_pre=True)):  # it is around `<main>`
+                continue
             is_gutter = _LINE_NUMBERS.fullmatch(text) and _is_gutter(node.parent)
             yield node, None if is_gutter else _block(text, node)
     if Sign.GUTTER_CELL in signs:
@@ -167,13 +170,19 @@ def _is_listing(node: LexborNode) -> bool:
 def _language(block: LexborNode) -> str | None:
     """Returns the language that is named on the block, on its `<code>`, or on a wrapper."""
     parent = block.parent
-    for node in (block.css_first("code"), block, parent, parent and parent.parent):
-        if node is None or not (attributes := node.attributes):
-            continue
-        named = attributes.get("data-language") or attributes.get("data-lang") or ""
-        if found := _LANGUAGE.search(attributes.get("class") or "") or re.match(_NAME, named):
-            return None if found[1] in _NO_LANGUAGE else found[1]
+    code = next((child for child in islice(block.iter(), 3) if child.tag == "code"), None)
+    for node in (code, block, parent, parent and parent.parent):
+        if node is not None and (attributes := node.attributes):
+            named = attributes.get("data-language") or attributes.get("data-lang")
+            if name := _name_in(f"{attributes.get('class') or '':.200} lang-{named or '':.40}"):
+                return None if name in _NO_LANGUAGE else name
     return None
+
+
+@lru_cache(maxsize=1024)
+def _name_in(classes: str) -> str | None:
+    found = _LANGUAGE.search(classes)
+    return found[1] if found else None
 
 
 def _remove_label(block: LexborNode, language: str) -> None:

@@ -18,7 +18,7 @@ from sparkcrawl.web.extract.signs import Sign
 MIN_BYTES = 20  # of letters
 
 _SAMPLES = 8
-_SAMPLE_SIZE = 320
+_SAMPLE_SIZE = 200
 _MIN_PERCENT = 40
 _MOSTLY_CODE = 20  # a page has this many times as much text as it has outside code
 _SIGNS_PER_WORD = 0.2
@@ -101,5 +101,5 @@ def _sample(text: str) -> str:
 
 def _printable(text: str) -> str:
     """Removes control characters and noncharacters, for which CLD2 would refuse the text."""
-    text = " ".join(text.split())
-    return text if text.isprintable() else "".join(filter(str.isprintable, text))
+    text = text.replace("\n", " ").replace("\t", " ")
+    return text if text.isprintable() else "".join(filter(str.isprintable, " ".join(text.split())))

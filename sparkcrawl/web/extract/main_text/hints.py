@@ -1,9 +1,10 @@
 """Guesses what an element is from its tag, role, class and id."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
-from sparkcrawl.web.extract.main_text.boxes import Attributes
+Attributes = Mapping[str, str | None]
 
 # Bits of `Box.hints`. They are plain numbers, since an `IntFlag` is far slower.
 CHROME = 1 << 0  # the site's frame: menus, footers, dialogs
@@ -25,9 +26,9 @@ SIGNATURE = 1 << 15  # under a forum's post
 NOTE = 1 << 16  # a warning or tip that is set off from the text, and may well be an `<aside>`
 FOOTNOTE = 1 << 17
 CONSENT = 1 << 18  # a notice about cookies
-AUTHOR = 1 << 20
-POST = 1 << 21  # in a thread, by its name
 OFFER = 1 << 19  # a price, or whether a product is in stock
+AUTHOR = 1 << 20
+POST = 1 << 21  # of a thread
 
 
 def _table(words_of_hint: dict[int, str]) -> dict[str, int]:
@@ -91,7 +92,7 @@ _OF_WORD = _table(
 _SCREEN_READER_CLASSES = frozenset(
     {"sr-only", "visually-hidden", "visuallyhidden", "screen-reader-text"}
 )
-HIDING_CLASSES = _SCREEN_READER_CLASSES | {"hidden", "hide", "d-none"}
+_HIDING_CLASSES = _SCREEN_READER_CLASSES | {"hidden", "hide", "d-none"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Classes that give a state or a subject, as "has-sidebar" and "tag-cookies" do, or a style rule.
 _NO_NAME = re.compile(
@@ -103,6 +104,7 @@ _CONTENT = re.compile(
 )
 _SITE_HEADER = re.compile(r"(?:(?:site|global|main|top)[-_]*)?header", re.IGNORECASE)
 _HIDING_STYLE = re.compile(r"display:\s*none|visibility:\s*hidden")
+_SLOGANS = frozenset({"site-description", "site-tagline", "site-subtitle", "tagline"})
 _MAX_NAME = 500
 _CONSENT = re.compile(
     r"(?:cookies?|gdpr|privacy)[a-z_-]{0,8}?(?:notice|banner|bar|consent|law|popup|modal|dialog|message)"
@@ -174,7 +176,7 @@ def is_for_screen_readers(attributes: Attributes) -> bool:
 
 def is_hidden(attributes: Attributes) -> bool:
     if classes := attributes.get("class"):
-        if ":" not in classes and not HIDING_CLASSES.isdisjoint(classes.split()):
+        if ":" not in classes and not _HIDING_CLASSES.isdisjoint(classes.split()):
             return True
         if len(attributes) == 1:
             return False
@@ -208,10 +210,10 @@ def _of_classes(classes: str) -> int:
 
 @lru_cache(maxsize=8192)
 def _of_name(name: str) -> int:
-    if name in HIDING_CLASSES:
+    if name in _HIDING_CLASSES:
         return HIDDEN
     lower = name.lower()
-    if lower in ("site-description", "site-tagline", "site-subtitle", "sitesub", "tagline"):
+    if lower in _SLOGANS:
         return DETAIL
     if lower.endswith("header") and _SITE_HEADER.fullmatch(name):
         return HEADER

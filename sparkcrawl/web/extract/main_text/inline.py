@@ -7,6 +7,7 @@ double quotes, and `<` and `>` occur only in tags and comments.
 """
 
 import re
+from bisect import bisect
 from itertools import accumulate
 
 import pcre2
@@ -17,7 +18,7 @@ from sparkcrawl.web.extract.main_text.boxes import CONTAINERS, STRUCTURE
 
 MAX_LINK_BYTES = 5_000_000  # of all targets on a page; later links keep only their text
 
-# The marks are control characters, which are first removed from the page.
+# The marks are control characters, and the page's own become white space.
 LINK, TARGET, END = "\x01", "\x02", "\x03"  # LINK text TARGET href END
 PICTURE, ICON = "\x04", "\x05"  # each as a link is, with its alt text. An icon stands for words
 CODE, END_CODE = "\x06", "\x07"
@@ -26,7 +27,8 @@ STRESS, END_STRESS = "\x10", "\x11"
 AS_IS, END_AS_IS = "\x12", "\x13"  # around signs that are Markdown already, such as a formula
 PERMALINK = "\x14"  # PERMALINK href END, which is a heading's link that shows only a sign
 _MARKS = bytes([*range(0x01, 0x09), *range(0x0E, 0x1C)])
-_TO_TABS = bytes.maketrans(b"\n\r\f\v\x1c\x1d\x1e\x1f", b"\t" * 8)  # which a URL ignores
+_CONTROLS = bytes(range(0x01, 0x20))
+_TO_TABS = bytes.maketrans(_CONTROLS, b"\t" * len(_CONTROLS))  # white space that a URL ignores
 
 
 class _Rules:
@@ -206,17 +208,17 @@ _join_targets = _Rules(
 )
 _OPENING = f"[{LINK}{CODE}{STRONG}{STRESS}]"
 _CLOSING = f"(?: [{END_CODE}{END_STRONG}{END_STRESS}] | {_TARGET} )"
-# Marks stand close around words, and an empty pair of them goes. They are at most three deep.
+# Marks stand close around words, and an empty pair of them goes.
 _tighten_marks = _Rules(
-    *[
-        (rf"({_OPENING}) \ ++", " $1"),
-        (rf"(?<!\ ) \ ++ ({_CLOSING})", "$1 "),
-        (f"{_OPENING} {_CLOSING}", ""),
-    ]
-    * 3,
-    only_if=rf"""{_OPENING} [\ {TARGET}{END_CODE}{END_STRONG}{END_STRESS}]
-        | [{TARGET}{END_CODE}{END_STRONG}{END_STRESS}] (?<=\ .)""",
+    (rf"({_OPENING}++) \ ++", " $1"),
+    (rf"\ (?<!\ \ ) \ *+ ({_CLOSING}++)", "$1 "),
+    (f"{_OPENING} {_CLOSING}", ""),
 )
+_LOOSE_MARK = _compiled(
+    rf"""{_OPENING} [\ {TARGET}{END_CODE}{END_STRONG}{END_STRESS}]
+       | [{TARGET}{END_CODE}{END_STRONG}{END_STRESS}] (?<=\ .)"""
+)
+_MAX_MARKS_DEEP = 3
 _single_spaces = _Rules((r"\ \ ++", " "), (r"\ \0", r"\x00"), (r"\0\ ", r"\x00"))
 # A picture stands for words if it is within a sentence.
 _mark_icons = _Rules(
@@ -240,11 +242,15 @@ def tags_and_lines(html: str) -> tuple[list[str], list[str], list[str], list[int
     They have each tag, the line after it as plain words and with marks, and how many of that
     line's characters are outside links.
     """
-    page = f"<>{html}<>".encode().translate(_TO_TABS, _MARKS)
+    page = f"<>{html}<>".encode().translate(_TO_TABS)
     for rules in _TO_MARKS:
         page = rules(page)
     marked = _join_targets(_narrow_spaces(_decode(_lines_alone(page))))
-    marked = shown = _single_spaces(_tighten_marks(marked.replace(b"\t", b" ")))
+    marked = marked.replace(b"\t", b" ")
+    for _ in range(_MAX_MARKS_DEEP):
+        if _LOOSE_MARK.search(marked):
+            marked = _tighten_marks(marked)
+    marked = shown = _single_spaces(marked)
     if has_pictures := PICTURE.encode() in marked:
         marked = _mark_icons(marked)
         shown = _drop_pictures(marked)
@@ -282,9 +288,11 @@ _mark_folders = _Rules(
         TARGET + "${1:-./}" + TARGET,
     ),
 )
+_DEAD = 2 * TARGET.encode()
 _drop_dead_links = _Rules(
     (rf"[{PICTURE}{ICON}] ([^{TARGET}]*+) {TARGET}{TARGET} [^{END}]*+ {END}", "$1"),
     (rf"{LINK} ({_LINK_TEXT}) {TARGET}{TARGET} [^{END}]*+ {END}", "$1"),
+    only_if=2 * TARGET,
 )
 _escape = _Rules(
     # Emphasis is kept only where it is sure to be read as such, which depends on its neighbours.
@@ -294,9 +302,8 @@ _escape = _Rules(
                                   | ([^{END_STRONG}{END_STRESS}]*+) . )""",
         "$1",
     ),
-    (f"{PERMALINK} [^{END}]*+ {END}", ""),
     # Backticks must not touch, and a link that starts a line must not look like a definition.
-    (f"{END_CODE}{CODE}", ""),
+    (f"{END_CODE}{CODE} | {PERMALINK} [^{END}]*+ {END}", ""),
     (rf"{LINK} {CODE} (?=[^{END_CODE}]*?\]:) ([^{END_CODE}]*+) {END_CODE}", f"{LINK}$1"),
     # Only what a reader of Markdown would take for markup is escaped.
     (
@@ -321,7 +328,7 @@ _escape_brackets = _Rules(
             \K [][]""",
         r"\\$0",
     ),
-    only_if=rf"[][] (?= [^{LINK}{TARGET}\n]{{0,200}}+ [^{LINK}\n] )",
+    only_if=rf"[{LINK}{PICTURE}{ICON}] [^][{TARGET}]*+ [][]",
 )
 # TeX ignores spaces, which keep a formula from being a tag or a link for a reader without maths.
 _loosen_formulas = _Rules(
@@ -351,23 +358,17 @@ def as_markdown(lines: list[str], base: str) -> list[str]:
 def _resolved(text: bytes, base: str) -> bytes:
     """Makes each target absolute. A link that leads to no page keeps only its text."""
     parts = _mark_folders(text).split(TARGET.encode())
-    pages = parts[1::2]
-    known, room = dict.fromkeys(pages, b""), MAX_LINK_BYTES
-    for page in known:
-        known[page] = _absolute(page.decode(), base).encode()
-        if (room := room - len(known[page])) < 0:
-            break
-    targets = list(map(known.__getitem__, pages))
+    folders = parts[1::2]
+    known, room = dict.fromkeys(folders, _DEAD), MAX_LINK_BYTES
+    for folder in known:
+        if room > 0 and (url := _absolute(folder.decode(), base)):
+            known[folder] = f"{TARGET}{url}".encode()
+            room -= len(url)
+    targets = list(map(known.__getitem__, folders))
     if sum(map(len, targets)) > MAX_LINK_BYTES:
-        totals = accumulate(map(len, targets))
-        targets = [
-            it * (total <= MAX_LINK_BYTES) for it, total in zip(targets, totals, strict=True)
-        ]
-    start = TARGET.encode()
-    parts[1::2] = [start + target for target in targets]
-    if all(targets):
-        return b"".join(parts)
-    parts[1::2] = [start + (target or start) for target in targets]
+        count = bisect(list(accumulate(map(len, targets))), MAX_LINK_BYTES)
+        targets[count:] = [_DEAD] * (len(targets) - count)
+    parts[1::2] = targets
     return _drop_dead_links(b"".join(parts))
 
 

@@ -15,9 +15,9 @@ from sparkcrawl.web.extract.main_text.boxes import (
     CELLS,
     HEADINGS,
     STRUCTURE,
-    Attributes,
     Box,
 )
+from sparkcrawl.web.extract.main_text.hints import Attributes
 from sparkcrawl.web.extract.main_text.inline import END, LINK, PERMALINK, TARGET, tags_and_lines
 from sparkcrawl.web.extract.signs import Sign, Signs
 

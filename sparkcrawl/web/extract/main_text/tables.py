@@ -68,3 +68,10 @@ def _placed_cells(group: Sequence[Box]) -> Iterator[CellRow]:
 def _cell_span(cell: Box, name: str) -> int:
     value = (cell.attributes.get(name) or "").strip()
     return int(value[:6]) if value.isdecimal() else 1
+
+
+def is_untouchable(box: Box) -> bool:
+    """Returns whether a box is a table of data or a manual's section, from which nothing goes."""
+    if box.tag == "section":
+        return any(child.hints & hints.PERMALINK for child in box.children)
+    return box.tag == "table" and is_data(box)

@@ -15,6 +15,7 @@ from sparkcrawl.web.extract.signs import Sign, Signs
 _BLOCKS = frozenset({*STRUCTURE, *CONTAINERS, "pre"})
 _MAX_WRAPPERS = 4
 _MAX_DEPTH = 100
+_MANY = 500
 
 
 def outermost(
@@ -23,13 +24,13 @@ def outermost(
     """Returns the wanted elements below `root` that are within no other wanted one."""
     found = []
     candidates = root.css(selector)
-    nodes, are_many = iter(candidates), len(candidates) > _MAX_DEPTH
+    nodes, are_many = iter(candidates), len(candidates) > _MANY
     for node in nodes:
         if node.mem_id == root.mem_id:
             continue
         if is_wanted is None or (not (are_many and _is_too_deep(node)) and is_wanted(node)):
             found.append(node)
-            if inner := len(node.css(selector)) - 1:
+            if node is not candidates[-1] and (inner := len(node.css(selector)) - 1):
                 next(islice(nodes, inner - 1, None), None)
     return found
 
@@ -215,10 +216,8 @@ def _write_icons(root: LexborNode) -> None:
             cell.insert_child(name)
 
 
-_UNSEEN = ", ".join(
-    ["[hidden], [aria-hidden=true], [style*=none], [style*=hidden]"]
-    + [f".{name}" for name in sorted(hints.HIDING_CLASSES)]
-)
+_UNSEEN = """[hidden], [aria-hidden=true], [style*=none], [style*=hidden], [class*=hid], .d-none,
+    .sr-only, .screen-reader-text"""
 _FIGURES = re.compile(r"[\d✓✔✗✘]")
 
 

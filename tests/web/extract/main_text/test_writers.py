@@ -218,5 +218,5 @@ def test_a_link_leads_where_a_browser_would_go(href):
 
 def test_a_pages_control_characters_are_no_marks():
     assert (
-        markdown("<p>\x01a\x02javascript:b\x03 \x12<b>&lt;i></b>\x13") == "ajavascript:b **\\<i>**"
+        markdown("<p>\x01a\x02javascript:b\x03 \x12<b>&lt;i></b>\x13") == "a javascript:b **\\<i>**"
     )
