@@ -4,7 +4,7 @@ A walk of the tree costs as much as this whole pass, so a step that needs one as
 first. A sign may be seen where the markup is not, but must never be missed.
 """
 
-from enum import Enum
+from enum import StrEnum
 from functools import cache
 
 import re2
@@ -30,8 +30,10 @@ _END = r"""["'\s>]"""
 _INLINE = "span|a|time|small|label|strong|b"
 
 
-class Sign(Enum):
+class Sign(StrEnum):
     """A pattern of RE2's, in which case does not matter."""
+
+    __hash__ = str.__hash__  # an enum's own is written in Python
 
     TOUCHING = (
         rf"(?-i:[a-z][a-z]|\d)(?:</(?:{_INLINE})>)+(?:<(?:{_INLINE})(?:\s[^<>]*)?>)+"
@@ -62,8 +64,8 @@ class Sign(Enum):
     ICON_IN_CELL = r"<t[dh][^<>]*>(?:\s*<[^/][^<>]*>)*\s*(?:<svg|<(?:i|span)\s[^<>]*>\s*</)"
     EMBEDDED = _tag("object|template|video|audio|canvas")
     HIDDEN = _any(
-        r"""<[^<>]*\s(?:hidden|aria-hidden=["']?true)""",
-        _value("style", r"display:\s*none|hidden"),
+        r"""<[^<>]*\s(?:hidden[\s=/>]|aria-hidden=["']?true)""",
+        _value("style", r"display:\s*none|visibility:\s*hidden"),
         _class(rf"hid(?:e|den){_END}|d-none|sr-only|screen-reader"),
     )
     BUTTON = _tag("button")

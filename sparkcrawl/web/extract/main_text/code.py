@@ -45,19 +45,33 @@ _NO_LANGUAGE = frozenset({"default", "none"})
 
 def blocks(element: LexborNode, signs: Signs) -> Iterator[tuple[LexborNode, Box | None]]:
     """Yields each code block's element with its box, or with None if it holds no code."""
+    is_decorated = Sign.GUTTER in signs or Sign.CHANGED_LINE in signs
     if Sign.PRE in signs:
-        for node in outermost(element, _PRE):
-            if "\0" in (text := _text(node, signs, is_pre=True)):  # it is around `<main>`
-                continue
-            is_gutter = _LINE_NUMBERS.fullmatch(text) and _is_gutter(node.parent)
-            yield node, None if is_gutter else _block(text, node)
+        yield from _preformatted(element, is_decorated)
     if Sign.GUTTER_CELL in signs:
         for table, cells in _tables_of_code(element):
-            text = "\n".join([_sign(cell) + _text(cell, signs, is_pre=False) for cell in cells])
+            text = "\n".join([_sign(cell) + _listing(cell) for cell in cells])
             yield table, _block(text, table)
     if Sign.LISTING in signs:
         for node in outermost(element, _LISTINGS, _is_listing):
-            yield node, _block(_text(node, signs, is_pre=False).strip("\n").rstrip(), node)
+            yield node, _block(_listing(node).strip("\n").rstrip(), node)
+
+
+def _preformatted(
+    element: LexborNode, is_decorated: bool
+) -> Iterator[tuple[LexborNode, Box | None]]:
+    inner: set[int] = set()
+    for node in element.css(_PRE):
+        if node.mem_id in inner or "\0" in (text := node.text_lexbor()):  # `<main>` was within it
+            continue
+        text = text.rstrip(BREAK)
+        if BREAK in text:  # it has blocks: buttons, tables or lines
+            inner.update(each.mem_id for each in node.css(_PRE))
+        if is_decorated or BREAK in text or MARK in text:
+            text = _undecorated(node, is_pre=True)
+        text = text.removesuffix("\n")
+        is_gutter = _LINE_NUMBERS.fullmatch(text) and _is_gutter(node.parent)
+        yield node, None if is_gutter else _block(text, node)
 
 
 def verbatim(text: str, language: str | None) -> Box:
@@ -75,19 +89,20 @@ def _block(text: str, node: LexborNode) -> Box | None:
     return verbatim(text, language)
 
 
-def _text(block: LexborNode, signs: Signs, *, is_pre: bool) -> str:
+def _listing(block: LexborNode) -> str:
+    return _undecorated(block, is_pre=False).removesuffix("\n").replace("\xa0", " ")
+
+
+def _undecorated(block: LexborNode, *, is_pre: bool) -> str:
+    """Returns a block's text without line numbers, and with a sign on each changed line."""
+    _remove_clutter(block)
+    for line in outermost(block, _CHANGES, lambda it: bool(_sign(it)) and _starts_line(it)):
+        if start := line.first_child:
+            start.insert_before(_sign(line))
     text = block.text_lexbor()
-    has_blocks = BREAK in text.rstrip(BREAK)  # as buttons and the lines of some highlighters are
-    if has_blocks or Sign.GUTTER in signs or Sign.CHANGED_LINE in signs:
-        _remove_clutter(block)
-        for line in outermost(block, _CHANGES, lambda it: bool(_sign(it)) and _starts_line(it)):
-            if start := line.first_child:
-                start.insert_before(_sign(line))
-        text = _with_line_breaks(block, is_pre) if has_blocks else block.text_lexbor()
-    if MARK in text:
-        text = _STRUCK_LINE.sub(r"\1\2", text).replace(MARK, "")
-    text = text.replace(BREAK, "").removesuffix("\n")
-    return text if is_pre else text.replace("\xa0", " ")
+    if BREAK in text.rstrip(BREAK):
+        text = _with_line_breaks(block, is_pre)
+    return _STRUCK_LINE.sub(r"\1\2", text).replace(MARK, "").replace(BREAK, "")
 
 
 def _remove_clutter(block: LexborNode) -> None:

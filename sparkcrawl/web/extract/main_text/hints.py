@@ -220,8 +220,8 @@ def _of_name(name: str) -> int:
     hints = CONTENT if lower.endswith(_CONTENT_ENDS) and _CONTENT.search(name) else 0
     if lower.endswith(("post", "message", "answer")):
         hints |= POST
-    if _CONSENT.search(lower):
-        hints |= CONSENT
     for word in _WORD.findall(name):
         hints |= _OF_WORD.get(word.lower(), 0)
+    if hints & CHROME and _CONSENT.search(lower):
+        hints |= CONSENT
     return 0 if not hints or _NO_NAME.match(name) else hints

@@ -248,8 +248,9 @@ def tags_and_lines(html: str) -> tuple[list[str], list[str], list[str], list[int
     marked = _join_targets(_narrow_spaces(_decode(_lines_alone(page))))
     marked = marked.replace(b"\t", b" ")
     for _ in range(_MAX_MARKS_DEEP):
-        if _LOOSE_MARK.search(marked):
-            marked = _tighten_marks(marked)
+        if not _LOOSE_MARK.search(marked):
+            break
+        marked = _tighten_marks(marked)
     marked = shown = _single_spaces(marked)
     if has_pictures := PICTURE.encode() in marked:
         marked = _mark_icons(marked)

@@ -30,14 +30,19 @@ def outermost(
             continue
         if is_wanted is None or (not (are_many and _is_too_deep(node)) and is_wanted(node)):
             found.append(node)
-            if node is not candidates[-1] and (inner := len(node.css(selector)) - 1):
+            if _has_elements(node) and (inner := len(node.css(selector)) - 1):
                 next(islice(nodes, inner - 1, None), None)
     return found
 
 
+def _has_elements(node: LexborNode) -> bool:
+    child = node.first_child
+    return child is not None and (child.is_element_node or child.next is not None)
+
+
 def _is_too_deep(node: LexborNode) -> bool:
     """Returns whether to pass over an element, since reading each of many nested ones is slow."""
-    return sum(1 for _ in _ancestors(node, _MAX_DEPTH)) == _MAX_DEPTH
+    return len(_ancestors(node, _MAX_DEPTH)) == _MAX_DEPTH
 
 
 def element_beside(node: LexborNode, *, before: bool) -> LexborNode | None:
@@ -48,12 +53,11 @@ def element_beside(node: LexborNode, *, before: bool) -> LexborNode | None:
     return beside if beside is not None and beside.is_element_node else None
 
 
-def _ancestors(node: LexborNode, count: int = _MAX_WRAPPERS) -> Iterator[LexborNode]:
-    for _ in range(count):
-        if (parent := node.parent) is None:
-            return
-        yield parent
-        node = parent
+def _ancestors(node: LexborNode, count: int = _MAX_WRAPPERS) -> list[LexborNode]:
+    ancestors: list[LexborNode] = []
+    while len(ancestors) < count and (parent := node.parent) is not None:
+        ancestors.append(node := parent)
+    return ancestors
 
 
 def _block_of(node: LexborNode) -> LexborNode | None:
@@ -216,8 +220,8 @@ def _write_icons(root: LexborNode) -> None:
             cell.insert_child(name)
 
 
-_UNSEEN = """[hidden], [aria-hidden=true], [style*=none], [style*=hidden], [class*=hid], .d-none,
-    .sr-only, .screen-reader-text"""
+_UNSEEN = """[hidden], [aria-hidden=true], [style*=none], [style*=hidden], .hidden, .hide,
+    .d-none, .sr-only, .screen-reader-text, [class*=visually]"""
 _FIGURES = re.compile(r"[\d✓✔✗✘]")
 
 
