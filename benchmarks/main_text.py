@@ -12,7 +12,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import mean
+from statistics import harmonic_mean, mean
 from typing import Any
 from zlib import crc32
 
@@ -27,7 +27,7 @@ from sparkcrawl.web.extract.records import Response
 from sparkcrawl.web.urls.policy import UrlPolicy
 from tests.support.installs import python_environment
 
-PEERS = ("trafilatura==2.4.0", "resiliparse==2.1.0", "lxml_html_clean")
+PEERS = ("trafilatura==2.4.0", "resiliparse==2.1.0", "html-to-markdown==3.21.2", "lxml_html_clean")
 COPIES = 10  # edited ones of each text
 
 Labelled = dict[str, Any]
@@ -48,6 +48,19 @@ def figures(folder: Path) -> Iterator[tuple[str, Cost]]:
 
 
 def _peer(name: str, pages: list[Labelled], folder: Path) -> Cost:
+    cost, texts = run_peer(name, pages, folder)
+    cost.notes |= _scores(texts, pages)
+    return cost
+
+
+def _ours(style: str, pages: list[Labelled]) -> Cost:
+    cost, texts = run_parser(style, pages)
+    if style != "markdown":
+        cost.notes |= _scores(texts, pages)
+    return cost
+
+
+def run_peer(name: str, pages: list[Labelled], folder: Path) -> tuple[Cost, list[str]]:
     python = python_environment("main-text", *PEERS) / "python"
     file = folder / "pages.json"
     file.write_text(json.dumps([(p["url"], p["html"].decode(errors="replace")) for p in pages]))
@@ -56,11 +69,11 @@ def _peer(name: str, pages: list[Labelled], folder: Path) -> Cost:
     )
     result = json.loads(output)
     cost.seconds = cost.cpu_seconds = result["cpu_seconds"]
-    cost.notes = _speed(cost, pages) | _scores(result["texts"], pages)
-    return cost
+    cost.notes = _speed(cost, pages)
+    return cost, result["texts"]
 
 
-def _ours(style: str, pages: list[Labelled]) -> Cost:
+def run_parser(style: str, pages: list[Labelled]) -> tuple[Cost, list[str]]:
     """Also finds links, language, author, date and hashes, which the peers are not asked for."""
     parser = Parser(Parse(main_text=style), UrlPolicy(Urls()), "sparkcrawl")
     headers = {"content-type": "text/html; charset=utf-8"}
@@ -74,10 +87,7 @@ def _ours(style: str, pages: list[Labelled]) -> Cost:
         cpu_seconds = time.thread_time() - started
     cost.seconds = cost.cpu_seconds = cpu_seconds
     cost.notes = _speed(cost, pages)
-    if style != "markdown":
-        texts = [(page.text if style == "off" else page.main_text) or "" for page in parsed]
-        cost.notes |= _scores(texts, pages)
-    return cost
+    return cost, [(page.text if style == "off" else page.main_text) or "" for page in parsed]
 
 
 def _speed(cost: Cost, pages: list[Labelled]) -> dict[str, float]:
@@ -91,7 +101,26 @@ def _scores(texts: list[str], pages: list[Labelled]) -> dict[str, float]:
         score = _f1(text, page["main_content"])
         scores["F1"].append(score)
         scores[page["kind"]].append(score)
-    return {kind: round(mean(scores[kind]), 3) for kind in sorted(scores)}
+    by_words = {kind: round(mean(scores[kind]), 3) for kind in sorted(scores)}
+    return by_words | _shingle_scores(texts, pages)
+
+
+def _shingle_scores(texts: list[str], pages: list[Labelled]) -> dict[str, float]:
+    """The articles' mean precision and recall over runs of four words, and the F1 of those."""
+    precisions, recalls = [], []
+    for text, page in zip(texts, pages, strict=True):
+        if page["kind"] == "article":
+            found, wanted = (Counter(_shingles(it, 4)) for it in (text, page["main_content"]))
+            precisions.append((found & wanted).total() / max(found.total(), 1))
+            recalls.append((found & wanted).total() / max(wanted.total(), 1))
+    precision, recall = mean(precisions), mean(recalls)
+    figures = {"precision": precision, "recall": recall, "F1": harmonic_mean([precision, recall])}
+    return {f"articles' shingle {name}": round(value, 3) for name, value in figures.items()}
+
+
+def _shingles(text: str, size: int) -> Iterator[tuple[str, ...]]:
+    words = _words(text)
+    return zip(*(words[start:] for start in range(size)), strict=False)
 
 
 def _f1(text: str, label: str) -> float:
@@ -132,8 +161,5 @@ def _edited(text: str, chance: random.Random) -> str:
 
 
 def _jaccard(text: str, other: str) -> float:
-    left, right = (
-        set(zip(*(words[start:] for start in range(5)), strict=False))
-        for words in (_words(text), _words(other))
-    )
+    left, right = set(_shingles(text, 5)), set(_shingles(other, 5))
     return len(left & right) / len(left | right)

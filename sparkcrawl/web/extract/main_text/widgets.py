@@ -22,12 +22,13 @@ def outermost(
     root: LexborNode, selector: str, is_wanted: Callable[[LexborNode], bool] | None = None
 ) -> list[LexborNode]:
     """Returns the wanted elements below `root` that are within no other wanted one."""
-    found = []
+    found, last = [], 0
     candidates = root.css(selector)
     nodes, are_many = iter(candidates), len(candidates) > _MANY
     for node in nodes:
-        if node.mem_id == root.mem_id:
+        if node.mem_id in (root.mem_id, last):  # a node is listed for each selector that it fits
             continue
+        last = node.mem_id
         if is_wanted is None or (not (are_many and _is_too_deep(node)) and is_wanted(node)):
             found.append(node)
             if _has_elements(node) and (inner := len(node.css(selector)) - 1):
@@ -178,7 +179,7 @@ _TASK = re.compile("task|todo|check-?list", re.IGNORECASE)
 
 def _write_ticks(root: LexborNode) -> None:
     """Writes `[x]` or `[ ]` for a checkbox that shows a state, as in a task list."""
-    for box in root.css("input[type=checkbox], [role=checkbox], li[data-checked]"):
+    for box in root.css(":is(input[type=checkbox], [role=checkbox], li[data-checked])"):
         attributes = box.attributes
         state = attributes.get("aria-checked") or attributes.get("data-checked")
         tick = "[x] " if "checked" in attributes or state == "true" else "[ ] "
