@@ -1,7 +1,8 @@
 """`Crawl`, the Python API, whose methods declare the commands of the command line too.
 
 A new command is its logic in `commands/`, and a method here. Each method imports its own logic,
-so that `--help` and `status` can read the declarations without waiting for pyspark.
+so that `--help` and `status` can read the declarations without waiting for pyspark. It hands that
+logic to `_run` if the command reads, and to `_once` if it writes.
 """
 
 from __future__ import annotations

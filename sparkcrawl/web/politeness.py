@@ -3,8 +3,8 @@
 Between two requests, a key waits for our own delay or its Crawl-delay, whichever is longer. A 429
 or 503 blocks it for as long as `Retry-After` says, up to `fetch.max_retry_after`. Without a usable
 `Retry-After`, or when requests keep failing, the key backs off: it is blocked for a minute, and
-twice as long each further time, up to a day. Half an hour after a block, a key that serves pages
-starts again from a minute. A block ends the key's work for this round, and its other URLs
+twice as long each further time, up to a day. A key that is asked for a page over half an hour after
+its block starts again from a minute. A block ends the key's work for this round, and its other URLs
 are deferred.
 
 Under `fetch.concurrency` a key has several places, each of which waits for the delay after its own
@@ -13,7 +13,8 @@ response. A 429 or 503 halves them until that same half hour has passed.
 The task reports each block to the driver at once, and `stages/pacing.py` commits it.
 `stages/generate.py` lists a key's URLs again only once its block has ended. The URL that was
 throttled stays due and spends no retry. Only when a host has given nothing but errors for three
-days do its URLs fail, in `out_of_patience` (`stages/hostdb.py`).
+days do its URLs fail, in `out_of_patience` (`stages/hostdb.py`). When nothing else is due,
+`crawl` ends, unless `--wait` covers the block.
 
 Times are seconds on the crawl's clock.
 """
@@ -156,7 +157,7 @@ class RateLimiter:
         self.may_overrun = False  # whether a request may start after the deadline
         self.grace = 0.0  # seconds after the deadline in which one may start in any case
         self.has_asked = False
-        self.has_served = False  # whether we have got as far as to ask for more than robots.txt
+        self.has_asked_for_page = False  # and not only for robots.txt
         self._settings, self._clock, self._on_block = settings, clock, on_block
         self._delay_is_current = False
         self._has_responded = False
@@ -234,7 +235,7 @@ class RateLimiter:
         """Starts the next delay, and blocks the key if the response is a 429 or 503."""
         if result.failure != PRIVATE_ADDRESS:
             self.start_delay(result.ended, allowed)
-            if self.has_served:
+            if self.has_asked_for_page:
                 self.pacing.forgive(result.started)
         if _asks_to_wait(result, is_optional):
             self._throttle(result, allowed)
@@ -278,7 +279,7 @@ class RateLimiter:
 
     def back_off(self) -> None:
         if not self._blocked:
-            self.pacing.back_off(self._clock.now(), forgives=self.has_served)
+            self.pacing.back_off(self._clock.now(), forgives=self.has_asked_for_page)
             self._report_block("backoff")
 
     def set_crawl_delay(self, seconds: float | None) -> bool:
@@ -300,7 +301,7 @@ class RateLimiter:
         if seconds := min(asked_for or 0, self._settings.max_retry_after):
             pacing.block(result.ended + seconds)
         elif blocked_until is None:
-            pacing.back_off(self._clock.now(), forgives=self.has_served)
+            pacing.back_off(self._clock.now(), forgives=self.has_asked_for_page)
         if blocked_until is None and allowed > 1:
             tried = self.places(allowed) if len(self._in_flight) > 1 else self._ceiling(allowed)
             pacing.max_in_flight = max(tried // 2, 1)

@@ -69,7 +69,7 @@ class KeyClient:
         `RateLimiter` explains `same_turn` and `is_optional`, and `HttpClient.get` the rest.
         """
         limiter, is_robots = self.limiter, target.path == "/robots.txt"
-        limiter.has_served |= not is_robots
+        limiter.has_asked_for_page |= not is_robots
         watch = Watch(limiter.check_block, partial(limiter.heed, is_optional=is_optional))
         exchange = partial(
             self.http.get, target, limit, conditions, post=post, anonymous=anonymous, watch=watch
