@@ -56,7 +56,8 @@ def test_a_crawl_that_went_on_is_sound_before_and_after_compaction(spark, tmp_pa
 @pytest.mark.parametrize(
     ("version", "signature"),
     [
-        pytest.param(STORED[0], "text", marks=pytest.mark.slow),
+        pytest.param(STORED[-1], "text", marks=pytest.mark.slow),
+        pytest.param(STORED[0], "text", marks=pytest.mark.long),
         *(pytest.param(version, "body", marks=pytest.mark.long) for version in STORED),
     ],
 )

@@ -39,6 +39,7 @@ def test_a_bad_field_is_refused_before_anything_is_stored_or_requested(spark, tm
     assert (web.urls(robots=True), list(tmp_path.iterdir())) == ([], [])
 
 
+@pytest.mark.slow
 def test_every_type_is_the_same_column_in_spark_and_in_duckdb(spark, tmp_path):
     given = {
         "string": ('it\'s "é"', 'it\'s "é"'),

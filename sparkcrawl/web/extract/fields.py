@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from functools import cached_property
+from html import escape
 from typing import Any, Final
 
 from ada_url import join_url
@@ -17,6 +18,7 @@ from sparkcrawl.config import Field
 from sparkcrawl.errors import InputError
 from sparkcrawl.web.extract import html, json_ld
 from sparkcrawl.web.extract.field_types import as_words, field_type
+from sparkcrawl.web.extract.notation import visible
 from sparkcrawl.web.extract.records import MAX_FIELD_BYTES, ParsedPage, storable
 
 _SHOWN_LENGTH: Final = 100  # characters of a value that does not fit
@@ -27,6 +29,7 @@ _URL_ATTRIBUTE: Final = re.compile(
 _ATTRIBUTE: Final = re.compile(r"""[^\s"'<>/=@()\[\]]+""")
 # As in `19<sup>99</sup>` and `<del>80</del><ins>65</ins>`, which are not 1999 and 8065.
 _TAGS_IN_NUMBER: Final = re.compile(r"(?<=\d)(?:\s*+<[^<>]*+>)++\s*+(?=\d)")
+_RAISING_TAG: Final = re.compile(r"</?su[bp]\b[^<>]*>")
 
 _XPATH_LITERAL: Final = re.compile("\"[^\"]*\"|'[^']*'")
 _XPATH_NAME: Final = re.compile(r"(\$[\w.-]*|[\w.-]+:(?!:))|([a-zA-Z_][\w.-]*)\s*\(")
@@ -118,7 +121,7 @@ class FieldReader:
                 elif (
                     node.first_child and node.first_child.is_text_node and not node.first_child.next
                 ):
-                    yield " ".join(node.text().split())
+                    yield _one_line(node.text())
                 else:
                     yield self._words(node.inner_html or "")
 
@@ -143,14 +146,15 @@ class FieldReader:
             return None if math.isnan(found) else Decimal(repr(found).removesuffix(".0"))
         if isinstance(found, str):
             name = getattr(found, "attrname", None)
-            return source.attribute(name, found) if name else " ".join(found.split())
+            return source.attribute(name, found) if name else _one_line(found)
         if not etree.iselement(found):
             return found
         if self._attribute:
             return source.attribute(self._attribute, found.get(self._attribute))
         if not len(found):
-            return " ".join((found.text or "").split())
-        return self._words(etree.tostring(found, encoding=str, method="html", with_tail=False))
+            return _one_line(found.text or "")
+        inner = (etree.tostring(child, encoding=str, method="html") for child in found)
+        return self._words(escape(found.text or "") + "".join(inner))
 
     def _by_path(self, path: str) -> Callable[[Source], Iterator[object]]:
         steps = json_ld.path_steps(path)
@@ -161,7 +165,12 @@ class FieldReader:
         if self._type.family != "string":
             is_number = self._type.family in ("whole", "fraction")
             markup = _TAGS_IN_NUMBER.sub(r"|\g<0>" if is_number else r" \g<0>", markup)
-        return html.words_of(markup)
+            markup = _RAISING_TAG.sub("", markup)  # 19<sup>.99</sup> is no power
+        return _one_line(html.read_markup(f"<body>{markup}".encode(), "utf-8").text)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(visible(text).split())
 
 
 @contextmanager

@@ -147,13 +147,6 @@ def whole_tree(markup: bytes) -> LexborHTMLParser:
     return tree
 
 
-def words_of(markup: str) -> str:
-    """Returns the text of a part of a page, on one line."""
-    tree = LexborHTMLParser(mark_blocks(f"<body>{markup}".encode()))
-    tree.strip_tags(sorted(_UNSEEN))
-    return " ".join(tree.body.text_lexbor().split()) if tree.body else ""
-
-
 def _read_description(node: LexborNode, extraction: Extraction) -> None:
     match node.tag:
         case "base" if extraction.base is None:

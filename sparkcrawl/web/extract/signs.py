@@ -54,6 +54,7 @@ class Sign(StrEnum):
         "class|style",
         "line-through|strike|(?:old|was)[-_]*price|price[-_]*(?:old|was)|compare[-_]at",
     )
+    RARE_TAG = _tag("i?frame|noframes|noembed|desc|template|selectedcontent")
     DISCUSSION = "(?-i:DiscussionForumPosting|QAPage)"
     MAIN = r"""<main|role=["']?main"""
     RARE_TAG = "<(?:frame|template|selectedcontent|desc|iframe|noembed|noframes)"

@@ -27,7 +27,8 @@ SHOP = """<title>Shop</title><base href="/shop/"><meta property="og:price" conte
 <div id=about><p>One<p>Tw<b>o</b><script>hidden()</script></div>
 <a href="a?b=1">A</a><a href=" ../c ">C</a><a>None</a><a href="mailto:x@a.test">Mail</a>
 <table><tr><td>7<td>n/a<td><td>9</table><span class=split>$19<sup>99</sup></span>
-<i class=price><b>$</b>5<b>.25</b></i><p data-note="<p>kept</p>"></p><svg viewBox="0 0 1 1"/>"""
+<em><del><b>80</b></del><ins>65</ins></em>
+<i class=price><b>$</b>5<sup>.25</sup></i><p data-note="<p>kept</p>"></p><svg viewBox="0 0 1 1"/>"""
 LINKS = ["http://a.test/shop/a?b=1", "http://a.test/c", "mailto:x@a.test"]
 
 
@@ -44,6 +45,9 @@ LINKS = ["http://a.test/shop/a?b=1", "http://a.test/c", "mailto:x@a.test"]
         ("td", "//td", {"type": "array<int>"}, (["7", None, "9"], "n/a")),
         (".split", "//span", {"type": "int"}, (None, "$19|99")),
         (".price", "//i", {"type": "decimal(5,2)"}, "5.25"),
+        (".split", "//span", {}, "$19⁹⁹"),
+        ("em", "//em", {}, "~~80~~ 65"),
+        ("em del", "//em/del", {"type": "int"}, "80"),
         ("svg", "//svg", {"attribute": "viewBox"}, "0 0 1 1"),
         ("h1", "//h1", {"type": "array<int>"}, None),
     ],

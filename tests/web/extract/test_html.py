@@ -1,9 +1,11 @@
 import pytest
 
 from sparkcrawl.config import Parse
+from sparkcrawl.web.extract import html
 from sparkcrawl.web.extract.html import MAX_NESTING
 from sparkcrawl.web.extract.parser import Parser
 from sparkcrawl.web.extract.records import Response
+from sparkcrawl.web.extract.signs import Sign, signs_in
 from tests.support.pages import POLICY, URL, parse, targets
 
 
@@ -183,3 +185,7 @@ def test_a_rendered_page_is_read_in_place_of_the_body():
     page = Parser(Parse(), POLICY, "sparkcrawl").parse(response)
     assert (page.text, targets(page), page.rendered) == ("Ready", ["http://a.test/after"], True)
     assert not parse(body).rendered
+
+
+def test_each_rare_tag_has_its_sign():
+    assert [tag for tag in html._RARE if Sign.RARE_TAG not in signs_in(f"<{tag}>".encode())] == []

@@ -152,3 +152,10 @@ def test_an_index_may_name_a_sitemap_outside_urls_include():
     xml = "".join(f"<{tag}><loc>http://a.test/{path}</loc></{tag}>" for tag, path in entries)
     page = parse(f"<sitemapindex>{xml}</sitemapindex>", "text/xml", policy=policy)
     assert [link[5] for link in page.outlinks] == [None, "excluded", "not_included"]
+
+
+@pytest.mark.parametrize("reference", ["&#xD800;", "&#057343;", "&#x110000;"])
+def test_a_reference_to_no_character_costs_no_entry(reference):
+    entry = f"<url><loc>http://a.test/{reference}&#x4E2D;</loc></url>"
+    page = parse(f"<urlset>{entry}</urlset>", "application/xml")
+    assert targets(page) == ["http://a.test/%E4%B8%AD"]
