@@ -57,7 +57,6 @@ class Sign(StrEnum):
     RARE_TAG = _tag("i?frame|noframes|noembed|desc|template|selectedcontent")
     DISCUSSION = "(?-i:DiscussionForumPosting|QAPage)"
     MAIN = r"""<main|role=["']?main"""
-    RARE_TAG = "<(?:frame|template|selectedcontent|desc|iframe|noembed|noframes)"
     BYLINE = _any("<time|itemprop", _value("class|rel", "uthor|yline|ublished|date|username"))
     FRAME = _any(_tag("nav|footer|dialog"), r"\srole=")
     TABS = _any(rf"""(?:role|toggle)=["']?(?:tab|pill){_END}""", _class("tab(?:bed|[^bilu]|list)"))
