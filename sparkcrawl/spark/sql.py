@@ -73,5 +73,6 @@ def number(value: float | None) -> str:
 
 def assign(rows: "DataFrame", **values: str) -> "DataFrame":
     """Sets columns, each computed from the rows as they were, in one pass of Spark's analyser."""
-    merged = {name: f"`{name}`" for name in rows.columns} | values
-    return rows.selectExpr(*(f"{value} AS `{name}`" for name, value in merged.items()))
+    kept = {name: f"`{name}`" for name in rows.columns}  # with no alias, which Spark must undo
+    changed = {name: f"{value} AS `{name}`" for name, value in values.items()}
+    return rows.selectExpr(*(kept | changed).values())
