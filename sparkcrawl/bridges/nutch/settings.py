@@ -41,6 +41,7 @@ _OTHER_PLUGINS = """protocol-file protocol-ftp protocol-htmlunit protocol-intera
 
 _DIFFERENCES = {
     "http.timeout": "fetch.timeout bounds the whole request, not each read",
+    "fetcher.threads.per.queue": "fetch.delay and a site's Crawl-delay still apply above 1",
     "generate.min.score": "it is compared with the score, not with a sort value",
     "db.fetch.retry.max": "a page that was once fetched is gone only after 7 days of failures",
 }
@@ -243,6 +244,7 @@ _PROPERTIES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "http.content.limit": ("fetch.max_body", _limit()),
     "fetcher.server.delay": ("fetch.delay", _number),
     "fetcher.threads.fetch": ("fetch.connections", _number),
+    "fetcher.threads.per.queue": ("fetch.concurrency", _number),
     "fetcher.timelimit.mins": ("fetch.time_limit", _limit(60)),
     "partition.url.mode": ("partition.mode", _one_of(_MODES)),
     "fetcher.queue.mode": ("partition.mode", _one_of(_MODES)),

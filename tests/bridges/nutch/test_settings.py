@@ -27,6 +27,7 @@ def test_properties_become_settings_in_our_units(translated):
             "pause": "2.5",
             "fetcher.server.delay": "${pause}",
             "fetcher.timelimit.mins": 90,
+            "fetcher.threads.per.queue": 4,
             "http.timeout": 15_000,
             "fetcher.queue.mode": "byDomain",
             "generate.max.count": 40,
@@ -37,6 +38,7 @@ def test_properties_become_settings_in_our_units(translated):
     )
     fetch = config.fetch
     assert (fetch.agent, fetch.delay, fetch.time_limit, fetch.timeout) == ("My-Bot", 2.5, 5400, 15)
+    assert fetch.concurrency == 4
     assert (config.partition.mode, config.generate.max_per_key) == ("domain", 40)
     assert (config.schedule.mode, config.scope.max_depth) == ("adaptive", 2)
     dropped = [note.partition(":")[0] for note in result.not_carried]
