@@ -80,7 +80,9 @@ def run_parser(style: str, pages: list[Labelled]) -> tuple[Cost, list[str]]:
     responses = [
         Response(page["url"], headers, page["html"], False, False, False) for page in pages
     ]
-    parser.parse(responses[0])
+    parser.parse(
+        responses[0]._replace(url="http://www.example.co.uk/")
+    )  # loads what is imported late
     with measured() as cost:
         started = time.thread_time()
         parsed = [parser.parse(response) for response in responses]

@@ -23,14 +23,14 @@ _INLINE = frozenset({
 })  # fmt: skip
 
 # Two elements that touch, where the text on either side shows them to be separate on the screen.
+_PART = "(?:span|a|time|small|label|strong|b)"
 _TOUCHING = pcre2.compile(
-    rb"""< (?: (pre|code|script|style|textarea) [\s>] (?s:.*?) (?:</\1>|\z) (*SKIP) (*FAIL)
-             | (?: (?<=[a-z]{2}<) (?<word>) | (?<=[^>]\d<) | (?<=>\d<) (?<digit>) )
-               /(?&inline)> (?:</(?&inline)>){0,3}+ \K
-               (?= (?:<(?&inline)(?:\s[^<>]*+)?>){1,4}+
-                   (?: [A-Z][A-Za-z ] | \$\d | \xc2\xa3 | \xe2\x82\xac\d
-                     | \d (?(<digit>)[^<]) ) ) )
-        (?(DEFINE) (?<inline> span|a|time|small|label|strong|b ) )""",
+    rf"""< (?: (?=[pcst]) (pre|code|script|style|textarea) [\s>] (?: [^<]++ | <(?!/\1) )*+
+               (*SKIP) (*FAIL)
+             | / (?: (?<=[a-z]{{2}}</) | (?<=[^>]\d</) | (?<=>\d</) (?<digit>) )
+               {_PART}> (?:</{_PART}>){{0,3}}+ \K
+               (?= (?:<{_PART}(?:\s[^<>]*+)?>){{1,4}}+
+                   (?: [A-Z][A-Za-z ] | \$\d | £ | €\d | \d (?(<digit>)[^<]) ) ) )""".encode(),
     pcre2.VERBOSE | pcre2.ASCII,
 )
 

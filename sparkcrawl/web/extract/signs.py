@@ -7,6 +7,7 @@ first. A sign may be seen where the markup is not, but must never be missed.
 from enum import StrEnum
 from functools import cache
 
+import pcre2
 import re2
 
 
@@ -14,12 +15,8 @@ def _tag(names: str) -> str:
     return rf"<(?:{names})[\s/>]"
 
 
-def _value(attributes: str, pattern: str) -> str:
-    return rf"""\s(?:{attributes})=(?:["'][^"<>]*|[^\s"<>]*)(?:{pattern})"""
-
-
 def _class(pattern: str) -> str:
-    return _value("class", pattern)
+    return rf"""\sclass=["']?(?:[^"<>]*[^"<>a-z])?(?:{pattern})"""
 
 
 def _any(*patterns: str) -> str:
@@ -27,61 +24,74 @@ def _any(*patterns: str) -> str:
 
 
 _END = r"""["'\s>]"""
-_INLINE = "span|a|time|small|label|strong|b"
+_INLINE = "(?:span|a|time|small|label|strong|b)"
+_IS = r"""=["']?"""
+# Scripts, styles and drawings are most of a page, and PCRE2 skips them faster than RE2 reads them.
+_UNREAD = pcre2.compile(
+    rb"""(?x) < (?: !-- (?s:.*?) (?:-->|\z) (*SKIP)(*FAIL)
+                  | (script|style) (?=[\s>]) [^>]*+ >[^<]{0,200}+ \K (?: [^<]++ | <(?!/(?i:\1)) )*+
+                  | path\ \K [^<>]*+ )"""
+)
 
 
 class Sign(StrEnum):
-    """A pattern of RE2's, in which case does not matter."""
+    """A pattern of RE2's, in which case does not matter.
+
+    Each open-ended part multiplies the states that RE2 has to build, so few patterns have one.
+    """
 
     __hash__ = str.__hash__  # an enum's own is written in Python
 
-    TOUCHING = (
-        rf"(?-i:[a-z][a-z]|\d)(?:</(?:{_INLINE})>)+(?:<(?:{_INLINE})(?:\s[^<>]*)?>)+"
-        r"(?-i:[A-Z\d$\xc2\xe2])"
-    )
+    RARE_TAG = _tag("i?frame|noframes|noembed|desc|template|selectedcontent")
+    TOUCHING = rf"[a-z\d](?:</{_INLINE}>)+<{_INLINE}[\s>]"
     FORMULA = _any(
-        "<math|<mjx-|data-latex|data-mathml",
-        _value("class|src", r"math[^\w.]|mathjax|katex|tex[^a-z]|equation|codecogs"),
+        r"<math|<mjx-|data-latex|data-mathml|codecogs|/math/|(?:tex|equation)(?:\.\w+)?\?",
+        _class(r"math[^\w.]|mathjax|katex|(?:la)?tex[^a-z]|equation"),
     )
     TEX_IN_TEXT = _any(
-        r"\\frac\{|mathjax|katex", _class(rf"arithmatex|math{_END}|math-(?:inline|display)")
+        r"\\frac\{|mathjax|katex|arithmatex", _class(rf"math{_END}|math-(?:inline|display)")
     )
     RAISED = _tag("sup|sub")
     ALIGNED = "align: ?su[bp]"
-    RAISED_LINK = r"<sup[^<>]*>\s*<a\s|</sup>\s*</a>"
+    RAISED_LINK = r"</sup>\s*</a>|</a>\s*</sup>"
     STRUCK_TAG = _tag("del|s|strike")
-    STRUCK_STYLE = _value(
-        "class|style",
-        "line-through|strike|(?:old|was)[-_]*price|price[-_]*(?:old|was)|compare[-_]at",
+    STRUCK_STYLE = _any(
+        "line-through|(?:old|was)[-_]*price|price[-_]*(?:old|was)|compare[-_]at", _class("strike")
     )
-    RARE_TAG = _tag("i?frame|noframes|noembed|desc|template|selectedcontent")
-    DISCUSSION = "(?-i:DiscussionForumPosting|QAPage)"
-    MAIN = r"""<main|role=["']?main"""
-    BYLINE = _any("<time|itemprop", _value("class|rel", "uthor|yline|ublished|date|username"))
+    BYLINE = _any(
+        f"<time|itemprop|rel{_IS}(?:\\w+ )?author",
+        r"""\sclass=["']?[^"<>]*(?:uthor|yline|ublished|date|username)""",
+    )
+    MAIN = f"<main|role{_IS}main"
     FRAME = _any(_tag("nav|footer|dialog"), r"\srole=")
-    TABS = _any(rf"""(?:role|toggle)=["']?(?:tab|pill){_END}""", _class("tab(?:bed|[^bilu]|list)"))
-    CHECKBOX = r"""(?:type|role)=["']?checkbox|data-checked"""
-    ICON_IN_CELL = r"<t[dh][^<>]*>(?:\s*<[^/][^<>]*>)*\s*(?:<svg|<(?:i|span)\s[^<>]*>\s*</)"
-    EMBEDDED = _tag("object|template|video|audio|canvas")
+    TABS = _any(
+        f"(?:role|toggle){_IS}(?:tab|pill){_END}",
+        _class("tab(?:bed|list|[^bilu])"),
+        "(?-i:[a-z]Tabs?[^a-z])",
+    )
+    CHECKBOX = f"(?:type|role){_IS}checkbox|data-checked"
+    ICON_IN_CELL = r"(?:</(?:svg|i)>|></span>)(?:\s*</(?:span|div|p)>)*\s*(?:</?t[dhr]|</table)"
+    EMBEDDED = _tag("svg|select|object|template|video|audio|canvas")
     HIDDEN = _any(
-        r"""<[^<>]*\s(?:hidden[\s=/>]|aria-hidden=["']?true)""",
-        _value("style", r"display:\s*none|visibility:\s*hidden"),
-        _class(rf"hid(?:e|den){_END}|d-none|sr-only|screen-reader"),
+        rf"""aria-hidden{_IS}true|["']\shidden|\shidden[=>]|<\w+\shidden|display:\s*none""",
+        r"visibility:\s*hidden|sr-only|screen-reader-text|visually-?hidden",
+        _class(f"hid(?:e|den){_END}|d-none"),
     )
     BUTTON = _tag("button")
-    EDIT_LINK = _any(
-        _class("edit-?section|tooltip-?(?:text|content|bubble)"),
-        r"""action=edit|role=["']?tooltip""",
+    EDIT_LINK = f"edit-?section|tooltip-?(?:text|content|bubble)|action=edit|role{_IS}tooltip"
+    BLOCK_SPAN = (
+        rf"""data-as=|role{_IS}para|<span\s[^<>]*(?:["'=\s]|d-|:)block{_END}|<span\s[^<>]*block;"""
     )
-    BLOCK_SPAN = r"""<span\s(?:[^<>]*\s)?(?:data-as|role=["']?para)|<span\s[^<>]*block"""
     PRE = _tag("pre|xmp|listing|plaintext")
     LISTING = _any(
-        rf"""<div\s[^<>]*(?:["'=\s]code|code[-_]?(?:block|snippet|sample|example|box)){_END}""",
-        r"<div\s[^<>]*(?:source-?code|mermaid|listing|monospace|cm-content)",
+        "monospace",
+        _class(f"code(?:[-_]?(?:block|snippet|sample|example|listing|box))?{_END}"),
+        _class("source-?code|mermaid|programlisting|cm-content"),
     )
     GUTTER_CELL = r"<td\s[^<>]*(?:gutter|line|num|ln)"
-    GUTTER = _value("class|style", rf"gutter|line-?n[ou]|lnt?{_END}|user-select|select-none")
-    CHANGED_LINE = _any(_tag("ins|del"), _class(rf"diff|\s(?:ins|del){_END}"))
+    GUTTER = _any("user-select", _class(f"gutter|line-?n[ou]|lnt?{_END}|select-none"))
+    CHANGED_LINE = _any(_tag("ins|del"), _class(f"diff|(?:ins|del){_END}"))
+    DISCUSSION = "schema.org/(?:DiscussionForumPosting|QAPage)"
 
 
 Signs = frozenset[Sign]
@@ -90,7 +100,8 @@ _SIGNS = list(Sign)
 
 
 def signs_in(markup: bytes) -> Signs:
-    return frozenset(_SIGNS[number] for number in _patterns().Match(markup) or ())
+    found = _patterns().Match(_UNREAD.sub(b"", markup))
+    return frozenset(_SIGNS[number] for number in found or ())
 
 
 @cache

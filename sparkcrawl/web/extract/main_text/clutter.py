@@ -17,6 +17,7 @@ _MAX_LINK_LIST_PROSE = 100
 _NO_LINK_LIST = hints.CODE_BLOCK | hints.TITLE | hints.FOOTNOTE | hints.NOTE | hints.AUTHOR
 _MIN_REPEAT = 20  # characters; prices and labels are rightly repeated
 _MAX_HEADING = 70
+_MIN_TEASER = 20
 _LISTS = frozenset({"ul", "ol", "dl"})
 _TITLES_AND_TABLES = HEADINGS | {"table"}
 
@@ -155,7 +156,7 @@ def _remove_teasers(box: Box, limit: float, *, is_at_end: bool) -> None:
             place += len(section)
             continue
         place += 1
-        if child.children and child.linked and child.tag not in WHOLES:
+        if child.children and child.linked > _MIN_TEASER and child.tag not in WHOLES:
             _remove_teasers(child, limit, is_at_end=is_at_end and place >= len(children) - 1)
         if child.size:
             kept.append(child)
@@ -259,7 +260,7 @@ def remove_repeats(root: Box) -> None:
     titles = {title.text for title in root.find(hints.TITLE)}
 
     def is_repeat(box: Box, parent: Box) -> bool:
-        if box.size <= _MIN_REPEAT or box.tag == "br":
+        if box.tag == "br":
             return False
         if box.tag in _LISTS:
             owners = {first_parent.setdefault(line.text, box) for line in box.lines()}
@@ -270,6 +271,10 @@ def remove_repeats(root: Box) -> None:
         kept: list[Box] = []
         heading = None  # a repeated one, which the next box decides on
         for child in parent.children:
+            if child.size <= _MIN_REPEAT:
+                kept += [heading, child] if heading else [child]
+                heading = None
+                continue
             if (
                 child.children
                 and child.tag != "table"

@@ -31,6 +31,7 @@ MAX_TAGS = 500_000  # with more, the outline could cost a page its time or memor
 _DISCUSSION_URL = re.compile(
     r"forum|discussion|//community\.|/(?:threads?|topic|comments|questions)/|viewtopic|showthread"
 )
+_DISCUSSION_TYPES = ("DiscussionForumPosting", "QAPage")
 
 
 class MainTextFields:
@@ -79,7 +80,8 @@ def _choose(body: LexborNode, extraction: Extraction, url: str) -> Box:
 
 
 def _is_discussion(extraction: Extraction, url: str) -> bool:
-    return Sign.DISCUSSION in extraction.signs or bool(_DISCUSSION_URL.search(url))
+    declared = (kind in script for script in extraction.json_ld for kind in _DISCUSSION_TYPES)
+    return Sign.DISCUSSION in extraction.signs or bool(_DISCUSSION_URL.search(url)) or any(declared)
 
 
 def detect_language(text: str) -> str | None:

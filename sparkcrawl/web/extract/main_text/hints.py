@@ -99,8 +99,9 @@ _NO_NAME = re.compile(
     r"(?:has|with|no|is|tag|category|product_cat|product_tag|highlight|language)[-_]|.*[:\[]"
 )
 _CONTENT_ENDS = ("body", "content", "text")
+_CONTENT_STARTS = ("article", "post", "entry", "story", "blog", "message")
 _CONTENT = re.compile(
-    rf"(?:article|post|entry|story|blog|message)[-_]{{0,2}}(?:{'|'.join(_CONTENT_ENDS)})$", re.I
+    rf"(?:{'|'.join(_CONTENT_STARTS)})[-_]{{0,2}}(?:{'|'.join(_CONTENT_ENDS)})$", re.I
 )
 _SITE_HEADER = re.compile(r"(?:(?:site|global|main|top)[-_]*)?header", re.IGNORECASE)
 _HIDING_STYLE = re.compile(r"display:\s*none|visibility:\s*hidden")
@@ -126,6 +127,11 @@ _NOTE_CLASS = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _NAMES_A_KIND = re.compile(_KIND).search  # much quicker, and seldom true
+# A class that gives a hint has a word that begins with one of these. Most only style their element.
+TELLING_WORDS = frozenset({
+    *_OF_WORD, *_KINDS.split(), *_CONTENT_STARTS, "admonition", "header", "site", "hid", "d-none",
+    "sr-only", "screen", "visually", "tagline", "sect", "refsect", "subsect", "chapter", "level",
+})  # fmt: skip
 _NOTE_TAGS = frozenset({"div", "aside", "section", "details", "blockquote", "p"})
 # The id of a heading or a section names its subject, which may be cookies or menus.
 _MEANT_BY_ID = {

@@ -8,13 +8,15 @@ double quotes, and `<` and `>` occur only in tags and comments.
 
 import re
 from bisect import bisect
-from itertools import accumulate
+from itertools import accumulate, groupby
+from operator import itemgetter
 
 import pcre2
 from ada_url import join_url
 
 from sparkcrawl.web.extract.formulas import MARK
 from sparkcrawl.web.extract.main_text.boxes import CONTAINERS, STRUCTURE
+from sparkcrawl.web.extract.main_text.hints import TELLING_WORDS
 
 MAX_LINK_BYTES = 5_000_000  # of all targets on a page; later links keep only their text
 
@@ -88,7 +90,7 @@ _drop_unmarked_tags = _Rules(
         rf"""< (?: /?span [^>]*+>
                 | (?= /?(?:a|{_MARKED_TAG}|{_BLOCK}|{_CUSTOM})[\ >] | > ) (*SKIP)(*FAIL)
                 | !--.*?-->
-                | (svg|select|textarea|label|rt|rp|annotation) [\ >] .*? </\1>
+                | (textarea|label|rt|rp|annotation) [\ >] .*? </\1>
                 | [^>]*+> )""",
         "",
     ),
@@ -161,6 +163,8 @@ _mark_links = _Rules(
 )
 # A block that has only a line becomes one tag, which starts with `=`. `<>` continues its parent.
 _join_leaves = _Rules(
+    # An empty block only ends the line before it.
+    (r"<(div|li)(?:\ [^>]*+)?> \s*+ (?: <div(?:\ [^>]*+)?> \s*+ </div> \s*+ )*+ </\1>", "<>"),
     (r"<(li|dd|td|th)([^>]*+)> \s*+ <p>([^<]*+)</p> \s*+ </\1>", "<$1$2>$3</$1>"),
     (r"<(([a-z][^\ >]*+) [^>]*+> [^<]*+) </\2> (?: \s*+ (?=<) | () )", "<=$1${3:+<>}"),
 )
@@ -177,15 +181,24 @@ _TO_MARKS = (
     _join_leaves,
 )
 
+_TELLING = "|".join(
+    f"{first}(?:{'|'.join(word[1:] for word in words)})"
+    for first, words in groupby(sorted(TELLING_WORDS), key=itemgetter(0))
+)
 _tags_alone = _Rules(
     (r">[^<]*+<", r"\x00"),
     # What no rule reads would keep tags from being the same, and so from being remembered.
     (
         r"""\ (?: (?<=dt\ |li\ |dd\ ) id
-               | (?! (?:class|id|role|itemprop|style|(?:aria-)?hidden|href|(?:col|row)span|start
-                        |value|reversed|summary|aria-label|data-callout(?:-type)?) = ) [^\ =\0]++
+               | style (?! ="[^"\0]*?(?i:none|hidden) )
+               | (?! style= | (?:class|id|role|itemprop|(?:aria-)?hidden|href|(?:col|row)span|start
+                        |value|reversed|data-callout(?:-type)?) = ) [^\ =\0]++
                | [^\ =\0]++ ="[^"\0]*+" (*SKIP)(*FAIL)
               ) ="[^"\0]*+" """,
+        "",
+    ),
+    (
+        rf"""\ class=" (?: [^"A-Za-z\0]++ | (?!(?i:{_TELLING})) (?:[A-Za-z][a-z]*+) )*+ " """,
         "",
     ),
 )

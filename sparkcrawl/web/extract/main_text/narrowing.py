@@ -14,6 +14,7 @@ _MAX_LEAD = 20  # lines
 _MAX_OFFERS = 4
 _OFFER = re.compile(r"[$€£¥₹] ?\d|\d ?(?:[€£]|USD|EUR|kr|zł)|(?i:(?:in|out of) stock|sold out)")
 _LINK_HOME = re.compile(rf"{TARGET}(?:(?:https?:)?//[^/]*)?[./]*(?:index\.\w+)?{END}")
+_DIGITS = re.compile(r"\d+")
 _OF_POSTS = hints.POST | hints.COMMENTS | hints.CONTENT | hints.AUTHOR
 
 
@@ -80,8 +81,8 @@ def _manual_in(box: Box) -> Box | None:
 
 
 def _is_next_post(post: Box, other: Box) -> bool:
-    names, others = (set((it.attributes.get("class") or "").split()) for it in (post, other))
-    is_alike = other.all_hints & _OF_POSTS or (post.tag == other.tag and names & others)
+    kind, other_kind = (_DIGITS.sub("", f"{it.tag} {it.attributes}") for it in (post, other))
+    is_alike = other.all_hints & _OF_POSTS or kind == other_kind
     return bool(is_alike) and other.linked < 0.5 * other.size
 
 

@@ -6,7 +6,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
@@ -77,23 +76,19 @@ def _is_frame(node: LexborNode) -> bool:
 _LEAF, _OPEN, _CLOSE, _HEADING, _BREAK, _MADE, _LINK, _NOTHING = range(8)
 
 
-class _Tag(NamedTuple):
-    action: int
-    name: str = ""
-    attributes: Attributes = _NONE
-    hints: int = 0
-    max_depth: int = 0
+# What to do, and the element's name, attributes and hints. A plain tuple is quicker to make.
+_Tag = tuple[int, str, Attributes, int]
 
 
 class _Tags(dict[str, _Tag]):
     """Parses tags, and remembers the short ones, since a site's pages share most of them."""
 
-    _ATTRIBUTE = re.compile(r'([^\s=]+)="([^"]*)"')
+    _ATTRIBUTE = re.compile(r'([^ =]++)="([^"]*+)"')
 
     def __missing__(self, source: str) -> _Tag:
         tag = self._parse(source)
-        if len(source) < 200:
-            if len(self) > 10_000:
+        if len(source) < 1000:
+            if len(self) > 5000:
                 self.clear()
             self[source] = tag
         return tag
@@ -102,18 +97,17 @@ class _Tags(dict[str, _Tag]):
         start, _, rest = source.partition(" ")
         name = start.lstrip("=/")
         if name in ("br", "hr", ""):
-            return _Tag(_BREAK if name else _NOTHING, name)
+            return _BREAK if name else _NOTHING, name, _NONE, 0
         if name[0] == "#":
-            return _Tag(_MADE, name[1:])
-        attributes: Attributes = dict(self._ATTRIBUTE.findall(rest))
+            return _MADE, name[1:], _NONE, 0
+        attributes: Attributes = dict(self._ATTRIBUTE.findall(rest)) if rest else _NONE
         if name == "a":
-            return _Tag(_LINK, name, attributes)
+            return _LINK, name, attributes, 0
         if start[0] == "/":
-            return _Tag(_CLOSE)
+            return _CLOSE, name, _NONE, 0
         name = "div" if "-" in name else name
         action = _OPEN if start[0] != "=" else _HEADING if name in HEADINGS else _LEAF
-        depth = MAX_DEPTH if name in STRUCTURE else MAX_WRAPPER_DEPTH
-        return _Tag(action, name, attributes, hints.of_block(name, attributes), depth)
+        return action, name, attributes, hints.of_block(name, attributes)
 
 
 _TAGS = _Tags()
@@ -124,23 +118,27 @@ def _build(html: str, made: Sequence[Box]) -> Box:
     sources, texts, marked_texts, counts = tags_and_lines(html)
     tags = map(_TAGS.__getitem__, sources)
     children: list[Box] = []
-    # Each open box, with its siblings. None is an element that lies too deep to have a box.
-    stack: list[tuple[Box, list[Box]] | None] = []
+    # Each open tag, with its siblings. None is an element that lies too deep to have a box.
+    stack: list[tuple[_Tag, list[Box]] | None] = []
     depth = 0
     href = None  # of a link around whole blocks
     for tag, text, marked, unlinked in zip(tags, texts, marked_texts, counts, strict=False):
-        action, name, attributes, found, max_depth = tag
+        action, name, attributes, found = tag
         if action == _CLOSE:
             if stack and (opened := stack.pop()):
-                box, siblings = opened
-                box.keep(children)
-                if box.size or box.tag in _KEPT_EMPTY:
-                    siblings.append(box)
+                (_, name, attributes, found), siblings = opened
+                if len(children) == 1 and name == "div" == children[0].tag and not found:
+                    siblings += children  # a mere wrapper, as half of a page's blocks are
+                elif children or name in _KEPT_EMPTY:
+                    box = Box(name, attributes, found)
+                    box.keep(children)
+                    if box.size or name in _KEPT_EMPTY:
+                        siblings.append(box)
                 children = siblings
                 depth -= 1
         elif action == _OPEN:
-            if depth < max_depth:
-                stack.append((Box(name, attributes, found), children))
+            if depth < MAX_WRAPPER_DEPTH or (depth < MAX_DEPTH and name in STRUCTURE):
+                stack.append((tag, children))
                 children = []
                 depth += 1
             else:
@@ -186,7 +184,7 @@ _PERMALINK = re.compile(
 
 def _heading(tag: _Tag, text: str, marked: str, unlinked: int) -> Box | None:
     """Returns a heading's box. A link to the heading itself only gives a hint and an `id`."""
-    attributes, found = tag.attributes, tag.hints
+    _, name, attributes, found = tag
     for link in list(_PERMALINK.finditer(marked))[:2] if "#" in marked else ():
         words, page, fragment = link.groups()
         if words and (page or fragment != attributes.get("id")):
@@ -195,4 +193,4 @@ def _heading(tag: _Tag, text: str, marked: str, unlinked: int) -> Box | None:
         unlinked = len(text) if LINK not in marked else min(unlinked, len(text))
         if fragment and not page:
             attributes, found = {"id": fragment, **attributes}, found | hints.PERMALINK
-    return Box(tag.name, attributes, found, text, marked, unlinked) if marked else None
+    return Box(name, attributes, found, text, marked, unlinked) if marked else None

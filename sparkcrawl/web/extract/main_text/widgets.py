@@ -221,8 +221,8 @@ def _write_icons(root: LexborNode) -> None:
             cell.insert_child(name)
 
 
-_UNSEEN = """[hidden], [aria-hidden=true], [style*=none], [style*=hidden], .hidden, .hide,
-    .d-none, .sr-only, .screen-reader-text, [class*=visually]"""
+_UNSEEN = """:is([hidden], [aria-hidden=true], [style*=none], [style*=hidden], .hidden, .hide,
+    .d-none, .sr-only, .screen-reader-text, [class*=visually]):not(:empty)"""
 _FIGURES = re.compile(r"[\d✓✔✗✘]")
 
 
@@ -233,9 +233,13 @@ def _remove_unseen(root: LexborNode) -> None:
     """
     for_eye: dict[int, list[LexborNode]] = {}
     for_ear: list[LexborNode] = []
-    for node in outermost(root, _UNSEEN, _is_unseen_text):
-        attributes, parent = node.attributes, node.parent or root
-        if hints.is_for_screen_readers(attributes):
+    for node in root.css(_UNSEEN):
+        attributes, parent = node.attributes, node.parent
+        if parent is None or not hints.is_hidden(attributes):
+            continue
+        if not is_small(node):
+            _hide(node)
+        elif hints.is_for_screen_readers(attributes):
             for_ear.append(node)
         elif not hints.is_hidden({**attributes, "aria-hidden": None}):
             for_eye.setdefault(parent.mem_id, []).append(node)
@@ -256,13 +260,6 @@ def _remove_unseen(root: LexborNode) -> None:
                 del node.attrs["aria-hidden"]
             else:
                 _hide(node)
-
-
-def _is_unseen_text(node: LexborNode) -> bool:
-    """Returns False for a hidden container, which may stay and have hidden text of its own."""
-    if node.first_child is None or not hints.is_hidden(node.attributes):
-        return False
-    return node.tag not in _BLOCKS or is_small(node)
 
 
 def _has_figures(nodes: list[LexborNode]) -> bool:
@@ -307,11 +304,14 @@ def _hide(node: LexborNode) -> None:
 
 def _remove_buttons(root: LexborNode) -> None:
     """Removes buttons, except a term within a sentence, or the title that unfolds a section."""
-    for button in outermost(root, "button"):
+    for button in root.css("button"):
+        if not (is_small(button) and (words := button.text_lexbor().strip())):
+            button.decompose(recursive=False)
+            continue
         before, after = text_beside(button, before=True), text_beside(button, before=False)
         block = _block_of(button)
         is_term = before.strip()[-1:].isalpha() or after.lstrip()[:1].islower()
-        is_title = (block and block.tag in HEADINGS) or button.text().rstrip().endswith("?")
+        is_title = (block and block.tag in HEADINGS) or words.endswith("?")
         if is_term and (after.strip() or (block and block.tag == "p")):
             continue
         if is_title:
@@ -370,7 +370,7 @@ _EDIT_LINKS = """[class*=editsection], span[class*=edit-section], span[role=tool
 _STEPS = [
     (Sign.CHECKBOX, _write_ticks),
     (Sign.ICON_IN_CELL, _write_icons),
-    (Sign.EMBEDDED, _remover("object, template, video, audio, canvas")),
+    (Sign.EMBEDDED, _remover("svg, select, object, template, video, audio, canvas")),
     (Sign.HIDDEN, _remove_unseen),
     (Sign.BUTTON, _remove_buttons),
     (Sign.EDIT_LINK, _remover(_EDIT_LINKS)),
