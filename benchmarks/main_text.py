@@ -19,8 +19,9 @@ from zlib import crc32
 import numpy as np
 import pyarrow.parquet as pq
 
-from benchmarks.meter import Cost, measured, run_cold
+from benchmarks.meter import Cost, in_own_process, measured, run_cold
 from sparkcrawl.config import Parse, Urls
+from sparkcrawl.web.allocator import collect_garbage_rarely
 from sparkcrawl.web.extract.minhash import THRESHOLD, band_hashes, minhash, similarity, stack
 from sparkcrawl.web.extract.parser import Parser
 from sparkcrawl.web.extract.records import Response
@@ -75,6 +76,10 @@ def run_peer(name: str, pages: list[Labelled], folder: Path) -> tuple[Cost, list
 
 def run_parser(style: str, pages: list[Labelled]) -> tuple[Cost, list[str]]:
     """Also finds links, language, author, date and hashes, which the peers are not asked for."""
+    return in_own_process(_parse_all, style, pages)  # so that no run warms another's caches
+
+
+def _parse_all(style: str, pages: list[Labelled]) -> tuple[Cost, list[str]]:
     parser = Parser(Parse(main_text=style), UrlPolicy(Urls()), "sparkcrawl")
     headers = {"content-type": "text/html; charset=utf-8"}
     responses = [
@@ -83,6 +88,7 @@ def run_parser(style: str, pages: list[Labelled]) -> tuple[Cost, list[str]]:
     parser.parse(
         responses[0]._replace(url="http://www.example.co.uk/")
     )  # loads what is imported late
+    collect_garbage_rarely()  # as the process that parses in a crawl does
     with measured() as cost:
         started = time.thread_time()
         parsed = [parser.parse(response) for response in responses]

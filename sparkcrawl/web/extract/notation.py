@@ -168,6 +168,8 @@ def _is_struck(node: LexborNode) -> bool:
     attributes = node.attributes
     if node.tag in ("del", "s", "strike") or "line-through" in (attributes.get("style") or ""):
         return True
+    if any(name.endswith("strike") and value == "true" for name, value in attributes.items()):
+        return True
     # A name may also be that of a large container, or of a story's subject.
     is_named = _STRUCK_CLASS.search((attributes.get("class") or "")[:500])
     return bool(is_named) and node.tag in ("span", "p", "li", "td", "div") and is_small(node)

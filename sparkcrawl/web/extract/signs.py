@@ -30,7 +30,8 @@ _IS = r"""=["']?"""
 _UNREAD = pcre2.compile(
     rb"""(?x) < (?: !-- (?s:.*?) (?:-->|\z) (*SKIP)(*FAIL)
                   | (script|style) (?=[\s>]) [^>]*+ >[^<]{0,200}+ \K (?: [^<]++ | <(?!/(?i:\1)) )*+
-                  | path\ \K [^<>]*+ )"""
+                  | (?:path|source|polygon)\ \K [^<>]*+
+                  | img\ [^<>]*? srcset="\K [^"<>]*+ )"""
 )
 
 
@@ -56,7 +57,8 @@ class Sign(StrEnum):
     RAISED_LINK = r"</sup>\s*</a>|</a>\s*</sup>"
     STRUCK_TAG = _tag("del|s|strike")
     STRUCK_STYLE = _any(
-        "line-through|(?:old|was)[-_]*price|price[-_]*(?:old|was)|compare[-_]at", _class("strike")
+        "line-through|(?:old|was)[-_]*price|price[-_]*(?:old|was)|compare[-_]at|strike=",
+        _class("strike"),
     )
     BYLINE = _any(
         f"<time|itemprop|rel{_IS}(?:\\w+ )?author",
@@ -67,7 +69,7 @@ class Sign(StrEnum):
     TABS = _any(
         f"(?:role|toggle){_IS}(?:tab|pill){_END}",
         _class("tab(?:bed|list|[^bilu])"),
-        "(?-i:[a-z]Tabs?[^a-z])",
+        f"(?-i:[a-z]Tabs?[^a-z])|type{_IS}radio",
     )
     CHECKBOX = f"(?:type|role){_IS}checkbox|data-checked"
     ICON_IN_CELL = r"(?:</(?:svg|i)>|></span>)(?:\s*</(?:span|div|p)>)*\s*(?:</?t[dhr]|</table)"
@@ -79,17 +81,18 @@ class Sign(StrEnum):
     )
     BUTTON = _tag("button")
     EDIT_LINK = f"edit-?section|tooltip-?(?:text|content|bubble)|action=edit|role{_IS}tooltip"
-    BLOCK_SPAN = (
-        rf"""data-as=|role{_IS}para|<span\s[^<>]*(?:["'=\s]|d-|:)block{_END}|<span\s[^<>]*block;"""
+    BLOCK_SPAN = _any(
+        rf"data-as=|role{_IS}para|flex-col[^<>]*>\s*<span",
+        rf"""<span\s[^<>]*(?:["'=\s:]|d-)block(?:;|{_END})""",
     )
     PRE = _tag("pre|xmp|listing|plaintext")
     LISTING = _any(
-        "monospace",
+        r"monospace|white-space:\s*pre[^-]",
         _class(f"code(?:[-_]?(?:block|snippet|sample|example|listing|box))?{_END}"),
-        _class("source-?code|mermaid|programlisting|cm-content"),
+        _class("source-?code|fragment|mermaid|programlisting|cm-content"),
     )
     GUTTER_CELL = r"<td\s[^<>]*(?:gutter|line|num|ln)"
-    GUTTER = _any("user-select", _class(f"gutter|line-?n[ou]|lnt?{_END}|select-none"))
+    GUTTER = _any("user-select", _class(f"gutter|line-?n[ou]|lnt?(?:{_END}|-n)|select-none"))
     CHANGED_LINE = _any(_tag("ins|del"), _class(f"diff|(?:ins|del){_END}"))
     DISCUSSION = "schema.org/(?:DiscussionForumPosting|QAPage)"
 

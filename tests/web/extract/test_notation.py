@@ -22,6 +22,7 @@ from tests.support.pages import parse
         ("<span style='text-decoration: line-through'>80</span>65", "~~80~~ 65"),
         ("<span class='text-sm line-through'>$80</span> $65", "~~$80~~ $65"),
         ("<span class=old-price>80</span> <span class=price>65</span>", "~~80~~ 65"),
+        ("<span class=price data-strike=true>80</span> 65", "~~80~~ 65"),
         ("<s>a <del>b</del></s>", "~~a b~~"),
         (
             "<span class=strike-news>Pilots</span> <span class=hover:line-through>go</span>",

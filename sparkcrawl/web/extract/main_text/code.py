@@ -17,17 +17,18 @@ from sparkcrawl.web.extract.signs import Sign, Signs
 _PRE = "pre, xmp, listing, plaintext"
 # Code that a page shows without a `<pre>`.
 _LISTINGS = """div[class*=code i], div.mermaid, div.cm-content, div[class*=listing],
-    div[style*=monospace]"""
+    div[style*=monospace], div.fragment, code[style*=white-space]"""
 _LISTING_CLASS = re.compile(
     r"(?<!\S)(?:code|(?:\w+-)?code[-_]?(?:block|snippet|sample|example|listing|box)|source-?code"
     r"|programlisting|mermaid|cm-content)(?!\S)",
     re.IGNORECASE,
 )
+_PRESERVED = re.compile(r"white-space: ?pre")
 _NOT_IN_CODE = "p, h1, h2, h3, h4, ul, ol, dl, table, img, input, pre, textarea"
 
 # Some highlighters give the class `line-number` to the line itself, so its text decides.
 _CLUTTER = """button, [class*=gutter], [class*=lineno], [class*=linenum i], [class*=line-num],
-    .ln, .lnt, [style*=user-select], .select-none"""
+    .ln, .lnt, [class*=ln-n], [style*=user-select], .select-none, [aria-hidden=true]"""
 _GUTTER = re.compile(r"gutter|line-?n[ou]|(?<![a-z])(?:nums?|numbers?|ln)(?![a-z])", re.IGNORECASE)
 _LINE_NUMBERS = re.compile(r"[\d\s.:|]*")
 
@@ -176,8 +177,11 @@ def _is_code_row(cells: list[LexborNode]) -> bool:
 def _is_listing(node: LexborNode) -> bool:
     attributes = node.attributes
     style = attributes.get("style") or ""
-    is_styled = "monospace" in style and re.search(r"white-space: ?pre", style)
-    if not (is_styled or _LISTING_CLASS.search(attributes.get("class") or "")):
+    is_styled = (node.tag == "code" or "monospace" in style) and _PRESERVED.search(style)
+    is_named = _LISTING_CLASS.search(attributes.get("class") or "")
+    if not (is_styled or is_named or node.css_first("div.line > [class*=lineno]")):
+        return False
+    if node.tag == "code" and "\n" not in node.text().strip():
         return False
     return node.css_first(_NOT_IN_CODE) is None and _is_unread(node)
 

@@ -131,9 +131,9 @@ _mark_notation = _Rules(
     (MARK, ""),
     only_if=MARK,
 )
+_write_emoji = _Rules((rf"<img (?={_EMOJI}) [^>]*+>", "$1"), only_if=r'alt="[\xe2\xf0]')
 # A picture needs alt text that is no file's name. If it loads late, `src` is only a stand-in.
 _mark_pictures = _Rules(
-    (rf"<img (?={_EMOJI}) [^>]*+>", "$1"),
     (
         rf"""<img (?={_ALT}) (?| (?={_attribute("data-(?:lazy-)?src", _SOURCE)})
                                | (?={_attribute("src", _SOURCE)}) )? [^>]*+>""",
@@ -175,6 +175,7 @@ _TO_MARKS = (
     _mark_simple_code,
     _mark_other_code,
     _mark_notation,
+    _write_emoji,
     _mark_pictures,
     _mark_emphasis,
     _mark_links,
@@ -198,7 +199,7 @@ _tags_alone = _Rules(
         "",
     ),
     (
-        rf"""\ class=" (?: [^"A-Za-z\0]++ | (?!(?i:{_TELLING})) (?:[A-Za-z][a-z]*+) )*+ " """,
+        rf"""\ class=" (?: [^"A-Za-z\0]++ | (?!(?i:{_TELLING})) [A-Za-z][a-z]*+ )*+ " """,
         "",
     ),
 )

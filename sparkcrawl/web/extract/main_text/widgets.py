@@ -111,8 +111,16 @@ def _is_tab(node: LexborNode) -> bool:
         return True
     if node.tag == "li" and node.css_first("[role=tab], [data-toggle], [data-bs-toggle]"):
         return False
+    if node.tag == "label" and _is_between_radio_and_panel(node):
+        return True
     named = [node, *_ancestors(node, 2 if node.tag == "label" else 1)]
     return any(_TAB_CLASS.search(_classes(it)) for it in named) and len(node.text()) < 500
+
+
+def _is_between_radio_and_panel(label: LexborNode) -> bool:
+    radio, panel = (element_beside(label, before=side) for side in (True, False))
+    is_radio = radio is not None and radio.attributes.get("type") == "radio"
+    return is_radio and panel is not None and panel.tag in ("div", "section", "pre")
 
 
 def _named_panel(
@@ -195,6 +203,8 @@ def _write_ticks(root: LexborNode) -> None:
             label.unwrap()
         lines = (it for it in islice(item.traverse(include_text=True), 20) if it.is_text_node)
         first = next((it for it in lines if not it.is_empty_text_node), None) if is_listed else None
+        if first and first.parent and first.parent.tag in ("a", "code", "b", "strong", "em", "del"):
+            first = first.parent
         (first or box).insert_before(tick)
 
 
@@ -221,8 +231,8 @@ def _write_icons(root: LexborNode) -> None:
             cell.insert_child(name)
 
 
-_UNSEEN = """:is([hidden], [aria-hidden=true], [style*=none], [style*=hidden], .hidden, .hide,
-    .d-none, .sr-only, .screen-reader-text, [class*=visually]):not(:empty)"""
+_UNSEEN = """:not(li, ul, td, img, :empty):is([hidden], [aria-hidden=true], [style*=none],
+    [style*=hidden], .hidden, .hide, .d-none, .sr-only, .screen-reader-text, [class*=visually])"""
 _FIGURES = re.compile(r"[\d✓✔✗✘]")
 
 
@@ -331,7 +341,8 @@ def _remover(selector: str) -> Callable[[LexborNode], None]:
 
 
 _SHOWN_AS_BLOCKS = """span[data-as=p], span[role=paragraph], span.block, span.d-block,
-    span[style*='display:block'], span[style*='display: block']"""
+    span[style*='display:block'], span[style*='display: block'], .flex-col > span,
+    .flex-column > span"""
 
 
 def _break_lines(root: LexborNode) -> None:

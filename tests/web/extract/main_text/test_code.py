@@ -8,6 +8,11 @@ from tests.support.markdown import main_text
     [
         "<pre><div><div class=gutter><div class=ln>1</div></div><div>if a:</div></div>"
         "<div><div class=gutter><div class=ln>2</div></div><div>  b</div></div></pre>",
+        "<pre><table><tr><td class=hljs-ln-numbers>1<td>if a:<tr><td class=hljs-ln-numbers>2"
+        "<td>  b</table></pre>",
+        "<code style='white-space: pre'>if a:\n  b</code>",
+        "<div class=fragment><div class=line><span class=lineno> 1</span>if a:</div>\n"
+        "<div class=line><span class=lineno> 2</span>  b</div></div>",
         "<div class=code-block>\nif a:\n  b\n</div>",
         "<div class=code>if a:<br>&nbsp;&nbsp;b</div>",
         "<div style='font-family: monospace; white-space: pre'>"

@@ -19,6 +19,7 @@ TABS = {
     f"<div class=tabbed-content><div>{ONE}</div><div>{TWO}</div></div></div>",
     "radios between": f"<div class=sd-tab-set>{RADIO}<div>{ONE}</div>"
     f"{OTHER_RADIO}<div>{TWO}</div></div>",
+    "unnamed radios": f"{RADIO}<div>{ONE}</div>{OTHER_RADIO}<div>{TWO}</div>",
     "links in a nav": "<nav><div class='nav nav-tabs'><a data-toggle=tab href=#a>Debian</a>"
     f"<a data-toggle=tab href=#b>FreeBSD</a></div></nav><div id=a>{ONE}</div><div id=b>{TWO}</div>",
     "plain links": "<ul class=tabs><li><a href=#a>Debian</a><li><a href=#b>FreeBSD</a></ul>"
@@ -99,6 +100,7 @@ def test_a_cell_says_what_it_shows(icon, words):
         ("<h2>Fares<span class=mw-editsection>[<a href=/e>edit</a>]</span></h2>", "Fares"),
         ("<div><span data-as=p>One.</span><span data-as=p>Two.</span></div>", "One.\nTwo."),
         ("<p><span style=display:block>one</span>two", "one\ntwo"),
+        ("<div class=flex-col><span>one</span><span>two</span></div>", "one\ntwo"),
         ("<div>Posted <time-ago>today</time-ago> here</div>", "Posted today here"),
         ("<div><x-card>one</x-card><x-card>two</x-card></div>", "one\ntwo"),
     ],
