@@ -35,6 +35,16 @@ _BLOCK_TAG = pcre2.compile(
     rb"<(?=/?+(?!span|a[ >]|code)(?:%b|%b)[\s/>])" % (_CONTAINERS, _OTHER_BLOCKS), _FLAGS
 )
 
+# Scripts, styles and drawings are half of a page, and no step reads more than their start. One
+# that contains a comment or another start tag stays whole: it may be only text about the tag.
+_BULK = pcre2.compile(
+    rb"""(?x) < (?: (script|style) (?=[\s>]) (?![^>]*?(?:ld\+json|math/)) [^<>]*+ >
+                    [^<\x80-\xff]{0,200}+ \K (?: [^<]++ | <(?!/?\1|!--) )++ (?=</\1[\s>])
+                  | path\ (?:[^<>]*?\ )?? d="\K [^"<>]*+
+                  | (?:xmp|plaintext)[\s>] (*COMMIT)(*FAIL) )""",
+    _FLAGS,
+)
+
 _MANY_BLOCKS = 4_000
 _STRAY_TEXT = pcre2.compile(
     rb"""(?x)(?(DEFINE)(?<raw> (?<name>script|style|textarea|title|xmp) [\s>]
@@ -104,8 +114,9 @@ def read_rendered(markup: str, sent: Extraction) -> Extraction:
 
 def read_markup(markup: bytes, encoding: str) -> Extraction:
     """Reads HTML in UTF-8. `encoding` is the one that it came in."""
-    signs = signs_in(markup)
-    tree, wanted = _build_tree(mark_blocks(keep_apart(markup, signs)), signs)
+    lean = bytes(_BULK.sub(b"", markup))
+    signs = signs_in(lean)
+    tree, wanted = _build_tree(mark_blocks(keep_apart(lean, signs)), signs)
     extraction = Extraction("", encoding=encoding, markup=markup, tree=tree, signs=signs)
     root = tree.root.attributes if tree.root else {}
     extraction.language = root.get("lang") or root.get("xml:lang")

@@ -7,7 +7,6 @@ first. A sign may be seen where the markup is not, but must never be missed.
 from enum import StrEnum
 from functools import cache
 
-import pcre2
 import re2
 
 
@@ -26,13 +25,6 @@ def _any(*patterns: str) -> str:
 _END = r"""["'\s>]"""
 _INLINE = "(?:span|a|time|small|label|strong|b)"
 _IS = r"""=["']?"""
-# Scripts, styles and drawings are most of a page, and PCRE2 skips them faster than RE2 reads them.
-_UNREAD = pcre2.compile(
-    rb"""(?x) < (?: !-- (?s:.*?) (?:-->|\z) (*SKIP)(*FAIL)
-                  | (script|style) (?=[\s>]) [^>]*+ >[^<]{0,200}+ \K (?: [^<]++ | <(?!/(?i:\1)) )*+
-                  | (?:path|source|polygon)\ \K [^<>]*+
-                  | img\ [^<>]*? srcset="\K [^"<>]*+ )"""
-)
 
 
 class Sign(StrEnum):
@@ -81,17 +73,14 @@ class Sign(StrEnum):
     )
     BUTTON = _tag("button")
     EDIT_LINK = f"edit-?section|tooltip-?(?:text|content|bubble)|action=edit|role{_IS}tooltip"
-    BLOCK_SPAN = _any(
-        rf"data-as=|role{_IS}para|flex-col[^<>]*>\s*<span",
-        rf"""<span\s[^<>]*(?:["'=\s:]|d-)block(?:;|{_END})""",
-    )
+    BLOCK_SPAN = _any(rf"data-as=|role{_IS}para|display:\s*block", _class(f"block{_END}|flex-col"))
     PRE = _tag("pre|xmp|listing|plaintext")
     LISTING = _any(
         r"monospace|white-space:\s*pre[^-]",
         _class(f"code(?:[-_]?(?:block|snippet|sample|example|listing|box))?{_END}"),
         _class("source-?code|fragment|mermaid|programlisting|cm-content"),
     )
-    GUTTER_CELL = r"<td\s[^<>]*(?:gutter|line|num|ln)"
+    GUTTER_CELL = _class(f"gutter|line-?n[ou]|(?:nums?|numbers?|ln){_END}")
     GUTTER = _any("user-select", _class(f"gutter|line-?n[ou]|lnt?(?:{_END}|-n)|select-none"))
     CHANGED_LINE = _any(_tag("ins|del"), _class(f"diff|(?:ins|del){_END}"))
     DISCUSSION = "schema.org/(?:DiscussionForumPosting|QAPage)"
@@ -103,8 +92,7 @@ _SIGNS = list(Sign)
 
 
 def signs_in(markup: bytes) -> Signs:
-    found = _patterns().Match(_UNREAD.sub(b"", markup))
-    return frozenset(_SIGNS[number] for number in found or ())
+    return frozenset(_SIGNS[number] for number in _patterns().Match(markup) or ())
 
 
 @cache

@@ -189,3 +189,19 @@ def test_a_rendered_page_is_read_in_place_of_the_body():
 
 def test_each_rare_tag_has_its_sign():
     assert [tag for tag in html._RARE if Sign.RARE_TAG not in signs_in(f"<{tag}>".encode())] == []
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "<script>{0} é <b> {0}</SCRIPT>",
+        "<script>{0}<!-- <script> </script> -->{0}</script>",
+        "<meta name=description content='On <script> tags'>",
+        "<title>On <script> tags</title>",
+        "<!-- <script> -->",
+    ],
+)
+def test_passing_over_scripts_loses_no_text_and_shows_no_script(start):
+    words = "word " * 100
+    page = parse(f"{start.format('code ' * 100)}<p>{words}10<SUP>2</SUP><script>end</script>")
+    assert page.text == f"{words}10²"
