@@ -60,7 +60,10 @@ def with_signatures(crawldb: DataFrame, pages: DataFrame) -> DataFrame:
     parsed = pages.where("outcome != 'failed'")
     hashes = parsed.selectExpr(*URL_KEY, *(f"{name} {renamed}" for name, renamed in new.items()))
     rows = remembering(crawldb.join(hashed(hashes), URL_KEY))
-    differing = rows.where("signature != new_signature OR gist != new_gist")
+    is_same = " AND ".join(f"{name} <=> {renamed}" for name, renamed in new.items())
+    differing = rows.where(
+        f"signature IS NOT NULL AND new_signature IS NOT NULL AND NOT ({is_same})"
+    )
     return as_changes(assign(differing, **new))
 
 

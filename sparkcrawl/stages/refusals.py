@@ -56,17 +56,17 @@ TARGET: Final = (
 )
 
 IS_REFUSAL: Final = f"({one_of('reason', REASONS)}) IS TRUE OR {_TO_LOGIN}"
+_WAS_STORED: Final = "started_at IS NOT NULL AND NOT lineage.first_fetch"
 
 
 def suspects(fetches: DataFrame, shutouts: DataFrame) -> DataFrame:
     """Returns the round's hosts that refused us or are shut out, with their `shutouts` rows."""
     is_doubted = f"({one_of('reason', DOUBTED_ALONE)}) IS TRUE"
-    was_stored = "started_at IS NOT NULL AND NOT lineage.first_fetch"
     signs = fetches.groupBy("host").agg(
         F.expr(f"max({IS_REFUSAL} OR (location IS NOT NULL AND NOT lineage.first_fetch)) refused"),
         F.expr("count(location) redirects"),
         F.expr(f"count_if({one_of('reason', SWEEPING)} AND NOT lineage.first_fetch) swept"),
-        F.expr(f"min({is_doubted}) FILTER (WHERE {was_stored}) doubted"),
+        F.expr(f"min({is_doubted}) FILTER (WHERE {_WAS_STORED}) doubted"),
     )
     known = shutouts.selectExpr(
         "host", "since", "reason old_reason", "location old_location", "gist old_gist"
@@ -80,14 +80,17 @@ def suspects(fetches: DataFrame, shutouts: DataFrame) -> DataFrame:
 
 def surely_gone(fetches: DataFrame) -> DataFrame:
     """Returns the URLs whose pages are gone, whatever update decides about their hosts."""
-    gone = fetches.where(one_of("outcome", NO_PAGE))
+    is_lone = f"count_if({_WAS_STORED}) OVER (PARTITION BY host) = 1 AND {_WAS_STORED}"
+    gone = assign(fetches, is_lone=is_lone).where(one_of("outcome", NO_PAGE))
+    may_be_held = f"{one_of('reason', DOUBTED_ALONE)} OR (outcome = 'redir_temp' AND {TARGET} > '')"
     rows = gone.selectExpr(
         *(*URL_KEY, f"{IS_REFUSAL} refused", f"{TARGET} target"),
         f"({one_of('reason', MISSING)} AND NOT lineage.first_fetch) IS TRUE is_missing",
+        f"(is_lone AND ({may_be_held})) IS TRUE is_doubted",
     )
     shared = "target IS NOT NULL AND count(*) OVER (PARTITION BY host, target) > 1"
     swept = "is_missing AND count_if(is_missing) OVER (PARTITION BY host) > 1"
-    rows = assign(rows, doubtful=f"refused OR ({shared}) OR ({swept})")
+    rows = assign(rows, doubtful=f"refused OR is_doubted OR ({shared}) OR ({swept})")
     return rows.where("NOT doubtful").select(*URL_KEY)
 
 

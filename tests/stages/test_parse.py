@@ -39,4 +39,4 @@ def test_hashing_again_touches_only_the_rows_whose_hashes_differ(spark):
     changes = with_signatures(crawldb, pages).selectExpr(
         "substr(url, 15)", "concat(signature, gist)"
     )
-    assert dict(changes.collect()) == {"text": "xy", "gist": "ay"}
+    assert dict(changes.collect()) == {"text": "xy", "gist": "ay", "old": "ay"}

@@ -71,7 +71,7 @@ CASES = {
     "was-closed-for-a-month": ([held(401)] * 6, ("http_401", 0)),
     "lone-bad-request": ([url(400), UNASKED], ("http_400", 1)),
     "lone-bad-request-again": ([held(400, reason="http_400"), LATELY_OK], None),
-    "lone-detour": ([url(302, "/gate"), UNASKED], ("redirect", 1)),
+    "lone-detour": ([url(302, "/gate"), UNASKED, UNASKED], ("redirect", 1)),
     "lone-detour-again": ([held(302, to="/gate"), LATELY_OK], None),
     "one-detour": ([url(302, "/gate"), OK], None),
     "one-page-site-on-a-detour": ([url(302, "/gate")], None),
@@ -175,8 +175,7 @@ def test_only_the_refusals_of_a_shut_out_host_are_held(judged):
 
 
 def test_with_no_verdict_only_what_cannot_be_a_refusal_is_gone(spark):
-    fetches = [
-        row for name in ("gone-meanwhile", "one-target", "login") for row in rows_of(name)[1]
-    ]
+    names = ("gone-meanwhile", "one-target", "login", "lone-bad-request", "lone-detour")
+    fetches = [row for name in names for row in rows_of(name)[1]]
     gone = refusals.surely_gone(frame(spark, schema.FETCHES, fetches)).collect()
     assert sorted(row.url for row in gone) == [f"http://gone-meanwhile.test/{n}" for n in (2, 3)]

@@ -134,7 +134,7 @@ class HttpClient:
             self._take_head(target, request, head, result, anonymous)
             watch.on_head(result)
             if result.is_success:
-                is_whole = await self._read_body(target, exchange, head, limit, slot)
+                is_whole = await self._read_body(target, connection, exchange, head, limit, slot)
                 result.ended = self._clock()
                 await slot.before_decoding()
                 page = _decode_page(head, slot.body, limit, result, broke_off=not is_whole)
@@ -175,6 +175,7 @@ class HttpClient:
     async def _read_body(
         self,
         target: UrlParts,
+        connection: HttpConnection,
         exchange: HttpExchange,
         head: ResponseHead,
         limit: int,
@@ -194,6 +195,7 @@ class HttpClient:
             self._connector.avoid_http2(target.origin)
             return False
         except TimeoutError:
+            connection.retire()  # it may be dead
             if not slot.body or inbox.silent_seconds() < self._network.settings.timeout / 2:
                 raise
             return False

@@ -140,6 +140,16 @@ def test_a_stream_that_hangs_or_is_cut_or_reset_harms_no_other(site):
     assert (site.connections, len(site.paths), site.cancelled[0]) == (1, 12, ErrorCodes.CANCEL)
 
 
+def test_a_connection_that_falls_silent_inside_a_body_is_not_used_again(site):
+    def die(peer, stream, _):
+        peer.h2.send_headers(stream, [(":status", "200")])
+        peer.h2.send_data(stream, b"half")
+        peer.data_received = lambda _: None
+
+    site.special = {"/0": die}
+    assert site.crawl(2, timeout=0.5).bodies == {"/0": b"half", "/1": b"/1"}
+
+
 def test_a_stream_with_an_error_is_tried_over_http1_while_the_others_finish(site):
     site.special = {"/1": lambda peer, at, _: peer.h2.reset_stream(at, ErrorCodes.INTERNAL_ERROR)}
     bodies = site.crawl(5, concurrency=4).bodies
