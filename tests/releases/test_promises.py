@@ -85,7 +85,7 @@ def test_what_todays_parser_reads_anew_is_no_change_by_the_site(
     assert crawl.changes(2).where("change != 'added'").collect() == [(edited, "changed")]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("version", STORED)
 def test_parsing_a_stored_crawl_again_improves_its_documents_and_changes_none(
     spark, tmp_path, version

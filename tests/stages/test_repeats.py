@@ -91,7 +91,7 @@ def test_a_body_outlives_the_round_that_stored_it(crawl):
     assert crawl.parse()["outcomes"] == {"parsed": 3}
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_repeats_are_parsed_again_exported_and_expired(spark, web, crawl, tmp_path):
     crawl.crawl(rounds=1)
     vacuum_until(crawl, day(20))
@@ -115,7 +115,7 @@ def test_repeats_are_parsed_again_exported_and_expired(spark, web, crawl, tmp_pa
     assert (stored_bodies(crawl), crawl.table("content").count()) == ([], 0)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_rollback_or_a_takedown_leaves_no_row_without_its_body(spark, web, crawl):
     first = next(it["version"] for it in crawl.history() if it["action"] == "index")
     fetched = crawl.status()["version"]

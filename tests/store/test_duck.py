@@ -117,7 +117,7 @@ def test_every_table_and_column_is_as_in_spark(spark, filled):
     assert min(assert_engines_agree(crawl, version=0).values()) > 0
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_empty_tables_and_pacing_with_no_operator_are_as_in_spark(spark, filled):
     filled.append(lambda state: replace(state, blocks={}))
     filled.append(lambda state: replace(state, tables={}, pacing_modes=()))
@@ -126,7 +126,7 @@ def test_empty_tables_and_pacing_with_no_operator_are_as_in_spark(spark, filled)
     assert max(assert_engines_agree(crawl).values()) == 0
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_released_crawl_with_an_open_round_is_as_in_spark(spark, tmp_path, version):
     assert assert_engines_agree(unpacked(spark, tmp_path, version))["documents"] > 0

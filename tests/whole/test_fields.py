@@ -71,7 +71,7 @@ def test_every_type_is_the_same_column_in_spark_and_in_duckdb(spark, tmp_path):
     assert_engines_agree(crawl, tables=["documents"])
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_fields_are_typed_columns_that_follow_the_site_and_the_settings(spark, tmp_path):
     with Web() as web, opensearch_stand_in() as engine:
         crawl = crawl_of(spark, tmp_path / "crawl", web, {"fields": FIELDS, **engine.settings})

@@ -6,6 +6,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from sparkcrawl.spark.launch import JAVA_OPTIONS, QUICK_START
+
 pytestmark = pytest.mark.slow
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
@@ -20,7 +22,8 @@ PROMISED = {
 
 
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_notebook_runs_and_plots(path, tmp_path):
+def test_notebook_runs_and_plots(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPARK_SUBMIT_OPTS", f"{JAVA_OPTIONS} {QUICK_START}")  # only to be sooner
     notebook = nbformat.read(path, as_version=4)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     nbformat.write(notebook, tmp_path / path.name)  # to look at, should the test fail
