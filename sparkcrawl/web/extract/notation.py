@@ -27,6 +27,8 @@ _PART = "(?:span|a|time|small|label|strong|b)"
 _TOUCHING = pcre2.compile(
     rf"""< (?: (?=[pcst]) (pre|code|script|style|textarea) [\s>] (?: [^<]++ | <(?!/\1) )*+
                (*SKIP) (*FAIL)
+             | /span> (?<=[a-z]{{3}}</span>) \K (?= <span\ class=[^<>]*+> [a-z]{{3}} )
+             | /span> (?<=[a-z][.!?:]</span>) \K (?= <span[^<>]*+> [A-Z][a-z]*+\  )
              | / (?: (?<=[a-z]{{2}}</) | (?<=[^>]\d</) | (?<=>\d</) (?<digit>) )
                {_PART}> (?:</{_PART}>){{0,3}}+ \K
                (?= (?:<{_PART}(?:\s[^<>]*+)?>){{1,4}}+

@@ -36,7 +36,7 @@ class Sign(StrEnum):
     __hash__ = str.__hash__  # an enum's own is written in Python
 
     RARE_TAG = _tag("i?frame|noframes|noembed|desc|template|selectedcontent")
-    TOUCHING = rf"[a-z\d](?:</{_INLINE}>)+<{_INLINE}[\s>]"
+    TOUCHING = rf"[a-z\d.!?:](?:</{_INLINE}>)+<{_INLINE}[\s>]"
     FORMULA = _any(
         r"<math|<mjx-|data-latex|data-mathml|codecogs|/math/|(?:tex|equation)(?:\.\w+)?\?",
         _class(r"math[^\w.]|mathjax|katex|(?:la)?tex[^a-z]|equation"),

@@ -31,6 +31,9 @@ from tests.support.pages import parse
         ("Ha&shy;fen", "Hafen"),
         ("<span>Street 12</span><span>2 Town</span>", "Street 12 2 Town"),
         ("<span>Widget</span><span class=a>Fast widgets</span>", "Widget Fast widgets"),
+        ("<span class=a>widget</span><span class=b>fast</span>", "widget fast"),
+        ("<span>It is hot.</span><span>Keep off.</span>", "It is hot. Keep off."),
+        ("<span>os.</span><span>Path</span>", "os.Path"),
         ("<span>un</span><span>done</span> <span>4</span><span>2</span>", "undone 42"),
     ],
 )

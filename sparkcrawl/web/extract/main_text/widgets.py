@@ -73,8 +73,8 @@ def _classes(node: LexborNode) -> str:
     return node.attributes.get("class") or ""
 
 
-_TABS = """[role=tab], [data-toggle=tab], [data-bs-toggle=tab], [data-toggle=pill],
-    [data-bs-toggle=pill], label[for], [class*=tab i] > button, [class*=tab i] > li"""
+_TABS = """[role=tab], [data-toggle], [data-bs-toggle], label[for],
+    [class*=tab i] > button, [class*=tab i] > li"""
 _TAB_CLASS = re.compile(r"(?<![a-z])tab(?:s|bed|list|set)?(?![a-z])|Tabs?(?![a-z])")
 _MAX_LABEL = 80
 
@@ -105,10 +105,10 @@ def label_tabs(root: LexborNode) -> None:
 
 def _is_tab(node: LexborNode) -> bool:
     attributes = node.attributes
-    if attributes.get("role") == "tab" or "data-toggle" in attributes:
+    if attributes.get("role") == "tab":
         return True
-    if "data-bs-toggle" in attributes:
-        return True
+    if toggle := attributes.get("data-toggle") or attributes.get("data-bs-toggle"):
+        return toggle in ("tab", "pill")
     if node.tag == "li" and node.css_first("[role=tab], [data-toggle], [data-bs-toggle]"):
         return False
     if node.tag == "label" and _is_between_radio_and_panel(node):
@@ -232,7 +232,8 @@ def _write_icons(root: LexborNode) -> None:
 
 
 _UNSEEN = """:not(li, ul, td, img, :empty):is([hidden], [aria-hidden=true], [style*=none],
-    [style*=hidden], .hidden, .hide, .d-none, .sr-only, .screen-reader-text, [class*=visually])"""
+    [style*=hidden], .hidden, .hide, .d-none, .sr-only, .screen-reader-text, .visually-hidden,
+    .visuallyhidden)"""
 _FIGURES = re.compile(r"[\d✓✔✗✘]")
 
 
