@@ -18,6 +18,9 @@ def squeezed(text):
 
 def body_of(source, selector):
     body = LexborHTMLParser(source).css_first(selector)
+    for tabs in body.css(".console-block"):
+        for label, panel in zip(tabs.css("label"), tabs.css("section"), strict=True):
+            panel.insert_before(label.attributes["title"])
     for node in body.css("a.headerlink, nav, form, label, script, noscript"):
         node.decompose(recursive=False)
     for node in body.css("sub"):

@@ -104,6 +104,10 @@ def label_tabs(root: LexborNode) -> None:
 
 
 def _is_tab(node: LexborNode) -> bool:
+    return _is_named_tab(node) or (node.tag == "label" and _follows_radio(node))
+
+
+def _is_named_tab(node: LexborNode) -> bool:
     attributes = node.attributes
     if attributes.get("role") == "tab":
         return True
@@ -111,16 +115,13 @@ def _is_tab(node: LexborNode) -> bool:
         return toggle in ("tab", "pill")
     if node.tag == "li" and node.css_first("[role=tab], [data-toggle], [data-bs-toggle]"):
         return False
-    if node.tag == "label" and _is_between_radio_and_panel(node):
-        return True
     named = [node, *_ancestors(node, 2 if node.tag == "label" else 1)]
     return any(_TAB_CLASS.search(_classes(it)) for it in named) and len(node.text()) < 500
 
 
-def _is_between_radio_and_panel(label: LexborNode) -> bool:
-    radio, panel = (element_beside(label, before=side) for side in (True, False))
-    is_radio = radio is not None and radio.attributes.get("type") == "radio"
-    return is_radio and panel is not None and panel.tag in ("div", "section", "pre")
+def _follows_radio(label: LexborNode) -> bool:
+    radio = element_beside(label, before=True)
+    return radio is not None and radio.attributes.get("type") == "radio"
 
 
 def _named_panel(
@@ -135,10 +136,17 @@ def _named_panel(
 
 def _panels_in_order(strip: LexborNode, tabs: list[LexborNode]) -> list[LexborNode | None]:
     """Returns the panels that each follow their tab, or that follow the strip and are as many."""
+    if len(tabs) == 1 and not _is_named_tab(tabs[0]):
+        return []
     following = [element_beside(tab, before=False) for tab in tabs]
     own = {tab.mem_id for tab in tabs}
     if all(it and it.tag in _BLOCKS and it.mem_id not in own for it in following):
         return following
+    within = list(islice(_elements_after(tabs[-1]), len(tabs) + 1))
+    if len(within) == len(tabs) and all(it.tag in _BLOCKS for it in within):
+        return list(within)
+    if not _is_named_tab(tabs[0]):  # they may be a form's choices
+        return []
     for start in (strip, *_ancestors(strip, 2)):
         panels = list(islice(_elements_after(start), len(tabs) + 1))
         for _ in range(2):
@@ -161,7 +169,9 @@ def _elements_after(node: LexborNode) -> Iterator[LexborNode]:
 
 
 def _label(panel: LexborNode, tab: LexborNode) -> None:
-    words = _words(tab) or tab.attributes.get("aria-label") or ""
+    words = _words(tab)
+    if not any(map(str.isalnum, words)):  # an icon
+        words = tab.attributes.get("aria-label") or tab.attributes.get("title") or words
     if len(words) > _MAX_LABEL or panel.parent is None:
         return
     tab.decompose(recursive=False)

@@ -20,6 +20,9 @@ TABS = {
     "radios between": f"<div class=sd-tab-set>{RADIO}<div>{ONE}</div>"
     f"{OTHER_RADIO}<div>{TWO}</div></div>",
     "unnamed radios": f"{RADIO}<div>{ONE}</div>{OTHER_RADIO}<div>{TWO}</div>",
+    "icons": "<input type=radio><label for=a title=Debian>\uf17c</label>"
+    "<input type=radio><label for=b title=FreeBSD>\uf3a4</label>"
+    f"<section>{ONE}</section><section>{TWO}</section>",
     "links in a nav": "<nav><div class='nav nav-tabs'><a data-toggle=tab href=#a>Debian</a>"
     f"<a data-toggle=tab href=#b>FreeBSD</a></div></nav><div id=a>{ONE}</div><div id=b>{TWO}</div>",
     "plain links": "<ul class=tabs><li><a href=#a>Debian</a><li><a href=#b>FreeBSD</a></ul>"
