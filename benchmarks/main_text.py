@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import harmonic_mean, mean
 from typing import Any
+from unittest.mock import patch
 from zlib import crc32
 
 import numpy as np
@@ -21,7 +22,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.meter import Cost, in_own_process, measured, run_cold
 from sparkcrawl.config import Parse, Urls
-from sparkcrawl.web.allocator import collect_garbage_rarely
+from sparkcrawl.web.allocator import KEEP_FREED_MEMORY, collect_garbage_rarely
 from sparkcrawl.web.extract.minhash import THRESHOLD, band_hashes, minhash, similarity, stack
 from sparkcrawl.web.extract.parser import Parser
 from sparkcrawl.web.extract.records import Response
@@ -76,7 +77,8 @@ def run_peer(name: str, pages: list[Labelled], folder: Path) -> tuple[Cost, list
 
 def run_parser(style: str, pages: list[Labelled]) -> tuple[Cost, list[str]]:
     """Also finds links, language, author, date and hashes, which the peers are not asked for."""
-    return in_own_process(_parse_all, style, pages)  # so that no run warms another's caches
+    with patch.dict(os.environ, KEEP_FREED_MEMORY):  # as for the process that parses in a crawl
+        return in_own_process(_parse_all, style, pages)  # so that no run warms another's caches
 
 
 def _parse_all(style: str, pages: list[Labelled]) -> tuple[Cost, list[str]]:
@@ -88,7 +90,7 @@ def _parse_all(style: str, pages: list[Labelled]) -> tuple[Cost, list[str]]:
     parser.parse(
         responses[0]._replace(url="http://www.example.co.uk/")
     )  # loads what is imported late
-    collect_garbage_rarely()  # as the process that parses in a crawl does
+    collect_garbage_rarely()
     with measured() as cost:
         started = time.thread_time()
         parsed = [parser.parse(response) for response in responses]

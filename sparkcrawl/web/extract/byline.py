@@ -7,13 +7,12 @@ from datetime import datetime
 from functools import cached_property
 from itertools import chain, filterfalse, islice
 
-import pcre2
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from sparkcrawl.web.dates import date_in, published_date
 from sparkcrawl.web.extract.json_ld import listed, read_blocks, things_of
 from sparkcrawl.web.extract.records import Extraction
-from sparkcrawl.web.extract.signs import Sign
+from sparkcrawl.web.extract.signs import Sign, Signs
 
 _AUTHOR_NAMES = (
     "citation_author", "author", "article:author", "dc.creator", "dcterms.creator",
@@ -33,8 +32,7 @@ def byline(extraction: Extraction) -> tuple[str | None, datetime | None]:
     names = chain(declared.authors(), _meta_contents(extraction.meta, _AUTHOR_NAMES))
     dates = chain(declared.dates(), *_meta_contents(extraction.meta, _DATE_NAMES))
     if extraction.tree is not None:
-        source = extraction.markup if Sign.BYLINE in extraction.signs else None
-        markup = Markup(extraction.tree, source or b"")
+        markup = Markup(extraction.tree, extraction.signs)
         names, dates = chain(names, markup.authors()), chain(dates, markup.dates())
     author = next(filter(None, map(authors, names)), None)
     return author, next(filter(None, map(published_date, dates)), None)
@@ -93,14 +91,13 @@ _MAX_BYLINE = 100
 
 # Each selector costs a test of every element, so it is used only if the source seems to need it.
 _SELECTORS = {
-    pcre2.compile(rb"<(?i:time)"): "time",
-    pcre2.compile(rb"itemprop"): "[itemprop]",
-    pcre2.compile(rb"uthor"): "[rel~=author], [class*=uthor]",
-    pcre2.compile(rb"yline"): "[class*=yline]",
-    pcre2.compile(rb"ublished"): "[class*=ublished]",
-    pcre2.compile(rb"-date"): "[class*=-date]",
-    pcre2.compile(rb"""date(?<=["'= ]date)["' >]"""): ".date",
-    pcre2.compile(rb"username"): "a.username",
+    Sign.TIME: "time",
+    Sign.ITEMPROP: "[itemprop]",
+    Sign.AUTHOR: "[rel~=author], [class*=uthor]",
+    Sign.BYLINE: "[class*=yline]",
+    Sign.PUBLISHED: "[class*=ublished]",
+    Sign.DATE: "[class*=-date], .date",
+    Sign.USERNAME: "a.username",
 }
 _AUTHOR = re.compile(
     r"(?<![a-z])(?<!no-)(?:[Aa]uthors?|[Bb]yline|username)(?![a-z])|(?<=[a-z])Author\b"
@@ -122,14 +119,14 @@ _NAME = "[itemprop=name], [rel~=author], .fn, [class*=name]"
 class Markup:
     """Finds authors and dates in a page's visible markup: microdata, `<time>` and bylines."""
 
-    def __init__(self, tree: LexborHTMLParser, source: bytes) -> None:
+    def __init__(self, tree: LexborHTMLParser, signs: Signs) -> None:
         self._tree = tree
-        self._source = source
+        self._signs = signs
 
     @cached_property
     def _candidates(self) -> list[tuple[LexborNode, str, str]]:
         """Lists the elements that may give an author or date, with their `itemprop` and classes."""
-        selectors = [selector for sign, selector in _SELECTORS.items() if sign.search(self._source)]
+        selectors = [selector for sign, selector in _SELECTORS.items() if sign in self._signs]
         nodes = self._tree.css(", ".join(selectors)) if selectors else []
         return [(node, _attribute(node, "itemprop"), _attribute(node, "class")) for node in nodes]
 

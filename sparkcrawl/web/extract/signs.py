@@ -52,10 +52,13 @@ class Sign(StrEnum):
         "line-through|(?:old|was)[-_]*price|price[-_]*(?:old|was)|compare[-_]at|strike=",
         _class("strike"),
     )
-    BYLINE = _any(
-        f"<time|itemprop|rel{_IS}(?:\\w+ )?author",
-        r"""\sclass=["']?[^"<>]*(?:uthor|yline|ublished|date|username)""",
-    )
+    TIME = _tag("time")
+    ITEMPROP = "itemprop"
+    AUTHOR = _any(rf"rel{_IS}(?:\w+ )?author", _class(r"[a-z]*uthor"))
+    BYLINE = "yline"
+    PUBLISHED = _class("[a-z]*ublished")
+    DATE = _class("date")
+    USERNAME = _class("username")
     MAIN = f"<main|role{_IS}main"
     FRAME = _any(_tag("nav|footer|dialog"), r"\srole=")
     TABS = _any(

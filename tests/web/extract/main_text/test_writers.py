@@ -204,6 +204,10 @@ def test_a_picture_is_its_alt_text(source, as_markdown, as_plain):
     assert (markdown(source), parse(source, settings=PLAIN).main_text) == (as_markdown, as_plain)
 
 
+def test_a_line_does_not_become_a_links_definition():
+    assert rendered(markdown("<p>[a <code>]: b</code>")).text().strip() == "[a ]: b"
+
+
 def test_a_list_keeps_its_own_numbers():
     assert markdown("<ol><li>a<li value=7>b<li>c</ol>") == "1. a\n7. b\n8. c"
 
