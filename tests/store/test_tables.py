@@ -12,7 +12,13 @@ from sparkcrawl.store import buckets, parquet, schema
 from sparkcrawl.store.claim import LogWriter
 from sparkcrawl.store.state import Part, State
 from sparkcrawl.store.tables import TableReader
-from sparkcrawl.store.upkeep import MAX_CHANGES, SMALL_PART_BYTES, due_for_merging, remove_old
+from sparkcrawl.store.upkeep import (
+    MAX_CHANGES,
+    SMALL_PART_BYTES,
+    due_for_merging,
+    is_worth_merging_in_passing,
+    remove_old,
+)
 from tests.support.frames import frame
 
 ROWS = schema.columns(host=schema.TEXT, url=schema.TEXT, depth=schema.INT, _deleted=schema.BOOL)
@@ -152,3 +158,11 @@ def test_the_base_is_rewritten_only_once_reading_its_changes_has_cost_as_much(si
     parts = tuple(Part(str(place), {"file": size}) for place, size in enumerate(sizes))
     due = due_for_merging(State().with_table("crawldb", parts=parts))
     assert due.get("crawldb", ()) == parts[len(parts) - merged :]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_worth_it"), [([120], False), ([120, 5, 5], False), ([120, 5, 6], True)]
+)
+def test_a_base_is_rewritten_in_passing_once_its_changes_pass_a_twelfth(sizes, is_worth_it):
+    parts = tuple(Part(str(place), {"file": size}) for place, size in enumerate(sizes))
+    assert is_worth_merging_in_passing(parts) == is_worth_it
