@@ -17,6 +17,8 @@ ROWS_PER_TASK: Final = 400_000
 ROWS_WORTH_A_TASK: Final = 20_000
 # Fewer rows are interpreted in less time than it takes to compile code for them.
 ROWS_WORTH_COMPILING: Final = 50_000
+# Java may never compile a method of more bytes, so Spark must not fuse so many steps into one.
+LONGEST_METHOD: Final = 8000
 # A batch for Python ends at so many bytes (from Spark 4 on), and so may always have this many rows.
 ARROW_BYTES: Final = 16 * 2**20
 ARROW_ROWS: Final = 32
@@ -43,6 +45,7 @@ class Workload:
             # Or Parquet's writer, misled by small rows, buffers thousands of large ones unchecked.
             "parquet.page.size.row.check.max": str(self.batch_rows),
             "spark.sql.codegen.wholeStage": str(compiled).lower(),
+            "spark.sql.codegen.hugeMethodLimit": str(LONGEST_METHOD),
             "spark.sql.codegen.factoryMode": "FALLBACK" if compiled else "NO_CODEGEN",
         }
 
