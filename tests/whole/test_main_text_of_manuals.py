@@ -1,5 +1,7 @@
 """Every page of Debian's Django and Python manuals, as Markdown, against the body in its source."""
 
+from itertools import count, product
+
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
@@ -28,7 +30,21 @@ def body_of(source, selector):
             node.insert_before("_")
     for node in body.css('p:has(> b:lexbor-contains("Last updated on"))'):
         node.decompose(recursive=False)
+    for table in body.css("table:has([rowspan], [colspan])"):
+        repeat_spanning_cells(table)
     return body
+
+
+def repeat_spanning_cells(table):
+    """Copies a cell to each place that it spans. A row's first cell is only copied downwards."""
+    covered = {}
+    for y, row in enumerate(table.css("tr")):
+        for cell in row.css("td, th"):
+            x = next(x for x in count() if (y, x) not in covered)
+            height, width = (int(cell.attributes.get(name, 1)) for name in ("rowspan", "colspan"))
+            for down, across in product(range(height), range(width)):
+                covered[y + down, x + across] = cell.html if x or not across else ""
+        row.inner_html = "".join(html for at, html in sorted(covered.items()) if at[0] == y)
 
 
 def code_blocks(body):

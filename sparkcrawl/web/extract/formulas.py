@@ -170,6 +170,10 @@ def _from_mathml(node: LexborNode, depth: int) -> str:
             return f"\\sqrt{{{''.join(parts)}}}"
         case "mroot" if len(parts) == 2:
             return f"\\sqrt[{parts[1]}]{{{parts[0]}}}"
+        case "mspace":
+            return " "
+        case "menclose" if "strike" in (node.attributes.get("notation") or ""):
+            return f"\\cancel{{{''.join(parts)}}}"
         case "mfenced":
             opening, closing = node.attributes.get("open", "("), node.attributes.get("close", ")")
             return f"{opening or ''}{','.join(parts)}{closing or ''}"

@@ -24,19 +24,33 @@ _INLINE = frozenset({
 
 # Two elements that touch, where the text on either side shows them to be separate on the screen.
 _PART = "(?:span|a|time|small|label|strong|b)"
+# The letters of Latin-1 and Cyrillic, in UTF-8.
+_SMALL = r"(?:\xc3[\x9f-\xbf]|\xd0[\xb0-\xbf]|\xd1[\x80-\x9f])"
+_CAPITAL = r"(?:\xc3[\x80-\x96\x98-\x9e]|\xd0[\x80-\xaf])"
 _TOUCHING = pcre2.compile(
     rf"""< (?: (?=[pcst]) (pre|code|script|style|textarea) [\s>] (?: [^<]++ | <(?!/\1) )*+
                (*SKIP) (*FAIL)
+             | /kbd> \K (?=<kbd)
+             | /a> (?<=[a-z]{{3}}</a>) \K (?= <a\ [^<>]*+> [a-z]{{3}} )
              | /span> (?<=[a-z]{{3}}</span>) \K (?= <span\ class=[^<>]*+> [a-z]{{3}} )
              | /span> (?<=[a-z][.!?:]</span>) \K (?= <span[^<>]*+> [A-Z][a-z]*+\  )
-             | / (?: (?<=[a-z]{{2}}</) | (?<=[^>]\d</) | (?<=>\d</) (?<digit>) )
-               {_PART}> (?:</{_PART}>){{0,3}}+ \K
+             | / (?: (?<=[a-z]{{2}}</ | [\x80-\xc3][a-z]</ | {_SMALL}</)
+                   | (?<=[^>]\d</) | (?<=>\d</) (?<digit>) )
+               {_PART}> (?:</{_PART}>){{0,3}}+ \K (?! <[^<>]*?(?:cents|decimal|fraction) )
                (?= (?:<{_PART}(?:\s[^<>]*+)?>){{1,4}}+
-                   (?: [A-Z][A-Za-z ] | \$\d | £ | €\d | \d (?(<digit>)[^<]) ) ) )""".encode(),
+                   (?: [A-Z][A-Za-z ] | {_CAPITAL} | \$\d | £ | €\d
+                     | \d (?(<digit>)[^<]) ) ) )""".encode(),
     pcre2.VERBOSE | pcre2.ASCII,
 )
 
-_ALIGNED = ", ".join(f'span[style*="align:{gap}su"]' for gap in ("", " "))
+_ALIGNED = """span:is([style*="align:su"], [style*="align: su"], .align-super, .align-sub, .sup,
+    .superscript, .subscript)"""
+_RAISING = re.compile(r"super|\bsup\b")
+_NOTE_MARKS = "a:is([role=doc-noteref], [class*=footnote]), span:is(.sidenote, .marginnote)"
+_FRACTIONS = "span:is([class*=frac], [class*=cents], [class*=decimal])"
+_FRACTION_CLASS = re.compile(r"(?<![a-z])s?frac(?:tion)?(?![a-z])")
+_CENTS_CLASS = re.compile(r"(?<![a-z])(?:cents|decimals?|fraction)(?![a-z])")
+_STROKES = ("/", "\u2044", "\u2215", "+")  # the last is read out between 2 and 3/4
 _NUMBER = re.compile("[-+\u2212]?[0-9]+[-+\u2212]?|[-+\u2212]")
 _RAISED = str.maketrans("0123456789+-\u2212", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 _LOWERED = str.maketrans("0123456789+-\u2212", "₀₁₂₃₄₅₆₇₈₉₊₋₋")
@@ -44,11 +58,11 @@ _ORDINAL = re.compile(r"st|nd|rd|th|[eè]re?s?|[eè]me|nde?|[eoa]s?", re.IGNOREC
 _SET_OFF = re.compile(r"\W*|TM|SM|\[.*\]|\(\w{1,2}\)")
 
 _STRUCK_STYLES = """[style*=line-through], [class*=line-through], [class*=strike i],
-    [class*=price i], [class*=compare]"""
+    [class*=price i], [class*=compare], [role=deletion]"""
 _STRUCK_CLASS = re.compile(
     r"(?:^|\s)(?:[\w-]*[-_])?"
     r"(?:line-through|strike(?:-?through|out)?|(?:old|was)[-_]*price|price[-_]*(?:old|was)"
-    r"|compare[-_]at(?:[-_]price)?)(?!\S)",
+    r"|compare[-_]at(?:[-_]price)?|price[-_]*compare|compare[-_]*price)(?!\S)",
     re.IGNORECASE,
 )
 
@@ -59,12 +73,19 @@ def keep_apart(markup: bytes, signs: Signs) -> bytes:
 
 
 def spell_out(body: LexborNode, signs: Signs) -> None:
-    """Rewrites formulas, raised and lowered text, and struck-out text, in the tree."""
+    """Rewrites formulas, fractions, quotations, and raised, lowered and struck-out text."""
     write_formulas(body, signs)
+    if Sign.FRACTION in signs:
+        for node in filter(is_small, body.css(_FRACTIONS)):
+            _write_fraction(node)
+    if Sign.QUOTATION in signs:
+        _write_quotes(body.css("q"))
     if Sign.RAISED in signs:
         _write_scripts(body.css("sup, sub"))
     if Sign.ALIGNED in signs:
         _write_scripts(body.css(_ALIGNED))
+    if Sign.NOTE_MARK in signs:
+        _set_off_notes(body.css(_NOTE_MARKS))
     selectors = ["del, s, strike"] if Sign.STRUCK_TAG in signs else []
     if Sign.STRUCK_STYLE in signs:
         selectors.append(_STRUCK_STYLES)
@@ -78,6 +99,61 @@ def visible(text: str) -> str:
         text = "~~".join(map(str.rstrip, f"{text}.".split(STRUCK_END)))[:-1]
         text = "~~".join(map(str.lstrip, f".{text}".split(STRUCK_START)))[1:].replace(MARK, "")
     return text.replace("\xad", "")
+
+
+def _write_fraction(node: LexborNode) -> None:
+    """Writes the stroke of a stacked fraction, or the point before a price's small cents."""
+    classes, parts = node.attributes.get("class") or "", _parts(node)
+    follows_digit = text_beside(node, before=True)[-1:].isdigit()
+    if len(parts) == 1:
+        text = parts[0].text_lexbor()
+        if follows_digit and len(text) == 2 and text.isdigit() and _CENTS_CLASS.search(classes):
+            node.insert_before(".")
+        return
+    terms = [part for part in parts if part.text_lexbor().strip() not in _STROKES]
+    if len(terms) not in (2, 3) or not _FRACTION_CLASS.search(classes):
+        return
+    *whole, above, below = terms
+    if not (above.is_element_node and below.is_element_node):
+        return
+    for part in parts:
+        if part.text_lexbor().strip() in _STROKES:
+            part.decompose(recursive=False)
+    above.insert_before(" " if whole or follows_digit else "")
+    below.insert_before("/")
+    for term in (above, below):
+        if not term.text_lexbor().strip().isalnum():
+            _enclose(term, "(", ")")
+        term.unwrap()  # it may be a `<sup>` or `<sub>`
+
+
+def _parts(node: LexborNode) -> list[LexborNode]:
+    """Returns the children that have text, from within any mere wrappers."""
+    parts = [it for it in node.iter(include_text=True) if it.text_lexbor().strip()]
+    return _parts(parts[0]) if len(parts) == 1 and parts[0].is_element_node else parts
+
+
+def _enclose(node: LexborNode, start: str, end: str) -> None:
+    node.insert_before(start)
+    node.insert_after(end)
+
+
+def _write_quotes(quotations: list[LexborNode]) -> None:
+    """Adds the marks that a browser draws around a `<q>`, unless the author has typed them."""
+    for node in quotations:
+        edge = text_beside(node, before=True)[-1:] + _edge_text(node.first_child or node, False)[:1]
+        if set(edge).isdisjoint('"“„«'):
+            _enclose(node, "“", "”")
+
+
+def _set_off_notes(nodes: list[LexborNode]) -> None:
+    """Keeps a footnote's number, or a note in the margin, from joining the text before it."""
+    for node in filter(is_small, nodes):
+        text = node.text_lexbor().strip()
+        if node.tag == "span" and text:
+            _enclose(node, " (", ")")
+        elif text.isdecimal() and text_beside(node, before=True)[-1:].strip():
+            _replace_text(node, f"[{text}]")
 
 
 def _write_scripts(nodes: list[LexborNode]) -> None:
@@ -99,7 +175,8 @@ def _add_ancestors(node: LexborNode, seen: set[int]) -> None:
 def _write_script(node: LexborNode, text: str) -> None:
     """Writes 10³ and H₂O, or else 2^n and x_(i+1). A link to a footnote is written as [1]."""
     words = text.strip()
-    is_raised = node.tag == "sup" or "super" in (node.attributes.get("style") or "")
+    look = "" if node.tag == "sub" else f"{node.tag} {list(node.attributes.values())}"
+    is_raised = bool(_RAISING.search(look))
     links = node.css("a[href]") or [it for it in [node.parent] if it and _is_just(it, words)]
     if links:
         for link in links:
@@ -170,6 +247,8 @@ def _is_struck(node: LexborNode) -> bool:
     attributes = node.attributes
     if node.tag in ("del", "s", "strike") or "line-through" in (attributes.get("style") or ""):
         return True
+    if attributes.get("role") == "deletion":
+        return True
     if any(name.endswith("strike") and value == "true" for name, value in attributes.items()):
         return True
     # A name may also be that of a large container, or of a story's subject.
@@ -177,9 +256,9 @@ def _is_struck(node: LexborNode) -> bool:
     return bool(is_named) and node.tag in ("span", "p", "li", "td", "div") and is_small(node)
 
 
-def is_small(node: LexborNode) -> bool:
+def is_small(node: LexborNode, few: int = _FEW) -> bool:
     """Returns whether an element has few others in it, and so is cheap to read."""
-    return next(islice(node.traverse(), _FEW, None), None) is None
+    return next(islice(node.traverse(), few, None), None) is None
 
 
 def _strike(node: LexborNode) -> None:

@@ -36,7 +36,7 @@ class Sign(StrEnum):
     __hash__ = str.__hash__  # an enum's own is written in Python
 
     RARE_TAG = _tag("i?frame|noframes|noembed|desc|template|selectedcontent")
-    TOUCHING = rf"[a-z\d.!?:](?:</{_INLINE}>)+<{_INLINE}[\s>]"
+    TOUCHING = rf"[a-z\d.!?:\x80-\xbf](?:</{_INLINE}>)+<{_INLINE}[\s>]|</kbd><kbd"
     FORMULA = _any(
         r"<math|<mjx-|data-latex|data-mathml|codecogs|/math/|(?:tex|equation)(?:\.\w+)?\?",
         _class(r"math[^\w.]|mathjax|katex|(?:la)?tex[^a-z]|equation"),
@@ -45,11 +45,15 @@ class Sign(StrEnum):
         r"\\frac\{|mathjax|katex|arithmatex", _class(rf"math{_END}|math-(?:inline|display)")
     )
     RAISED = _tag("sup|sub")
-    ALIGNED = "align: ?su[bp]"
+    ALIGNED = _any(f"align(?:: ?|-)su[bp]|su(?:per|b)script{_END}", f"class{_IS}sup{_END}")
+    NOTE_MARK = "noteref|footnote-?(?:ref|anchor|link)|sidenote|marginnote"
+    FRACTION = rf"""[-_"'=\s](?:s?frac|fraction|cents|decimals?)["'>]|class{_IS}s?frac"""
+    QUOTATION = _tag("q")
     RAISED_LINK = r"</sup>\s*</a>|</a>\s*</sup>"
     STRUCK_TAG = _tag("del|s|strike")
     STRUCK_STYLE = _any(
         "line-through|(?:old|was)[-_]*price|price[-_]*(?:old|was)|compare[-_]at|strike=",
+        f"price[-_]*compare|compare[-_]*price|role{_IS}deletion",
         _class("strike"),
     )
     TIME = _tag("time")
@@ -66,8 +70,13 @@ class Sign(StrEnum):
         _class("tab(?:bed|list|[^bilu])"),
         f"(?-i:[a-z]Tabs?[^a-z])|type{_IS}radio",
     )
+    CUSTOM_TAB = "-tab>"
     CHECKBOX = f"(?:type|role){_IS}checkbox|data-checked"
-    ICON_IN_CELL = r"(?:</(?:svg|i)>|></span>)(?:\s*</(?:span|div|p)>)*\s*(?:</?t[dhr]|</table)"
+    ICON_IN_CELL = (
+        r"(?:</(?:svg|i)>|></span>|\.(?:png|gif|svg)\S?/?>)"
+        r"(?:\s*</(?:span|div|p)>)*\s*(?:</?t[dhr]|</table)"
+    )
+    ICON_IN_LINE = f"role{_IS}img|<svg aria-label|-(?:times|xmark|cross|x){_END}"
     EMBEDDED = _tag("svg|select|object|template|video|audio|canvas")
     HIDDEN = _any(
         rf"""aria-hidden{_IS}true|["']\shidden|\shidden[=>]|<\w+\shidden|display:\s*none""",
@@ -76,7 +85,11 @@ class Sign(StrEnum):
     )
     BUTTON = _tag("button")
     EDIT_LINK = f"edit-?section|tooltip-?(?:text|content|bubble)|action=edit|role{_IS}tooltip"
-    BLOCK_SPAN = _any(rf"data-as=|role{_IS}para|display:\s*block", _class(f"block{_END}|flex-col"))
+    POPOVER = rf"""<span (?:class{_IS})?popover"""
+    BLOCK_SPAN = _any(
+        rf"data-as=|role{_IS}(?:para|(?:grid)?cell)|display:\s*block",
+        _class(f"block{_END}|flex-col"),
+    )
     PRE = _tag("pre|xmp|listing|plaintext")
     LISTING = _any(
         r"monospace|white-space:\s*pre[^-]",
@@ -85,7 +98,7 @@ class Sign(StrEnum):
     )
     GUTTER_CELL = _class(f"gutter|line-?n[ou]|(?:nums?|numbers?|ln){_END}")
     GUTTER = _any("user-select", _class(f"gutter|line-?n[ou]|lnt?(?:{_END}|-n)|select-none"))
-    CHANGED_LINE = _any(_tag("ins|del"), _class(f"diff|(?:ins|del){_END}"))
+    CHANGED_LINE = _any(_tag("ins|del"), _class(f"diff|(?:ins|del){_END}|line (?:add|remov)"))
     DISCUSSION = "schema.org/(?:DiscussionForumPosting|QAPage)"
 
 

@@ -7,6 +7,7 @@ from sparkcrawl.web.extract.main_text.hints import Attributes
 
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 CELLS = frozenset({"td", "th"})
+LISTS = frozenset({"ul", "ol", "menu"})
 STRUCTURE = HEADINGS | CELLS | {
     "p", "li", "dd", "dt", "tr", "ul", "ol", "dl", "menu", "blockquote", "table", "caption",
     "figcaption", "summary", "legend",

@@ -11,10 +11,11 @@ from sparkcrawl.web.extract.formulas import MARK
 from sparkcrawl.web.extract.html import BREAK
 from sparkcrawl.web.extract.main_text import hints
 from sparkcrawl.web.extract.main_text.boxes import Box
-from sparkcrawl.web.extract.main_text.widgets import element_beside, outermost
+from sparkcrawl.web.extract.main_text.nodes import element_beside, outermost
 from sparkcrawl.web.extract.signs import Sign, Signs
 
 _PRE = "pre, xmp, listing, plaintext"
+_LINES = "span:is(.line, .code-line, .token-line, [data-line])"
 # Code that a page shows without a `<pre>`.
 _LISTINGS = """div[class*=code i], div.mermaid, div.cm-content, div[class*=listing],
     div[style*=monospace], div.fragment, code[style*=white-space]"""
@@ -32,7 +33,7 @@ _CLUTTER = """button, [class*=gutter], [class*=lineno], [class*=linenum i], [cla
 _GUTTER = re.compile(r"gutter|line-?n[ou]|(?<![a-z])(?:nums?|numbers?|ln)(?![a-z])", re.IGNORECASE)
 _LINE_NUMBERS = re.compile(r"[\d\s.:|]*")
 
-_CHANGES = "ins, del, [class*=diff], .ins, .del"
+_CHANGES = "ins, del, [class*=diff], .ins, .del, .line[class*=add], .line[class*=remov]"
 _ADDED = re.compile(r"(?<![a-z])(?:add(?:ed|ition)?|ins(?:ert(?:ed|ion)?)?|plus)(?![a-z])")
 _REMOVED = re.compile(r"(?<![a-z])(?:remov(?:ed?|al)|del(?:et(?:ed?|ion))?|minus)(?![a-z])")
 _STRUCK_LINE = re.compile(rf"^([ \t]*){MARK}~~(-.*\n?)~~{MARK} ?", re.MULTILINE)
@@ -68,6 +69,10 @@ def _preformatted(
         text = text.rstrip(BREAK)
         if BREAK in text:  # it has blocks: buttons, tables or lines
             inner.update(each.mem_id for each in node.css(_PRE))
+        elif "\n" not in text.strip() and len(lines := node.css(_LINES)) > 1:
+            for line in lines[:-1]:  # a style sheet shows each as a block
+                line.insert_after("\n")
+            text = node.text_lexbor().rstrip(BREAK)
         if is_decorated or BREAK in text or MARK in text:
             text = _undecorated(node, is_pre=True)
         text = text.removesuffix("\n")

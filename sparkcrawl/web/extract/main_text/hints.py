@@ -93,6 +93,13 @@ _SCREEN_READER_CLASSES = frozenset(
     {"sr-only", "visually-hidden", "visuallyhidden", "screen-reader-text"}
 )
 _HIDING_CLASSES = _SCREEN_READER_CLASSES | {"hidden", "hide", "d-none"}
+# As in "hidden md:block" and "d-none d-md-block", which show on wide screens.
+_SHOWS_IF_WIDE = re.compile(r":|d-(?:sm|md|lg|xl)-(?!none)").search
+_TAG_OF_ROLE = {
+    "table": "table", "grid": "table", "rowgroup": "tbody", "row": "tr", "cell": "td",
+    "gridcell": "td", "columnheader": "th", "rowheader": "th", "blockquote": "blockquote",
+}  # fmt: skip
+_QUOTE_CLASS = re.compile(r"(?<!\S)(?:bbcode[-_]?)?quote(?:box|content|main)?(?!\S)")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Classes that give a state or a subject, as "has-sidebar" and "tag-cookies" do, or a style rule.
 _NO_NAME = re.compile(
@@ -116,11 +123,13 @@ _SECTION_CLASS = re.compile(r"(?<!\S)(?:(?:ref|sub)?sect(?:ion|\d)|chapter|level
 _KINDS = """note tip hint info important warning caution danger attention error success todo
     seealso example question bug failure abstract"""
 _KIND = "|".join(_KINDS.split())
-_NOTE_NAME = r"admonition(?:block)?|alert|callout|notice|custom-block|aside|notecard|hint|note"
+_NOTE_NAME = """admonition(?:block)? | alert | callout | notice | custom-block | aside | notecard
+    | hint | note | notification | prompt | macro | box"""
+_STATED_KINDS = frozenset({"note", "tip", "info", "important", "warning", "caution", "danger"})
 # As in "note", "alert alert-warning" or "starlight-aside--tip", but not "text-warning".
 _NOTE_CLASS = re.compile(
-    rf"""(?<!\S) (?: (?:[a-z]+-)? (?:{_NOTE_NAME}) s?
-                    (?:[-_]+(?:type-)?|\ (?:\S+\ ){{0,3}}?) (?P<kind>{_KIND})
+    rf"""(?<!\S) (?: (?:[a-z]+-){{0,2}} (?:{_NOTE_NAME}) s?
+                    (?:[-_]+(?:type-)?|\ (?:\S+\ ){{0,3}}?(?:is-)?) (?P<kind>{_KIND})
                   | (?P<before>{_KIND}) \ (?:{_NOTE_NAME})
                   | (?P<alone>note|tip|important|warning|caution|danger)
                  ) (?!\S)""",
@@ -131,6 +140,7 @@ _NAMES_A_KIND = re.compile(_KIND).search  # much quicker, and seldom true
 TELLING_WORDS = frozenset({
     *_OF_WORD, *_KINDS.split(), *_CONTENT_STARTS, "admonition", "header", "site", "hid", "d-none",
     "sr-only", "screen", "visually", "tagline", "sect", "refsect", "subsect", "chapter", "level",
+    "quote", "bbcode", "privacy",
 })  # fmt: skip
 _NOTE_TAGS = frozenset({"div", "aside", "section", "details", "blockquote", "p"})
 # The id of a heading or a section names its subject, which may be cookies or menus.
@@ -151,13 +161,21 @@ def of_block(tag: str, attributes: Attributes) -> int:
     if (name := attributes.get("id")) and (meant := _MEANT_BY_ID.get(tag)):
         is_section = classes and _SECTION_CLASS.search(classes[:_MAX_NAME])
         hints |= _of_name(name[:_MAX_NAME]) & (_MEANT_BY_ID["section"] if is_section else meant)
-    if "data-callout-type" in attributes or "data-callout" in attributes:
+    if tag in _NOTE_TAGS and _stated_kind(attributes):
         hints |= NOTE
     if role := attributes.get("role"):
         hints |= _OF_ROLE.get(role, 0)
     if itemprop := attributes.get("itemprop"):
         hints |= _OF_PROPERTY.get(itemprop, 0)
     return hints | HIDDEN if _is_switched_off(attributes) else hints
+
+
+def tag_meant(attributes: Attributes) -> str:
+    """Returns the tag that a `div` or a custom element stands for."""
+    if role := attributes.get("role"):
+        return _TAG_OF_ROLE.get(role, "div")
+    classes = attributes.get("class") or ""
+    return "blockquote" if "quote" in classes and _QUOTE_CLASS.search(classes) else "div"
 
 
 def is_frame(tag: str, attributes: Attributes) -> bool:
@@ -168,11 +186,17 @@ def is_frame(tag: str, attributes: Attributes) -> bool:
 
 def kind_of_note(attributes: Attributes) -> str | None:
     """Returns a word such as `warning`, for a box with the hint `NOTE`."""
-    for name in ("data-callout-type", "data-callout"):
-        if (kind := attributes.get(name) or "").isalpha():
-            return kind.lower()
+    if (kind := _stated_kind(attributes) or "").isalpha():
+        return kind.lower()
     found = _NOTE_CLASS.search((attributes.get("class") or "")[:_MAX_NAME])
     return found[found.lastgroup or 0].lower() if found else None
+
+
+def _stated_kind(attributes: Attributes) -> str | None:
+    kind = attributes.get("data-type") or attributes.get("type") or attributes.get("variant")
+    if kind in _STATED_KINDS:
+        return kind
+    return attributes.get("data-callout-type") or attributes.get("data-callout")
 
 
 def is_for_screen_readers(attributes: Attributes) -> bool:
@@ -182,7 +206,7 @@ def is_for_screen_readers(attributes: Attributes) -> bool:
 
 def is_hidden(attributes: Attributes) -> bool:
     if classes := attributes.get("class"):
-        if ":" not in classes and not _HIDING_CLASSES.isdisjoint(classes.split()):
+        if not _HIDING_CLASSES.isdisjoint(classes.split()) and not _SHOWS_IF_WIDE(classes):
             return True
         if len(attributes) == 1:
             return False
@@ -202,7 +226,7 @@ def _of_classes(classes: str) -> int:
     hints, names = 0, classes.split()
     for name in names:
         hints |= _of_name(name)
-    if ":" in classes:  # as in "hidden md:block", which shows on wide screens
+    if hints & HIDDEN and _SHOWS_IF_WIDE(classes):
         hints &= ~HIDDEN
     if "admonition" in names:  # its other names may come from its title
         return hints & HIDDEN | NOTE
@@ -228,6 +252,6 @@ def _of_name(name: str) -> int:
         hints |= POST
     for word in _WORD.findall(name):
         hints |= _OF_WORD.get(word.lower(), 0)
-    if hints & CHROME and _CONSENT.search(lower):
-        hints |= CONSENT
+    if (hints & CHROME or "cookie" in lower) and _CONSENT.search(lower):
+        hints |= CHROME | CONSENT
     return 0 if not hints or _NO_NAME.match(name) else hints

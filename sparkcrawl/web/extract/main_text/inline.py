@@ -76,6 +76,7 @@ _CUSTOM = r"[a-z][^\s>-]*+-[^\s>]*+"
 _CODE_TAG = "code|kbd|samp|tt"
 _MARKED_TAG = f"{_CODE_TAG}|em|strong|b|i|img"
 _OPTIONS = r"(?:\ [^>]*+)?+"
+_NO_CELL = r'(?:\ (?>[^>r]++|r(?!ole="(?:cell|gridcell|columnheader)"))*+)?+'
 _SIGN = "¶ | [#] | § | 🔗 | \u200b | \uf0c1 | ↩ (?:\ufe0e|\ufe0f)?"
 _HREF = _attribute("href", r'(?<href>[^"<>]*+)')
 _FRAGMENT = _attribute("href", r'(?<href>[^"<>#]*+\#[^"<>]*+)')
@@ -90,7 +91,8 @@ _drop_unmarked_tags = _Rules(
         rf"""< (?: /?span [^>]*+>
                 | (?= /?(?:a|{_MARKED_TAG}|{_BLOCK}|{_CUSTOM})[\ >] | > ) (*SKIP)(*FAIL)
                 | !--.*?-->
-                | (textarea|label|rt|rp|annotation) [\ >] .*? </\1>
+                | (textarea|rt|rp|annotation) [\ >] .*? </\1>
+                | label (?= [^>]*?\ for= | (?:[^<]++|<(?!/?label|input))*+ <input ) .*? </label>
                 | [^>]*+> )""",
         "",
     ),
@@ -164,7 +166,7 @@ _mark_links = _Rules(
 # A block that has only a line becomes one tag, which starts with `=`. `<>` continues its parent.
 _join_leaves = _Rules(
     # An empty block only ends the line before it.
-    (r"<(div|li)(?:\ [^>]*+)?> \s*+ (?: <div(?:\ [^>]*+)?> \s*+ </div> \s*+ )*+ </\1>", "<>"),
+    (rf"<(div|li){_NO_CELL}> \s*+ (?: <div{_NO_CELL}> \s*+ </div> \s*+ )*+ </\1>", "<>"),
     (r"<(li|dd|td|th)([^>]*+)> \s*+ <p>([^<]*+)</p> \s*+ </\1>", "<$1$2>$3</$1>"),
     (r"<(([a-z][^\ >]*+) [^>]*+> [^<]*+) </\2> (?: \s*+ (?=<) | () )", "<=$1${3:+<>}"),
 )
@@ -193,7 +195,8 @@ _tags_alone = _Rules(
         r"""\ (?: (?<=dt\ |li\ |dd\ ) id
                | style (?! ="[^"\0]*?(?i:none|hidden) )
                | (?! style= | (?:class|id|role|itemprop|(?:aria-)?hidden|href|(?:col|row)span|start
-                        |value|reversed|data-callout(?:-type)?) = ) [^\ =\0]++
+                        |value|reversed|variant|(?:data-)?type|data-callout(?:-type)?) = )
+                 [^\ =\0]++
                | [^\ =\0]++ ="[^"\0]*+" (*SKIP)(*FAIL)
               ) ="[^"\0]*+" """,
         "",

@@ -1,6 +1,6 @@
 """Builds a page's outline: a small tree of its block elements, each with its line of text.
 
-`widgets` and `code` first rewrite what needs the page's own tree, and `inline` reads the lines.
+`tabs`, `widgets` and `code` first rewrite the page's own tree, and `inline` reads the lines.
 `selection` then prunes the outline, and `writers` writes what is left.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from selectolax.lexbor import LexborNode
 
-from sparkcrawl.web.extract.main_text import code, hints, widgets
+from sparkcrawl.web.extract.main_text import code, hints, tabs, widgets
 from sparkcrawl.web.extract.main_text.boxes import (
     CELLS,
     HEADINGS,
@@ -18,6 +18,7 @@ from sparkcrawl.web.extract.main_text.boxes import (
 )
 from sparkcrawl.web.extract.main_text.hints import Attributes
 from sparkcrawl.web.extract.main_text.inline import END, LINK, PERMALINK, TARGET, tags_and_lines
+from sparkcrawl.web.extract.main_text.nodes import outermost
 from sparkcrawl.web.extract.signs import Sign, Signs
 
 # Deeper elements only break the line, so that the later steps may recurse.
@@ -39,10 +40,12 @@ class Outliner:
 
     def read(self, element: LexborNode) -> Box:
         """Returns an element's boxes, less menus and footers, which have most of the elements."""
-        if Sign.TABS in self._signs:
-            widgets.label_tabs(element)
+        if Sign.CUSTOM_TAB in self._signs:
+            tabs.name_custom_tabs(element)
+        if Sign.TABS in self._signs or Sign.CUSTOM_TAB in self._signs:
+            tabs.label_tabs(element)
         if Sign.FRAME in self._signs:
-            for frame in widgets.outermost(element, _FRAMES, _is_frame):
+            for frame in outermost(element, _FRAMES, _is_frame):
                 frame.decompose(recursive=False)
                 self._frames.append(frame)
         return self._read_whole(element)
@@ -105,7 +108,8 @@ class _Tags(dict[str, _Tag]):
             return _LINK, name, attributes, 0
         if start[0] == "/":
             return _CLOSE, name, _NONE, 0
-        name = "div" if "-" in name else name
+        if name == "div" or "-" in name:
+            name = hints.tag_meant(attributes)
         action = _OPEN if start[0] != "=" else _HEADING if name in HEADINGS else _LEAF
         return action, name, attributes, hints.of_block(name, attributes)
 

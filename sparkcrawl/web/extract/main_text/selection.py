@@ -22,6 +22,7 @@ _MIN_PROSE = 500  # characters that show a part of the page to be more than its 
 _MIN_LISTING = 1000  # the same, for a page of short lines
 _MIN_ARTICLE = 1500  # with less beside its comments, a page is a discussion
 _MAX_DETAIL = 40
+_MAX_CREDIT = 200
 _MAX_ORDER_FORM = 300
 _LISTING_LINKS = 0.25  # with this share of its text in links, links are what a page is for
 _NO_LETTER = re.compile(r"[\W\d_]+")
@@ -170,9 +171,12 @@ def _is_protected(box: Box, hint: int) -> bool:
 
 
 def _is_within_text(parent: Box, place: int, hint: int) -> bool:
-    """Returns whether a box with a hint is an aside among paragraphs, or one of the sections."""
+    """Returns whether a box with a hint is a quote's source, an aside in the text, or a section."""
     boxes = parent.children
     box = boxes[place]
+    follows_quote = parent.tag == "figure" and boxes[0].tag == "blockquote"
+    if (parent.tag == "blockquote" or follows_quote) and box.size < _MAX_CREDIT:
+        return hint != hints.HIDDEN
     if hint != hints.ASIDE:
         beside = (it for it in boxes[max(place - 3, 0) : place + 4] if not it.hints)
         return hint != hints.HIDDEN and _is_section(box) and any(map(_is_section, beside))

@@ -1,6 +1,7 @@
 """Tells a table of data from one that lays out the page, and finds where its cells stand."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from sparkcrawl.web.extract.main_text import hints
 from sparkcrawl.web.extract.main_text.boxes import CELLS, Box
@@ -10,13 +11,23 @@ MAX_SPANNED_COLUMNS = 64  # further right, `colspan` and `rowspan` are ignored
 _MAX_CELL = 1000
 _MAX_CELL_BLOCKS = 4
 
-# None stands where a cell from above or the left reaches.
+_REPEATED_PER_ROW = 500  # characters, so that spans cannot multiply a table
+
+# A cell stands in each place that it spans, or else None does.
 CellRow = list[Box | None]
+
+
+class _Span(NamedTuple):
+    cell: Box | None
+    size: int
+    free_from: int  # the first row below it
 
 
 def is_data(table: Box) -> bool:
     """Returns whether a table has data that Markdown can show, and is not the page's layout."""
     if table.all_hints & (hints.CODE_BLOCK | hints.TITLE):
+        return False
+    if any(part.marked and part.tag != "caption" for part in table.children):
         return False
     rows = [row for group in _row_groups(table) for row in group if row.size]
     cells = [cell for row in rows for cell in row.children]
@@ -49,20 +60,36 @@ def _row_groups(table: Box) -> list[Sequence[Box]]:
 
 def _placed_cells(group: Sequence[Box]) -> Iterator[CellRow]:
     """Yields each row's cells by column. No cell spans past the group; `rowspan=0` fills it."""
-    taken_until: dict[int, int] = {}  # a column, and the first row in which it is free again
+    spans: dict[int, _Span] = {}  # by column
+    room = 0
     for number, row in enumerate(group):
+        if not spans and not any(cell.attributes for cell in row.children):
+            if row.size:
+                yield list(row.children)
+            continue
         cells: CellRow = []
-        for cell in row.children:
-            while taken_until.get(len(cells), 0) > number:
-                cells.append(None)
-            column = len(cells)
-            cells.append(cell)
-            if cell.attributes and column < MAX_SPANNED_COLUMNS:
-                end = min(column + (_cell_span(cell, "colspan") or 1), MAX_SPANNED_COLUMNS)
-                free_from = number + (_cell_span(cell, "rowspan") or len(group))
-                taken_until |= dict.fromkeys(range(column, end), free_from)
+        room += _REPEATED_PER_ROW
+        for cell in (*row.children, None):
+            while (span := spans.get(len(cells))) and span.free_from > number:
+                is_repeated = span.cell is not None and span.size <= room
+                room -= span.size if is_repeated else 0
+                cells.append(span.cell if is_repeated else None)
+            if cell:
+                _add_spans(spans, cell, len(cells), number, len(group))
+                cells.append(cell)
+        while cells and cells[-1] is None:
+            cells.pop()
         if row.size:
             yield cells
+
+
+def _add_spans(spans: dict[int, _Span], cell: Box, column: int, row: int, rows: int) -> None:
+    """Notes the columns that a cell covers. A row's first cell names it, and is written once."""
+    width, height = _cell_span(cell, "colspan") or 1, _cell_span(cell, "rowspan") or rows
+    if width > 1 or height > 1:
+        size = sum(len(line.marked) for line in cell.lines())
+        for covered in range(column, min(column + width, MAX_SPANNED_COLUMNS)):
+            spans[covered] = _Span(cell if column or not covered else None, size, row + height)
 
 
 def _cell_span(cell: Box, name: str) -> int:

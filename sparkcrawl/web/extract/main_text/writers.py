@@ -3,17 +3,16 @@
 import re
 from collections.abc import Sequence
 
-from sparkcrawl.web.extract.main_text.boxes import HEADINGS, Box
+from sparkcrawl.web.extract.main_text.boxes import HEADINGS, LISTS, Box
 from sparkcrawl.web.extract.main_text.inline import PICTURE, as_markdown, fence, words_of
+from sparkcrawl.web.extract.main_text.numbering import count_up, labels
 from sparkcrawl.web.extract.main_text.tables import CellRow, grid, is_data
 
 MAX_INDENTS = 10  # lists and quotes inside more of them are written as paragraphs
 
 _BLOCK_SIGNS = frozenset("0123456789>#-+=:|")
 _BLOCK_START = re.compile(r"\d{1,9}(?=[.)](?: |$))|(?=>|(?:#{1,6}|[-+])(?: |$)|[-=:| ]+$)")
-_LISTS = frozenset({"ul", "ol", "menu"})
-_SPECIAL = _LISTS | HEADINGS | {"pre", "blockquote", "table"}
-_START = re.compile(r"\d{1,8}", re.ASCII)
+_SPECIAL = LISTS | HEADINGS | {"pre", "blockquote", "table"}
 _CLOSING_HASHES = re.compile(r"(?<![^ ])(?=#+$)")
 
 
@@ -37,6 +36,13 @@ def _add_plain(boxes: Sequence[Box], lines: list[str], code: list[int]) -> None:
         elif box.tag == "table" and is_data(box):
             _add_plain(_captions(box), lines, code)
             lines += ["\t".join([_plain_cell(it) if it else "" for it in row]) for row in grid(box)]
+        elif box.tag == "ol":
+            for child, label in zip(box.children, labels(box), strict=True):
+                first, code_blocks = len(lines), len(code)
+                _add_plain([child], lines, code)
+                if label and len(lines) > first:
+                    gap = "\n" if code[code_blocks : code_blocks + 1] == [first] else " "
+                    lines[first] = f"{label}.{gap}{lines[first]}"
         else:
             _add_plain(box.children, lines, code)
 
@@ -99,7 +105,7 @@ class _MarkdownWriter:
             if title.endswith("#"):
                 title = _CLOSING_HASHES.sub(r"\\", title)
             blocks.append(f"{'#' * int(tag[1])} {title}")
-        elif tag in _LISTS and box.children and indents < MAX_INDENTS:
+        elif tag in LISTS and box.children and indents < MAX_INDENTS:
             self._add_list(box, blocks, indents + 1)
         elif tag == "blockquote" and indents < MAX_INDENTS:
             quoted = "\n\n".join(self._inside(box, [], indents + 1))
@@ -123,33 +129,31 @@ class _MarkdownWriter:
             self._dotted_list = blocks[-1]
 
     def _list(self, box: Box, sign: str, indents: int) -> str:
-        is_numbered = box.tag == "ol"
-        start = _START.fullmatch(box.attributes.get("start") or "") if is_numbered else None
-        number, marker = int(start[0]) if start else 1, "- "
+        """Writes a list. Labels that Markdown would change are written as text, after bullets."""
+        names = labels(box) if box.tag == "ol" else [""] * len(box.children)
+        is_numbered = box.tag == "ol" and count_up(names)
+        marker = "- "
         items: list[str] = []
-        for child in box.children:
-            if child.tag in _LISTS and items:  # a sublist written beside its item
-                indent = " " * len(marker)
-                items.append(self._item(indent, child, indents))
+        for child, name in zip(box.children, names, strict=True):
+            if child.tag in LISTS and items:  # a sublist written beside its item
+                items.append(_item(" " * len(marker), self.blocks([child], [], indents)))
                 continue
             if is_numbered:
-                if value := _START.fullmatch(child.attributes.get("value") or ""):
-                    number = int(value[0])
-                marker = f"{number}{sign} "
-                number += -1 if "reversed" in box.attributes and start and number else 1
+                marker, name = f"{name}{sign} ", ""
             if child.tag == "li" and child.marked:
-                items.append(marker + _as_paragraph(child.marked))
+                items.append(marker + _as_paragraph(f"{name}. " * bool(name) + child.marked))
             else:
-                items.append(self._item(marker, child, indents))
+                blocks = [_as_paragraph(f"{name}.")] if name else []
+                items.append(_item(marker, self.blocks([child], blocks, indents)))
         return "\n".join(items)
 
-    def _item(self, marker: str, box: Box, indents: int) -> str:
-        blocks = self.blocks([box], [], indents)
-        # A sublist can follow a line directly. Any other block needs a blank line before it.
-        is_tight = len(blocks) == 2 and blocks[1].startswith(("- ", "1. "))
-        text = ("\n" if is_tight else "\n\n").join(blocks)
-        new_line = "\n" + " " * len(marker)
-        return marker + text.replace("\n", new_line).replace(f"{new_line}\n", "\n\n")
+
+def _item(marker: str, blocks: list[str]) -> str:
+    # A sublist can follow a line directly. Any other block needs a blank line before it.
+    is_tight = len(blocks) == 2 and blocks[1].startswith(("- ", "1. "))
+    text = ("\n" if is_tight else "\n\n").join(blocks)
+    new_line = "\n" + " " * len(marker)
+    return marker + text.replace("\n", new_line).replace(f"{new_line}\n", "\n\n")
 
 
 def _table(table: Box) -> str:

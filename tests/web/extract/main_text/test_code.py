@@ -73,3 +73,8 @@ def test_a_changed_line_has_its_sign(lines):
 )
 def test_the_language_is_named_on_the_fence_alone(source, language):
     assert main_text(source) == f"```{language}\na\n```"
+
+
+def test_lines_that_only_a_style_sheet_breaks_are_lines():
+    source = "<pre><span class=line>a</span><span class='line added'>b</span></pre>"
+    assert main_text(source, "plain") == "a\n+b"

@@ -24,7 +24,7 @@ def in_german(page):
 
 
 def test_style_markup_and_menus_change_nothing_that_is_derived():
-    restyled = PAGE.replace("Start", "Home").replace("<p>", "<ol><li>")
+    restyled = PAGE.replace("Start", "Home").replace("<p>", "<ul><li>")
     restyled = restyled.replace("Bergen", "<a href=/b>Bergen</a>")
     expected = derived(parse(PAGE))
     assert expected[:2] == ("de", minhash(GERMAN))

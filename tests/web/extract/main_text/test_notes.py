@@ -31,6 +31,10 @@ def quote_in(note):
         "<blockquote class='book-hint warning'>Stop.</blockquote>",
         "<div class=callout data-callout-type=warning>Stop.</div>",
         "<p class=warning>Stop.</p>",
+        "<div data-type=warning>Stop.</div>",
+        "<sl-alert variant=warning>Stop.</sl-alert>",
+        "<div class='notification is-warning'>Stop.</div>",
+        "<blockquote class=prompt-warning>Stop.</blockquote>",
     ],
 )
 def test_a_warning_is_a_quote_that_names_its_kind(note):

@@ -120,7 +120,16 @@ def test_a_copy_for_small_screens_goes_and_a_refrain_stays():
 def test_sections_keep_the_steps_and_subheadings_that_they_share():
     heading, (shared,), own = "What you need to do first", prose("Step", 1), ["Row", "Sail"]
     one, other = (f"<div><h2>{heading}</h2><ol><li>{shared}<li>{it}</ol></div>" for it in own)
-    expected = ["Rivers", *STORY, heading, shared, own[0], heading, shared, own[1]]
+    expected = [
+        "Rivers",
+        *STORY,
+        heading,
+        f"1. {shared}",
+        "2. Row",
+        heading,
+        f"1. {shared}",
+        "2. Sail",
+    ]
     assert main_lines(ARTICLE + one + other) == expected
     assert main_lines(ARTICLE + one + other + one) == expected
 

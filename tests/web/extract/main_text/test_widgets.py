@@ -27,6 +27,13 @@ TABS = {
     f"<a data-toggle=tab href=#b>FreeBSD</a></div></nav><div id=a>{ONE}</div><div id=b>{TWO}</div>",
     "plain links": "<ul class=tabs><li><a href=#a>Debian</a><li><a href=#b>FreeBSD</a></ul>"
     f"<div id=a>{ONE}</div><div id=b class=hidden>{TWO}</div>",
+    "custom elements": "<sl-tab>Debian</sl-tab><sl-tab>FreeBSD</sl-tab>"
+    f"<sl-tab-panel>{ONE}</sl-tab-panel><sl-tab-panel>{TWO}</sl-tab-panel>",
+    "custom panels": f"<x-tab label=Debian>{ONE}</x-tab><x-tab label=FreeBSD hidden>{TWO}</x-tab>",
+    "named by attributes": f"<div class=tab data-title=Debian>{ONE}</div>"
+    f"<div class=tab-pane title=FreeBSD hidden>{TWO}</div>",
+    "titles": "<div><div class=tab-title>Debian</div><div class=tab-title>FreeBSD</div></div>"
+    f"<div class=tab-content>{ONE}</div><div class=tab-content>{TWO}</div><hr>",
     "plain buttons": "<div class=tab><button>Debian</button><button>FreeBSD</button></div>"
     f"<div>{ONE}</div><div style='display: none'>{TWO}</div>",
 }
@@ -73,6 +80,10 @@ def test_a_task_shows_whether_it_is_done(item):
         ("<span role=img aria-label=No></span>", "No"),
         ("<i class='fa fa-check' aria-hidden=true></i>", "✓"),
         ("<i class='bi bi-x'></i>", "✗"),
+        ("<svg><use href=#icon-cross></use></svg>", "✗"),
+        ("<svg data-testid=CheckIcon></svg>", "✓"),
+        ("<img src=/tick.png>", "✓"),
+        ("<input type=checkbox checked>", "[x]"),
         ("<img src=a.png alt=Yes>", "Yes"),
         ("<img src=a.png alt=No> Planned", "No Planned"),
         ("<span aria-hidden=true>✔</span>", "✔"),
@@ -91,7 +102,23 @@ def test_a_cell_says_what_it_shows(icon, words):
         ("<div><p aria-hidden=true>$5<p class=sr-only>5 dollars</div>", "5 dollars"),
         ("<p><span class=offscreen>$5</span><span aria-hidden=true>$5</span>", "$5"),
         ("<p>Now <span aria-hidden=true>$5</span>", "Now $5"),
-        ("<p><i aria-hidden=true>home</i> Start<span class=sr-only> here</span>", "Start"),
+        ("<p><i aria-hidden=true>home</i> Start<span class=sr-only> here</span>", "Start here"),
+        ("<p><span class=sr-only>Not</span>available", "Not available"),
+        ("<p>It is <span class='d-none d-md-inline'>not</span> safe", "It is not safe"),
+        ("<p><input type=checkbox checked> done <input type=checkbox> open", "[x] done [ ] open"),
+        ("<p>Go<input type=checkbox class=margin-toggle> on", "Go on"),
+        ("<p><label>Weight:</label> 5 kg <label for=a>Search</label>", "Weight: 5 kg"),
+        ("<p>Size <select><option>S<option selected>M</select> only", "Size M only"),
+        ("<p>Rated <span role=img aria-label='3 of 5'></span>", "Rated 3 of 5"),
+        ("<p>Press <svg role=img><title>Stop</title></svg> now", "Press Stop now"),
+        ("<ul><li><i class='fa fa-check'></i>API<li><i class='fa fa-times'></i>SSO", "API\n✗ SSO"),
+        ("<ul><li><svg aria-label='Not included'></svg>SSO", "Not included: SSO"),
+        ("<p>$5</p><button disabled>Sold out</button><button>Sold out?!</button>", "$5\nSold out"),
+        ("<p><b>The</b> <button>kiln</button>.<span popover>An oven</span>", "The kiln."),
+        (
+            "<p>Our terms</p><div class=accordion><button>Fees</button><div hidden>No</div></div>",
+            "Our terms\nFees\nNo",
+        ),
         ("<p><span>3</span><span class=sr-only>/</span><span>4</span>", "3/4"),
         ("<p>Shown</p><div hidden=until-found>Folded</div>", "Shown\nFolded"),
         (
@@ -110,3 +137,16 @@ def test_a_cell_says_what_it_shows(icon, words):
 )
 def test_text_is_read_once_and_as_it_is_shown(source, expected):
     assert main_text(source, "plain") == expected
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "<div class='fixed bottom-0'><p>{}</p><div><button>Accept all</button></div></div>",
+        "<div class=cmplz-cookiebanner><p>{}</p></div>",
+    ],
+)
+def test_a_cookie_notice_is_known_by_its_button_or_its_name(notice):
+    words = "We and our partners store cookies on your device, to count your visits. " * 3
+    page = f"{notice.format(words)}<div><h1>Closed</h1><p>The bridge is closed.</div>"
+    assert main_text(page, "plain") == "Closed\nThe bridge is closed."

@@ -56,7 +56,7 @@ PLAIN = Parse(main_text="plain")
         ),
         (
             "<table><tr><th rowspan=2>a<th colspan=2>b<tr><td>c<td>d</table>",
-            "| a | b |  |\n| --- | --- | --- |\n|  | c | d |",
+            "| a | b | b |\n| --- | --- | --- |\n| a | c | d |",
         ),
         ("<table><tr><td>a<td><pre>b\n c</pre></table>", "a\n\n```\nb\n c\n```"),
     ],
@@ -90,7 +90,8 @@ def test_line_numbers_go_and_code_stays(source):
     [
         ("<tr><td rowspan=2>c<td rowspan=2>d<tr> <tr><td>e<td>f", ["c,d", "e,f"]),
         ("<tr><td rowspan=2>c<td>d<tr><td><img><tr><td>e<td>f", ["c,d", "e,f"]),
-        ("<tr><td rowspan=0>c<td colspan=0>d<tr><td>e<tr><td>f", ["c,d", ",e", ",f"]),
+        ("<tr><td rowspan=0>c<td colspan=0>d<tr><td>e<tr><td>f", ["c,d", "c,e", "c,f"]),
+        ("<tr><td>c<td rowspan=2>d<tr><td>e", ["c,d", "e,d"]),
         ("<tr><td rowspan=9>c<td>d<tbody><tr><td>e<td>f", ["c,d", "e,f"]),
         ("<tfoot><tr><td>e<td>f<tbody><tr><td>c<td>d", ["c,d", "e,f"]),
     ],
@@ -208,8 +209,48 @@ def test_a_line_does_not_become_a_links_definition():
     assert rendered(markdown("<p>[a <code>]: b</code>")).text().strip() == "[a ]: b"
 
 
-def test_a_list_keeps_its_own_numbers():
-    assert markdown("<ol><li>a<li value=7>b<li>c</ol>") == "1. a\n7. b\n8. c"
+@pytest.mark.parametrize(
+    ("source", "lines"),
+    [
+        ("<ol><li>x<li value=7>y<li>z", ["1. x", "7. y", "8. z"]),
+        ("<ol reversed><li>x<li>y", ["2. x", "1. y"]),
+        ("<ol start=-1><li>x<li>y", ["-1. x", "0. y"]),
+        ("<ol type=a start=26><li>x<li>y", ["z. x", "aa. y"]),
+        ("<ol type=I start=9><li>x<li>y", ["IX. x", "X. y"]),
+    ],
+)
+def test_a_list_keeps_the_labels_that_markdown_would_change(source, lines):
+    assert [item.text() for item in rendered(markdown(source)).css("ul > li")] == lines
+    assert parse(source, settings=PLAIN).main_text.split("\n") == lines
+
+
+def test_plain_text_numbers_a_list_but_not_its_code():
+    source = "<ol start=4><li>a<ol><li>b</ol><li><pre>c</pre></ol>"
+    assert parse(source, settings=PLAIN).main_text == "4. a\n1. b\n5.\nc"
+
+
+def test_a_table_made_of_roles_is_a_table():
+    head = "<div role=columnheader>a</div><div role=columnheader>b</div>"
+    row = "<div role=cell class=x></div><div role=cell>c</div>"
+    source = f"<div role=table><div role=row>{head}</div><div role=row>{row}</div></div>"
+    assert markdown(source) == "| a | b |\n| --- | --- |\n|  | c |"
+
+
+def test_a_long_cell_is_not_repeated_without_end():
+    source = f"<table><tr><th rowspan=0>{'a' * 50_000}<th>b{'<tr><td>c' * 1000}</table>"
+    assert len(markdown(source)) < 600_000
+
+
+@pytest.mark.parametrize(
+    "quote",
+    [
+        "<blockquote><p>No.<footer>Ann</footer></blockquote>",
+        "<blockquote>No.<div class=quote-author>Ann</div></blockquote>",
+        "<div class=bbcode_quote><p>No.<p>Ann</div>",
+    ],
+)
+def test_a_quote_keeps_its_source(quote):
+    assert markdown(f"<p>{'She wrote to us. ' * 9}</p>{quote}").endswith("> No.\n> \n> Ann")
 
 
 @pytest.mark.parametrize(
