@@ -10,9 +10,9 @@ from itertools import chain, filterfalse, islice
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from sparkcrawl.web.dates import date_in, published_date
-from sparkcrawl.web.extract.json_ld import listed, read_blocks, things_of
+from sparkcrawl.web.extract.json_ld import Block, listed, things_of
 from sparkcrawl.web.extract.records import Extraction
-from sparkcrawl.web.extract.signs import Sign, Signs
+from sparkcrawl.web.extract.signs import Sign, Signs, selector_for
 
 _AUTHOR_NAMES = (
     "citation_author", "author", "article:author", "dc.creator", "dcterms.creator",
@@ -26,9 +26,9 @@ _DATE_NAMES = (
 )  # fmt: skip
 
 
-def byline(extraction: Extraction) -> tuple[str | None, datetime | None]:
+def byline(extraction: Extraction, blocks: Sequence[Block]) -> tuple[str | None, datetime | None]:
     """Returns the author and date from JSON-LD, or else from meta tags, or else from the markup."""
-    declared = JsonLd(extraction.json_ld)
+    declared = JsonLd(blocks)
     names = chain(declared.authors(), _meta_contents(extraction.meta, _AUTHOR_NAMES))
     dates = chain(declared.dates(), *_meta_contents(extraction.meta, _DATE_NAMES))
     if extraction.tree is not None:
@@ -51,10 +51,8 @@ _PAGE = re.compile("Page|CreativeWork")
 class JsonLd:
     """Finds what a page's JSON-LD says of the page itself, and not of its reviews or pictures."""
 
-    def __init__(self, scripts: Sequence[str]) -> None:
-        # Most of a shop's JSON-LD, which is large, names neither an author nor a date.
-        wanted = (it for it in scripts if "author" in it or '"date' in it or "Person" in it)
-        things = things_of(read_blocks(wanted))
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        things = things_of(blocks)
         self._names = {
             thing["@id"]: thing["name"]
             for thing in things
@@ -89,15 +87,12 @@ _MAX_ANCESTORS = 30
 _LINES_UNDER_TITLE = 8  # nodes, with the white space between elements
 _MAX_BYLINE = 100
 
-# Each selector costs a test of every element, so it is used only if the source seems to need it.
-_SELECTORS = {
+_BYLINES = {Sign.ITEMPROP: "[itemprop]", Sign.BYLINE: "[class*=yline]"}
+_AUTHORS = _BYLINES | {Sign.AUTHOR: "[rel~=author], [class*=uthor]", Sign.USERNAME: "a.username"}
+_DATES = _BYLINES | {
     Sign.TIME: "time",
-    Sign.ITEMPROP: "[itemprop]",
-    Sign.AUTHOR: "[rel~=author], [class*=uthor]",
-    Sign.BYLINE: "[class*=yline]",
     Sign.PUBLISHED: "[class*=ublished]",
     Sign.DATE: "[class*=-date], .date",
-    Sign.USERNAME: "a.username",
 }
 _AUTHOR = re.compile(
     r"(?<![a-z])(?<!no-)(?:[Aa]uthors?|[Bb]yline|username)(?![a-z])|(?<=[a-z])Author\b"
@@ -123,12 +118,11 @@ class Markup:
         self._tree = tree
         self._signs = signs
 
-    @cached_property
-    def _candidates(self) -> list[tuple[LexborNode, str, str]]:
+    def _candidates(self, selectors: dict[Sign, str]) -> list[tuple[LexborNode, str, str]]:
         """Lists the elements that may give an author or date, with their `itemprop` and classes."""
-        selectors = [selector for sign, selector in _SELECTORS.items() if sign in self._signs]
-        nodes = self._tree.css(", ".join(selectors)) if selectors else []
-        return [(node, _attribute(node, "itemprop"), _attribute(node, "class")) for node in nodes]
+        selector = selector_for(selectors, self._signs)
+        found = ((node, node.attributes) for node in self._tree.css(selector)) if selector else ()
+        return [(node, it.get("itemprop") or "", it.get("class") or "") for node, it in found]
 
     @cached_property
     def _lines_under_title(self) -> list[str]:
@@ -145,7 +139,7 @@ class Markup:
     def authors(self) -> Iterator[list[str]]:
         found = (
             node
-            for node, itemprop, classes in self._candidates
+            for node, itemprop, classes in self._candidates(_AUTHORS)
             if "author" in (*itemprop.split(), *_attribute(node, "rel").split())
             or (_AUTHOR.search(classes) and node.tag not in ("body", "article"))
         )
@@ -154,10 +148,11 @@ class Markup:
         yield from ([line] for line in self._lines_under_title if _BY_NAME.match(line))
 
     def dates(self) -> Iterator[str]:
-        declared = [node for node, itemprop, _ in self._candidates if itemprop in _DATE_PROPERTIES]
+        candidates = self._candidates(_DATES)
+        declared = [node for node, itemprop, _ in candidates if itemprop in _DATE_PROPERTIES]
         shown = [
             node
-            for node, itemprop, classes in self._candidates
+            for node, itemprop, classes in candidates
             if (node.tag == "time" or _DATE.search(classes))
             and ("published" in classes or not _NOT_PUBLISHED.search(f"{itemprop} {classes}"))
         ]

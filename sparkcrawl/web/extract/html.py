@@ -13,7 +13,7 @@ from sparkcrawl.web.extract.formulas import write_script
 from sparkcrawl.web.extract.media import encode_query, markup_as_utf8
 from sparkcrawl.web.extract.notation import keep_apart, spell_out, visible
 from sparkcrawl.web.extract.records import Extraction, Response, UnreadableError
-from sparkcrawl.web.extract.signs import Sign, Signs, signs_in
+from sparkcrawl.web.extract.signs import Sign, Signs, selector_for, signs_in
 
 MAX_NESTING = 20_000
 
@@ -40,6 +40,8 @@ _BLOCK_TAG = pcre2.compile(
 _BULK = pcre2.compile(
     rb"""(?x) < (?: (script|style) (?=[\s>]) (?![^>]*?(?:ld\+json|math/)) [^<>]*+ >
                     [^<\x80-\xff]{0,200}+ \K (?: [^<]++ | <(?!/?\1|!--) )++ (?=</\1[\s>])
+                  | (path|circle|rect|polygon|line|stop) \  (?: [^<>-]++ | -(?!c=) )*+ >
+                    (?: (?<=/>) | </\2> )  # but not MathJax's glyphs, which have `data-c`
                   | path\ (?:[^<>]*?\ )?? d="\K [^"<>]*+
                   | (?:xmp|plaintext)[\s>] (*COMMIT)(*FAIL) )""",
     _FLAGS,
@@ -79,8 +81,12 @@ _DESCRIBING = frozenset({"base", "title", "meta", "script"})
 _LINK_ATTRIBUTES = {"a": "href", "area": "href", "link": "href", "frame": "src", "iframe": "src"}
 # Each selector is tried on each element, so one stands for `a`, `area`, `link` and `base`, and
 # the rare tags are sought only in a page that names one.
-_COMMON = ("[href]", "meta", "script", "style", "title")
-_RARE = ("frame", "template", "selectedcontent", *sorted(_UNSEEN.difference(_COMMON)))
+_COMMON = "[href], meta, script, style, title"
+_RARE = {
+    Sign.IFRAME: "iframe",
+    Sign.TEMPLATE: "template",
+    Sign.RARE_TAG: "frame, noframes, noembed, desc, selectedcontent",
+}
 _PAGE_RELATIONS = frozenset({
     "alternate", "appendix", "author", "bookmark", "canonical", "chapter", "contents", "copyright",
     "first", "glossary", "help", "home", "index", "last", "license", "next", "prev", "previous",
@@ -122,7 +128,7 @@ def read_markup(markup: bytes, encoding: str) -> Extraction:
     extraction.language = root.get("lang") or root.get("xml:lang")
     for node, tag in wanted:
         if tag in _DESCRIBING:
-            _read_description(node, extraction)
+            _read_description(node, tag, extraction)
         if tag in _UNSEEN:  # before anchors are read
             node.decompose(recursive=False)
     _read_links(wanted, extraction)
@@ -138,7 +144,7 @@ def read_markup(markup: bytes, encoding: str) -> Extraction:
 def _build_tree(markup: bytes, signs: Signs) -> tuple[LexborHTMLParser, list[Tagged]]:
     """Returns the tree and its wanted elements. Most pages need one walk, and no DOM events."""
     tree = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
-    wanted = ",".join(_COMMON + _RARE if Sign.RARE_TAG in signs else _COMMON)
+    wanted = ", ".join(filter(None, (_COMMON, selector_for(_RARE, signs))))
     nodes = tree.css(wanted)
     tags = [node.tag or "" for node in nodes]
     if "selectedcontent" in tags:  # DOM events fill it
@@ -158,20 +164,21 @@ def whole_tree(markup: bytes) -> LexborHTMLParser:
     return tree
 
 
-def _read_description(node: LexborNode, extraction: Extraction) -> None:
-    match node.tag:
+def _read_description(node: LexborNode, tag: str, extraction: Extraction) -> None:
+    match tag:
         case "base" if extraction.base is None:
             extraction.base = node.attributes.get("href")
         case "title" if extraction.title is None and not node.css_matches("svg title"):
             extraction.title = node.text()
         case "title" if (icon := node.parent) and icon.tag == "svg":
             icon.attrs["aria-label"] = node.text()
-        case "script" if (node.attributes.get("type") or "").startswith("math/tex"):
-            write_script(node)
         case "meta":
             _read_meta(node.attributes, extraction)
-        case "script" if "ld+json" in (node.attributes.get("type") or "").lower():
-            extraction.json_ld.append(node.text())
+        case "script" if kind := node.attrs.get("type"):
+            if kind.startswith("math/tex"):
+                write_script(node)
+            elif "ld+json" in kind.lower():
+                extraction.json_ld.append(node.text())
 
 
 def _read_links(elements: Iterable[Tagged], extraction: Extraction) -> None:

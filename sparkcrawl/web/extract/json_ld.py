@@ -54,12 +54,12 @@ _LENIENT = json.JSONDecoder(parse_float=Decimal, parse_constant=_refuse, strict=
 
 def _block_at(text: str, start: int) -> tuple[Block, int]:
     """Returns a block and its end. A line break inside a string, which is common, is escaped."""
-    value, end = _LENIENT.raw_decode(text, start)
-    source = text[start:end]
     try:
-        _STRICT.decode(source)
+        value, end = _STRICT.raw_decode(text, start)
+        source = text[start:end]
     except ValueError:
-        source = _STRING.sub(lambda string: _CONTROL.sub(_escape, string[0]), source)
+        value, end = _LENIENT.raw_decode(text, start)
+        source = _STRING.sub(lambda string: _CONTROL.sub(_escape, string[0]), text[start:end])
     return Block(source, value), end
 
 

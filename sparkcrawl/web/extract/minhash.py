@@ -29,7 +29,8 @@ _THROWS = 2048  # about what it takes to hit every slot
 _LINK_TARGET = re.compile(r"\]\([^\s()]*\)")
 # Fixed ranges, since what `\w` matches changes with Python's version of Unicode.
 _ASCII_PUNCTUATION = string.punctuation.replace("_", "").encode()
-_TO_SPACES = bytes.maketrans(_ASCII_PUNCTUATION, b" " * len(_ASCII_PUNCTUATION))
+_TO_WORDS = bytes.maketrans(_ASCII_PUNCTUATION, b" " * len(_ASCII_PUNCTUATION)).lower()
+_ASCII = bytes(range(128))
 _PUNCTUATION = pcre2.compile(
     "[\x80-\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u0f0b-\u0f12\u1361-\u1368\u2000-\u2bff"
     "\u3000-\u3004\u3008-\u303f\ufe00-\ufe6f\ufeff-\uff0f\uff1a-\uff20\U0001f000-\U0001faff]".encode(),
@@ -73,10 +74,17 @@ def similarity(left: Signatures, right: Signatures) -> NDArray[np.float64]:
 
 
 def _words(text: str) -> list[bytes]:
-    letters = _LINK_TARGET.sub(" ", text).lower().encode(errors="replace")
-    if not letters.isascii():
-        letters = _UNSPACED.sub(b" $0 ", _PUNCTUATION.sub(b" ", letters))
-    return letters.translate(_TO_SPACES).split()
+    """Splits a text into words. Its few characters beyond ASCII show which passes it needs."""
+    text = _LINK_TARGET.sub(" ", text)
+    letters = text.encode(errors="replace")
+    if not text.isascii():
+        rare = letters.translate(None, _ASCII)
+        if (decoded := rare.decode()) != decoded.lower():
+            letters = text.lower().encode(errors="replace")
+        letters = _PUNCTUATION.sub(b" ", letters)
+        if _UNSPACED.search(rare):
+            letters = _UNSPACED.sub(b" $0 ", letters)
+    return letters.translate(_TO_WORDS).split()
 
 
 def _shingles(words: list[bytes]) -> Hashes:

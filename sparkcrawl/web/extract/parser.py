@@ -183,7 +183,7 @@ class Parser:
         if self._fields and extraction.markup is not None:
             self._fields.add(page, extraction.markup, blocks, base)
         if self._main_text:
-            self._main_text.add(page, extraction, base)
+            self._main_text.add(page, extraction, blocks, base)
         else:
             page.text_hash = text_hash(page.title, extraction.text)
         cut_to_limits(page)

@@ -4,6 +4,7 @@ A walk of the tree costs as much as this whole pass, so a step that needs one as
 first. A sign may be seen where the markup is not, but must never be missed.
 """
 
+from collections.abc import Mapping
 from enum import StrEnum
 from functools import cache
 
@@ -35,7 +36,9 @@ class Sign(StrEnum):
 
     __hash__ = str.__hash__  # an enum's own is written in Python
 
-    RARE_TAG = _tag("i?frame|noframes|noembed|desc|template|selectedcontent")
+    IFRAME = _tag("iframe")
+    TEMPLATE = _tag("template")
+    RARE_TAG = _tag("frame|noframes|noembed|desc|selectedcontent")
     TOUCHING = rf"[a-z\d.!?:\x80-\xbf](?:</{_INLINE}>)+<{_INLINE}[\s>]|</kbd><kbd"
     FORMULA = _any(
         r"<math|<mjx-|data-latex|data-mathml|codecogs|/math/|(?:tex|equation)(?:\.\w+)?\?",
@@ -65,11 +68,11 @@ class Sign(StrEnum):
     USERNAME = _class("username")
     MAIN = f"<main|role{_IS}main"
     FRAME = _any(_tag("nav|footer|dialog"), r"\srole=")
-    TABS = _any(
-        f"(?:role|toggle){_IS}(?:tab|pill){_END}",
-        _class("tab(?:bed|list|[^bilu])"),
-        f"(?-i:[a-z]Tabs?[^a-z])|type{_IS}radio",
-    )
+    TAB_ROLE = f"role{_IS}tab(?:panel)?{_END}"
+    TAB_TOGGLE = f"toggle{_IS}(?:tab|pill){_END}"
+    TAB_CLASS = _any(_class("tab(?:bed|list|[^bilu])"), "(?-i:[a-z]Tabs?[^a-z])")
+    TAB_TITLE = _any("tabs?[-_]*(?:title|label|button|btn|link)", _class(f"tab{_END}"))
+    RADIO = f"type{_IS}radio"
     CUSTOM_TAB = "-tab>"
     CHECKBOX = f"(?:type|role){_IS}checkbox|data-checked"
     ICON_IN_CELL = (
@@ -77,19 +80,22 @@ class Sign(StrEnum):
         r"(?:\s*</(?:span|div|p)>)*\s*(?:</?t[dhr]|</table)"
     )
     ICON_IN_LINE = f"role{_IS}img|<svg aria-label|-(?:times|xmark|cross|x){_END}"
-    EMBEDDED = _tag("svg|select|object|template|video|audio|canvas")
-    HIDDEN = _any(
-        rf"""aria-hidden{_IS}true|["']\shidden|\shidden[=>]|<\w+\shidden|display:\s*none""",
-        r"visibility:\s*hidden|sr-only|screen-reader-text|visually-?hidden",
-        _class(f"hid(?:e|den){_END}|d-none"),
-    )
+    SVG = _tag("svg")
+    SELECT = _tag("select")
+    PLAYER = _tag("object|video|audio|canvas")
+    ARIA_HIDDEN = f"aria-hidden{_IS}true"
+    HIDDEN = r"""["']\shidden|\shidden[=>]|<\w+\shidden"""
+    HIDING_STYLE = r"display:\s*none|visibility:\s*hidden"
+    HIDING_CLASS = _class(f"hid(?:e|den){_END}|d-none")
+    SR_ONLY = "sr-only"
+    READER_CLASS = "screen-reader-text|visually-?hidden"
     BUTTON = _tag("button")
     EDIT_LINK = f"edit-?section|tooltip-?(?:text|content|bubble)|action=edit|role{_IS}tooltip"
     POPOVER = rf"""<span (?:class{_IS})?popover"""
     BLOCK_SPAN = _any(
-        rf"data-as=|role{_IS}(?:para|(?:grid)?cell)|display:\s*block",
-        _class(f"block{_END}|flex-col"),
+        rf"data-as=|role{_IS}(?:para|(?:grid)?cell)|display:\s*block", _class(f"block{_END}")
     )
+    COLUMN = "flex-col"
     PRE = _tag("pre|xmp|listing|plaintext")
     LISTING = _any(
         r"monospace|white-space:\s*pre[^-]",
@@ -109,6 +115,11 @@ _SIGNS = list(Sign)
 
 def signs_in(markup: bytes) -> Signs:
     return frozenset(_SIGNS[number] for number in _patterns().Match(markup) or ())
+
+
+def selector_for(selectors: Mapping[Sign, str], signs: Signs) -> str:
+    """Joins the selectors whose signs are seen, since each costs a test of every element."""
+    return ", ".join([selector for sign, selector in selectors.items() if sign in signs])
 
 
 @cache

@@ -5,7 +5,7 @@ from sparkcrawl.web.extract import html
 from sparkcrawl.web.extract.html import MAX_NESTING
 from sparkcrawl.web.extract.parser import Parser
 from sparkcrawl.web.extract.records import Response
-from sparkcrawl.web.extract.signs import Sign, signs_in
+from sparkcrawl.web.extract.signs import signs_in
 from tests.support.pages import POLICY, URL, parse, targets
 
 
@@ -188,7 +188,8 @@ def test_a_rendered_page_is_read_in_place_of_the_body():
 
 
 def test_each_rare_tag_has_its_sign():
-    assert [tag for tag in html._RARE if Sign.RARE_TAG not in signs_in(f"<{tag}>".encode())] == []
+    for sign, tags in html._RARE.items():
+        assert [tag for tag in tags.split(", ") if sign not in signs_in(f"<{tag}>".encode())] == []
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ class Box:
         self.children: Sequence[Box] = ()
         self.text = text
         self.marked = marked
-        self.size = size = len(text) or len(marked[:1])  # a picture alone counts as one
+        self.size = size = len(text) if text or not marked else 1  # a picture alone counts as one
         self.linked = size - unlinked  # the part of `size` that is in links
         self.prose = unlinked - LABEL_SIZE if unlinked > LABEL_SIZE else 0  # running text
 

@@ -198,14 +198,14 @@ def _language(block: LexborNode) -> str | None:
     for node in (code, block, parent, parent and parent.parent):
         if node is not None and (attributes := node.attributes):
             named = attributes.get("data-language") or attributes.get("data-lang")
-            if name := _name_in(f"{attributes.get('class') or '':.200} lang-{named or '':.40}"):
+            if name := _name_in((attributes.get("class") or "")[:200], named and named[:40]):
                 return None if name in _NO_LANGUAGE else name
     return None
 
 
 @lru_cache(maxsize=1024)
-def _name_in(classes: str) -> str | None:
-    found = _LANGUAGE.search(classes)
+def _name_in(classes: str, named: str | None) -> str | None:
+    found = _LANGUAGE.search(f"{classes} lang-{named or ''}")
     return found[1] if found else None
 
 

@@ -6,6 +6,7 @@ import pycld2
 from selectolax.lexbor import LexborNode
 
 from sparkcrawl.web.extract.byline import byline
+from sparkcrawl.web.extract.json_ld import Block
 from sparkcrawl.web.extract.main_text.boxes import Box
 from sparkcrawl.web.extract.main_text.code import verbatim
 from sparkcrawl.web.extract.main_text.late_parts import place_late_parts
@@ -40,10 +41,10 @@ class MainTextFields:
     def __init__(self, *, as_markdown: bool) -> None:
         self._as_markdown = as_markdown
 
-    def add(self, page: ParsedPage, extraction: Extraction, base: str) -> None:
+    def add(self, page: ParsedPage, extraction: Extraction, blocks: list[Block], base: str) -> None:
         """Sets the page's main text, author and date. Links are resolved against `base`."""
         tree = extraction.tree
-        page.author, page.published_at = byline(extraction)
+        page.author, page.published_at = byline(extraction, blocks)
         if tree and tree.body:
             root = _choose(tree.body, extraction, base)
             text, prose = plain(root)
@@ -75,7 +76,8 @@ def _choose(body: LexborNode, extraction: Extraction, url: str) -> Box:
     markup = extraction.markup or b""
     if len(markup) > len("<p>") * MAX_TAGS and markup.count(b"<") > MAX_TAGS:
         return verbatim(extraction.text, None)
-    place_late_parts(body, markup)
+    if Sign.TEMPLATE in extraction.signs:
+        place_late_parts(body, markup)
     return main_box(body, extraction.signs, is_discussion=_is_discussion(extraction, url))
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 
 Attributes = Mapping[str, str | None]
 
@@ -223,9 +224,8 @@ def _is_switched_off(attributes: Attributes) -> bool:
 
 @lru_cache(maxsize=8192)
 def _of_classes(classes: str) -> int:
-    hints, names = 0, classes.split()
-    for name in names:
-        hints |= _of_name(name)
+    names = classes.split()
+    hints = reduce(or_, map(_of_name, names), 0)
     if hints & HIDDEN and _SHOWS_IF_WIDE(classes):
         hints &= ~HIDDEN
     if "admonition" in names:  # its other names may come from its title

@@ -17,6 +17,7 @@ from ada_url import join_url
 from sparkcrawl.web.extract.formulas import MARK
 from sparkcrawl.web.extract.main_text.boxes import CONTAINERS, STRUCTURE
 from sparkcrawl.web.extract.main_text.hints import TELLING_WORDS
+from sparkcrawl.web.urls.normalize import PLAIN_NAME
 
 MAX_LINK_BYTES = 5_000_000  # of all targets on a page; later links keep only their text
 
@@ -88,7 +89,7 @@ _TARGET = rf"{TARGET} [^{END}]*+ {END}"
 
 _drop_unmarked_tags = _Rules(
     (
-        rf"""< (?: /?span [^>]*+>
+        rf"""< (?: /?span [^>]*+> (?: </?span [^>]*+> )*+
                 | (?= /?(?:a|{_MARKED_TAG}|{_BLOCK}|{_CUSTOM})[\ >] | > ) (*SKIP)(*FAIL)
                 | !--.*?-->
                 | (textarea|rt|rp|annotation) [\ >] .*? </\1>
@@ -171,7 +172,6 @@ _join_leaves = _Rules(
     (r"<(([a-z][^\ >]*+) [^>]*+> [^<]*+) </\2> (?: \s*+ (?=<) | () )", "<=$1${3:+<>}"),
 )
 _TO_MARKS = (
-    _drop_unmarked_tags,
     _place_boxes,
     _drop_custom_tags,
     _mark_simple_code,
@@ -259,7 +259,7 @@ def tags_and_lines(html: str) -> tuple[list[str], list[str], list[str], list[int
     They have each tag, the line after it as plain words and with marks, and how many of that
     line's characters are outside links.
     """
-    page = f"<>{html}<>".encode().translate(_TO_TABS)
+    page = _drop_unmarked_tags(b"<>%b<>" % html.encode()).translate(_TO_TABS)
     for rules in _TO_MARKS:
         page = rules(page)
     marked = _join_targets(_narrow_spaces(_decode(_lines_alone(page))))
@@ -359,6 +359,10 @@ _SIGNS = bytes.maketrans(f"{LINK}{END}{CODE}{END_CODE}{STRESS}{END_STRESS}".enco
 _LONG_SIGNS = {TARGET: "](", PICTURE: "![", ICON: "![", STRONG: "**", END_STRONG: "**"}
 _BACKTICKS = re.compile("`+")
 _IN_TARGET = re.compile(r"[()\\<>]|&(?=#?\w+;)")
+_PLAIN_LINK = re.compile(
+    rf"(?:(https?://{PLAIN_NAME.pattern})|(?!//))(?:/(?!\.)[\w.~-]*+)++(?:\?[\w.~=+/-]++)?",
+    re.ASCII,
+)
 _SCHEMES = ("http://", "https://", "ftp://", "mailto:")
 
 
@@ -379,8 +383,9 @@ def _resolved(text: bytes, base: str) -> bytes:
     parts = _mark_folders(text).split(TARGET.encode())
     folders = parts[1::2]
     known, room = dict.fromkeys(folders, _DEAD), MAX_LINK_BYTES
+    site = _absolute("/", base)[:-1] if folders else ""
     for folder in known:
-        if room > 0 and (url := _absolute(folder.decode(), base)):
+        if room > 0 and (url := _absolute(folder.decode(), base, site)):
             known[folder] = f"{TARGET}{url}".encode()
             room -= len(url)
     targets = list(map(known.__getitem__, folders))
@@ -391,7 +396,10 @@ def _resolved(text: bytes, base: str) -> bytes:
     return _drop_dead_links(b"".join(parts))
 
 
-def _absolute(href: str, base: str) -> str:
+def _absolute(href: str, base: str, site: str = "") -> str:
+    """Returns a link's URL, escaped for Markdown. Most are plain, and need no parser."""
+    if site and (plain := _PLAIN_LINK.fullmatch(href)):
+        return href if plain[1] else site + href
     try:
         url = str(join_url(base, href))
     except ValueError:

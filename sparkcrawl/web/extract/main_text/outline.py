@@ -40,10 +40,7 @@ class Outliner:
 
     def read(self, element: LexborNode) -> Box:
         """Returns an element's boxes, less menus and footers, which have most of the elements."""
-        if Sign.CUSTOM_TAB in self._signs:
-            tabs.name_custom_tabs(element)
-        if Sign.TABS in self._signs or Sign.CUSTOM_TAB in self._signs:
-            tabs.label_tabs(element)
+        tabs.label_tabs(element, self._signs)
         if Sign.FRAME in self._signs:
             for frame in outermost(element, _FRAMES, _is_frame):
                 frame.decompose(recursive=False)

@@ -17,9 +17,16 @@ from sparkcrawl.web.extract.main_text.nodes import (
     words_in,
 )
 from sparkcrawl.web.extract.notation import is_small
+from sparkcrawl.web.extract.signs import Sign, Signs, selector_for
 
-_TABS = """[role=tab], [data-toggle], [data-bs-toggle], label[for],
-    [class*=tab i] > :is(button, li), :is(a, div, span)[class*=tab i]"""
+_TABS = {
+    Sign.TAB_ROLE: "[role=tab]",
+    Sign.CUSTOM_TAB: "[role=tab]",
+    Sign.TAB_TOGGLE: "[data-toggle], [data-bs-toggle]",
+    Sign.RADIO: "label[for]",
+    Sign.TAB_CLASS: "label[for], [class*=tab i] > :is(button, li)",
+    Sign.TAB_TITLE: ":is(a, div, span)[class*=tab i]",
+}
 _TITLE_CLASS = re.compile(r"(?<![a-z])tabs?[-_]*(?:title|label|button|btn|link)(?!\S)", re.I)
 _LABELS = ("data-title", "data-label", "data-tab-title", "data-tab-name", "label", "aria-label")
 _SELF_LABELLED = f""":is([role=tabpanel], div[class*=tab i], section[class*=tab i]):is([title],
@@ -29,10 +36,14 @@ _TAB_CLASS = re.compile(r"(?<![a-z])tab(?:s|bed|list|set)?(?![a-z])|Tabs?(?![a-z
 _MAX_LABEL = 80
 
 
-def label_tabs(root: LexborNode) -> None:
+def label_tabs(root: LexborNode, signs: Signs) -> None:
     """Labels the panels that a strip of tabs leads to, and those that carry their own names."""
+    if not (selector := selector_for(_TABS, signs)):
+        return
+    if Sign.CUSTOM_TAB in signs:
+        _name_custom_tabs(root)
     strips: dict[int, tuple[LexborNode, list[LexborNode]]] = {}
-    for tab in outermost(root, _TABS, _is_tab):
+    for tab in outermost(root, f":is({selector})", _is_tab):
         strip = tab.parent
         if strip and (strip.tag == "li" or len(list(islice(strip.iter(), 2))) == 1):
             strip = strip.parent
@@ -40,6 +51,8 @@ def label_tabs(root: LexborNode) -> None:
             strips.setdefault(strip.mem_id, (strip, []))[1].append(tab)
     if strips:
         _move_labels(root, strips.values())
+    elif signs.isdisjoint((Sign.TAB_ROLE, Sign.TAB_CLASS, Sign.CUSTOM_TAB)):
+        return
     for panel in outermost(root, _SELF_LABELLED, _lacks_label):
         _label(panel, _own_label(panel) or panel.attributes.get("title") or "")
 
@@ -53,7 +66,7 @@ def _lacks_label(node: LexborNode) -> bool:
     return _is_panel(node) and not node.css_first("[role=tab]")
 
 
-def name_custom_tabs(root: LexborNode) -> None:
+def _name_custom_tabs(root: LexborNode) -> None:
     """Gives each element such as `<sl-tab>` its role. One that carries its label is a panel."""
     for node in root.traverse():
         if (node.tag or "").endswith("-tab") and "role" not in node.attributes:

@@ -20,21 +20,24 @@ from sparkcrawl.web.extract.main_text.nodes import (
     words_in,
 )
 from sparkcrawl.web.extract.notation import is_small, text_beside
-from sparkcrawl.web.extract.signs import Sign, Signs
+from sparkcrawl.web.extract.signs import Sign, Signs, selector_for
+
+Nodes = list[LexborNode]
 
 
 def simplify(root: LexborNode, signs: Signs) -> None:
-    for sign, step in _STEPS:
-        if sign in signs:
-            step(root)
+    for step, selectors in _STEPS:
+        if selector := selector_for(selectors, signs):
+            own = root.mem_id
+            step([node for node in root.css(f":is({selector})") if node.mem_id != own])
 
 
 _TASK = re.compile("task|todo|check-?list", re.IGNORECASE)
 
 
-def _write_ticks(root: LexborNode) -> None:
+def _write_ticks(boxes: Nodes) -> None:
     """Writes `[x]` or `[ ]` for a checkbox that shows a state, as in a task list."""
-    for box in root.css(":is(input[type=checkbox], [role=checkbox], li[data-checked])"):
+    for box in boxes:
         attributes = box.attributes
         state = attributes.get("aria-checked") or attributes.get("data-checked")
         tick = "[x] " if "checked" in attributes or state == "true" else "[ ] "
@@ -49,7 +52,7 @@ def _write_ticks(root: LexborNode) -> None:
             item is box or (is_listed and is_task) or is_worded or is_fixed or item.tag in CELLS
         ):
             continue
-        for label in item.css("label") if (is_listed or is_fixed) and is_small(item) else ():
+        for label in item.css("label") if is_listed or (is_fixed and is_small(item)) else ():
             label.unwrap()
         lines = (it for it in islice(item.traverse(include_text=True), 20) if it.is_text_node)
         first = next((it for it in lines if not it.is_empty_text_node), None) if is_listed else None
@@ -70,9 +73,9 @@ _IN_LINES = """:is(svg, i, span):is([role=img][aria-label], svg[aria-label], [cl
     [class*=xmark], [class*=cross], [class$=-x], [class*='-x '])"""
 
 
-def _write_icons(root: LexborNode) -> None:
+def _write_icons(icons: Nodes) -> None:
     """Gives a cell that shows only an icon the icon's name, so that yes and no are not blank."""
-    for icon in root.css(_IN_CELLS):
+    for icon in icons:
         cell = next((it for it in ancestors(icon) if it.tag in CELLS), None)
         if (
             cell is None
@@ -93,9 +96,9 @@ def _tick_or_cross(icon: LexborNode) -> str | None:
     return found and ("✓" if found["yes"] else "✗")
 
 
-def _name_icons(root: LexborNode) -> None:
+def _name_icons(icons: Nodes) -> None:
     """Writes an icon that is a word of a sentence, a rating, or what denies an item of a list."""
-    for icon in root.css(_IN_LINES):
+    for icon in icons:
         around = [it.tag for it in ancestors(icon, 3)]
         if "a" in around or "button" in around or not is_small(icon) or icon.text().strip():
             continue
@@ -112,20 +115,28 @@ def _name_icons(root: LexborNode) -> None:
 
 _RATING = re.compile(r"\d (?:out of|of|stars?)\b|\d/\d")
 _DENIAL = re.compile(r"(?:no|not|unavailable|unsupported|excluded|missing)\b", re.IGNORECASE)
-_UNSEEN = """:not(li, ul, td, img, :empty):is([hidden], [aria-hidden=true], [style*=none],
-    [style*=hidden], .hidden, .hide, .d-none, .sr-only, .screen-reader-text, .visually-hidden,
-    .visuallyhidden)"""
+_IN_LINE = ":not(li, ul, td, img, :empty)"
+# Blocks that are simply hidden are left for `selection` to judge.
+_UNSEEN = {
+    Sign.ARIA_HIDDEN: f"[aria-hidden=true]{_IN_LINE}",
+    Sign.HIDDEN: f"[hidden]:not(div){_IN_LINE}",
+    Sign.HIDING_STYLE: f"[style]:not(div){_IN_LINE}:is([style*=none], [style*=hidden])",
+    Sign.HIDING_CLASS: f":not(div):is(.hidden, .hide, .d-none){_IN_LINE}",
+    Sign.SR_ONLY: f".sr-only{_IN_LINE}",
+    Sign.READER_CLASS: f""":is(.screen-reader-text, .visually-hidden,
+        .visuallyhidden){_IN_LINE}""",
+}
 _FIGURES = re.compile(r"[\d✓✔✗✘★]")
 
 
-def _remove_unseen(root: LexborNode) -> None:
-    """Removes hidden text within lines. Hidden blocks are left for `selection` to judge.
+def _remove_unseen(candidates: Nodes) -> None:
+    """Removes hidden text within lines.
 
     Some text is there once for the eye and once for screen readers, and then the latter stays.
     """
     for_eye: dict[int, list[LexborNode]] = {}
     for_ear: list[LexborNode] = []
-    for node in root.css(_UNSEEN):
+    for node in candidates:
         attributes, parent = node.attributes, node.parent
         if parent is None or not hints.is_hidden(attributes):
             continue
@@ -209,10 +220,10 @@ _FOLDING = re.compile("accordion|faq|disclosure", re.IGNORECASE)
 _MAX_NOTICE = 1500
 
 
-def _remove_buttons(root: LexborNode) -> None:
+def _remove_buttons(buttons: Nodes) -> None:
     """Removes buttons, except a term in a sentence, a folded section's title, or "Sold out"."""
     read: set[int] = set()
-    for button in root.css("button"):
+    for button in buttons:
         if not (words := is_small(button) and button.text_lexbor().strip()):
             button.decompose(recursive=False)
             continue
@@ -257,34 +268,25 @@ def _unfolds(button: LexborNode) -> bool:
     return section is not None or "aria-expanded" in button.attributes
 
 
-def _remove_embedded(root: LexborNode) -> None:
-    """Removes drawings, players and lists of choices. In a sentence, the chosen one stays."""
-    for node in root.css("svg, select, object, template, video, audio, canvas"):
+def _remove(nodes: Nodes) -> None:
+    """Removes elements. Of a list of choices in a sentence, the chosen one stays."""
+    for node in nodes:
         is_in_sentence = node.tag == "select" and text_beside(node, before=True).strip()
         if is_in_sentence and (chosen := node.css_first("[selected]")):
             node.insert_before(words_in(chosen))
-        if node.mem_id != root.mem_id:
-            node.decompose(recursive=False)
+        node.decompose(recursive=False)
 
 
-def _remover(selector: str) -> Callable[[LexborNode], None]:
-    def remove(root: LexborNode) -> None:
-        for node in root.css(selector):
-            if node.mem_id != root.mem_id:
-                node.decompose(recursive=False)
-
-    return remove
+_SHOWN_AS_BLOCKS = {
+    Sign.BLOCK_SPAN: """span:is([data-as=p], [role=paragraph], [role$=cell], [role$=header], .block,
+        .d-block, [style*='display:block'], [style*='display: block'])""",
+    Sign.COLUMN: ":is(.flex-col, .flex-column) > span",
+}
 
 
-_SHOWN_AS_BLOCKS = """span[data-as=p], span[role=paragraph], span[role$=cell],
-    span[role$=header], span.block, span.d-block,
-    span[style*='display:block'], span[style*='display: block'], .flex-col > span,
-    .flex-column > span"""
-
-
-def _break_lines(root: LexborNode) -> None:
+def _break_lines(spans: Nodes) -> None:
     """Ends the line around each span that is shown as a block."""
-    for span in root.css(_SHOWN_AS_BLOCKS):
+    for span in spans:
         if not any(it.tag in ("a", "code") for it in ancestors(span, 2)):
             span.insert_before(span.parser.create_node("hr"), move=True)
             span.insert_after(span.parser.create_node("hr"), move=True)
@@ -315,14 +317,20 @@ def gather_footnotes(body: LexborNode, main: LexborNode | None) -> None:
 _EDIT_LINKS = """[class*=editsection], span[class*=edit-section], span[role=tooltip],
     span[class*=tooltiptext i], span[class*=tooltip-text], span[class*=tooltip-content],
     span[class*=tooltipbubble i], a[href*='action=edit'][href*='section=']"""
-_STEPS = [
-    (Sign.CHECKBOX, _write_ticks),
-    (Sign.ICON_IN_CELL, _write_icons),
-    (Sign.ICON_IN_LINE, _name_icons),
-    (Sign.EMBEDDED, _remove_embedded),
-    (Sign.HIDDEN, _remove_unseen),
-    (Sign.BUTTON, _remove_buttons),
-    (Sign.EDIT_LINK, _remover(_EDIT_LINKS)),
-    (Sign.POPOVER, _remover("span[popover], span.popover")),
-    (Sign.BLOCK_SPAN, _break_lines),
+_CHECKBOXES = "input[type=checkbox], [role=checkbox], li[data-checked]"
+_EMBEDDED = {
+    Sign.SVG: "svg",
+    Sign.SELECT: "select",
+    Sign.TEMPLATE: "template",
+    Sign.PLAYER: "object, video, audio, canvas",
+}
+_STEPS: list[tuple[Callable[[Nodes], None], dict[Sign, str]]] = [
+    (_write_ticks, {Sign.CHECKBOX: _CHECKBOXES}),
+    (_write_icons, {Sign.ICON_IN_CELL: _IN_CELLS}),
+    (_name_icons, {Sign.ICON_IN_LINE: _IN_LINES}),
+    (_remove, _EMBEDDED),
+    (_remove_unseen, _UNSEEN),
+    (_remove_buttons, {Sign.BUTTON: "button"}),
+    (_remove, {Sign.EDIT_LINK: _EDIT_LINKS, Sign.POPOVER: "span[popover], span.popover"}),
+    (_break_lines, _SHOWN_AS_BLOCKS),
 ]

@@ -141,7 +141,8 @@ class _MarkdownWriter:
             if is_numbered:
                 marker, name = f"{name}{sign} ", ""
             if child.tag == "li" and child.marked:
-                items.append(marker + _as_paragraph(f"{name}. " * bool(name) + child.marked))
+                line = f"{name}. {child.marked}" if name else child.marked
+                items.append(marker + _as_paragraph(line))
             else:
                 blocks = [_as_paragraph(f"{name}.")] if name else []
                 items.append(_item(marker, self.blocks([child], blocks, indents)))
