@@ -57,11 +57,11 @@ _LOWERED = str.maketrans("0123456789+-\u2212", "₀₁₂₃₄₅₆₇₈₉�
 _ORDINAL = re.compile(r"st|nd|rd|th|[eè]re?s?|[eè]me|nde?|[eoa]s?", re.IGNORECASE)
 _SET_OFF = re.compile(r"\W*|TM|SM|\[.*\]|\(\w{1,2}\)")
 
-_STRUCK_STYLES = """[style*=line-through], [class*=line-through], [class*=strike i],
-    [class*=price i], [class*=compare], [role=deletion]"""
+_STRUCK_STYLES = """[style*=line-through i], [class*=line-through], [class*=strike i],
+    [class*=price i], [class*=compare], [role=deletion], .struck, .crossed-out"""
 _STRUCK_CLASS = re.compile(
     r"(?:^|\s)(?:[\w-]*[-_])?"
-    r"(?:line-through|strike(?:-?through|out)?|(?:old|was)[-_]*price|price[-_]*(?:old|was)"
+    r"(?:line-through|struck|crossed-out|strike(?:-?through|out)?|(?:old|was)[-_]*price|price[-_]*(?:old|was)"
     r"|compare[-_]at(?:[-_]price)?|price[-_]*compare|compare[-_]*price)(?!\S)",
     re.IGNORECASE,
 )
@@ -245,9 +245,9 @@ def _mark_struck(candidates: list[LexborNode]) -> None:
 
 def _is_struck(node: LexborNode) -> bool:
     attributes = node.attributes
-    if node.tag in ("del", "s", "strike") or "line-through" in (attributes.get("style") or ""):
+    if node.tag in ("del", "s", "strike") or attributes.get("role") == "deletion":
         return True
-    if attributes.get("role") == "deletion":
+    if "line-through" in (attributes.get("style") or "").lower():
         return True
     if any(name.endswith("strike") and value == "true" for name, value in attributes.items()):
         return True

@@ -52,12 +52,12 @@ class Sign(StrEnum):
     NOTE_MARK = "noteref|footnote-?(?:ref|anchor|link)|sidenote|marginnote"
     FRACTION = rf"""[-_"'=\s](?:s?frac|fraction|cents|decimals?)["'>]|class{_IS}s?frac"""
     QUOTATION = _tag("q")
-    RAISED_LINK = r"</sup>\s*</a>|</a>\s*</sup>"
+    NOTE_LINK = r"</sup>\s*</a>|</a>\s*</sup>|\d\]</a>"
     STRUCK_TAG = _tag("del|s|strike")
     STRUCK_STYLE = _any(
         "line-through|(?:old|was)[-_]*price|price[-_]*(?:old|was)|compare[-_]at|strike=",
         f"price[-_]*compare|compare[-_]*price|role{_IS}deletion",
-        _class("strike"),
+        _class("strike|struck|crossed"),
     )
     TIME = _tag("time")
     ITEMPROP = "itemprop"

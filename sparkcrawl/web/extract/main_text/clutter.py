@@ -1,5 +1,6 @@
 """Removes the clutter that no name gives away: stock phrases, teasers, links and repeats."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -47,7 +48,8 @@ _STOCK_PHRASE = _whole_line(
     _READING,
     "advertisement( ?[(–-].{0,30})?|sponsored( content| links?)?|anzeige|publicité",
     "(story|article) continues (below|after).{0,25}|(scroll to )?continue reading.{0,12}",
-    r"share (this( \w+)?|(on|via) \w+)|like this:|click to (expand|enlarge|share.{0,40})",
+    r"share (this( \w+)?|(on|via) \w+)|click to (expand|enlarge|share.{0,40})",
+    "like (this:|loading)",
     r"(show|hide|toggle) caption|loading( \w+)?(\.\.\.|…)|skip to (main )?content|back to top",
     r"(no|\d+) (comments?|replies)( yet)?|comments are (closed|disabled|off).{0,25}",
     "(leave|post|add|write) a (comment|reply)( cancel reply)?|(view|show|load) (all )?comments",
@@ -55,6 +57,7 @@ _STOCK_PHRASE = _whole_line(
     "please enable javascript.*|your browser does not support the.*",
     "your email address will not be published.*|this site uses akismet.*",
     r"(was|is) this (page |article )?(helpful|useful)|edit this page( on \w+)?|edit on git\w+",
+    "read (more|also):|read next|also (read|check|see):",
     "(copyright|©).*all rights reserved.*",
 )
 # The same, if the line has a link.
@@ -73,6 +76,7 @@ _BYLINE = _whole_line(
     rf"(((written |posted )?by {_NAME}( (and|{_NAME})){{0,6}}|(on )?{_DATE}|{_READING}"
     r"|\d+ comments?)[ ,|·•/–—-]*+){1,4}"
 )
+_ABOUT_AUTHOR = re.compile("(about|meet) the (authors?|writer):?", re.IGNORECASE)
 _ABOUT_MEMBER = _whole_line(
     "(posts|messages|joined|join date|registered|reputation): .{1,30}",
     "offline|reply with quote|last edited by .*",
@@ -98,8 +102,15 @@ def remove_phrases(root: Box, *, is_discussion: bool) -> None:
         unwanted |= _matching(_ABOUT_MEMBER, short)
     elif root.prose > _MIN_ARTICLE and not is_manual:
         unwanted |= _matching(_BYLINE, [it for it in lines[:_LINES_AT_EDGE] if _may_be_byline(it)])
+        unwanted.update(_about_the_author(lines[-_LINES_AT_EDGE:]))
     if unwanted and sum(line.size for line in unwanted) < 0.5 * root.size:
         _remove(root, unwanted)
+
+
+def _about_the_author(lines: list[Box]) -> list[Box]:
+    """Returns the lines from a heading such as "About the author" on."""
+    starts = (place for place, line in enumerate(lines) if _ABOUT_AUTHOR.fullmatch(line.text[:40]))
+    return lines[next(starts, len(lines)) :]
 
 
 def _last_lines(box: Box) -> list[Box]:
@@ -197,8 +208,13 @@ def _are_teasers(box: Box, limit: float) -> bool:
 
 
 def _follow_an_article(cards: list[Box], boxes: Sequence[Box], limit: float) -> bool:
-    """Returns False for the last items of a listing."""
-    return Box.around(cards).weight < 0.5 * limit and not _cards_at_end(boxes[: -len(cards)][:2])
+    """Returns False for the last items of a listing, and the last posts of a thread."""
+    earlier = boxes[: -len(cards)]
+    is_thread = any(
+        it.hints & cards[0].hints & hints.POST for it in earlier[-1:] if not it.has_title
+    )
+    is_listing = bool(_cards_at_end(earlier[:2]))
+    return Box.around(cards).weight < 0.5 * limit and not is_thread and not is_listing
 
 
 def _cards_at_end(boxes: Sequence[Box]) -> list[Box]:

@@ -31,6 +31,7 @@ MAX_TAGS = 500_000  # with more, the outline could cost a page its time or memor
 
 _DISCUSSION_URL = re.compile(
     r"forum|discussion|//community\.|/(?:threads?|topic|comments|questions)/|viewtopic|showthread"
+    r"|/issues/\d+/?$"
 )
 _DISCUSSION_TYPES = ("DiscussionForumPosting", "QAPage")
 

@@ -30,6 +30,7 @@ CONSENT = 1 << 18  # a notice about cookies
 OFFER = 1 << 19  # a price, or whether a product is in stock
 AUTHOR = 1 << 20
 POST = 1 << 21  # of a thread
+ANSWER = 1 << 22
 
 
 def _table(words_of_hint: dict[int, str]) -> dict[str, int]:
@@ -84,7 +85,7 @@ _OF_WORD = _table(
         COMMENTS: "comment comments disqus respond",
         REVIEWS: "reviews",
         SIGNATURE: "signature",
-        FOOTNOTE: "footnote footnotes endnotes",
+        FOOTNOTE: "footnote footnotes endnotes correction corrections",
         OFFER: "price prices stock availability",
         HEADER: "masthead",
         PANEL: "accordion tab tabs tabbed panel pane collapse collapsible faq answer toggle",
@@ -249,7 +250,7 @@ def _of_name(name: str) -> int:
         return HEADER
     hints = CONTENT if lower.endswith(_CONTENT_ENDS) and _CONTENT.search(name) else 0
     if lower.endswith(("post", "message", "answer")):
-        hints |= POST
+        hints |= POST | (ANSWER if lower == "answer" else 0)
     for word in _WORD.findall(name):
         hints |= _OF_WORD.get(word.lower(), 0)
     if (hints & CHROME or "cookie" in lower) and _CONSENT.search(lower):

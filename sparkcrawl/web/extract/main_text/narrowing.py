@@ -5,21 +5,23 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from sparkcrawl.web.extract.main_text import hints
-from sparkcrawl.web.extract.main_text.boxes import HEADINGS, WHOLES, Box
+from sparkcrawl.web.extract.main_text.boxes import HEADINGS, LABEL_SIZE, WHOLES, Box
 from sparkcrawl.web.extract.main_text.inline import END, TARGET
 
 _MAX_LINKS_BESIDE = 200  # characters
 _MAX_OFFER = 80
 _MAX_LEAD = 20  # lines
 _MAX_OFFERS = 4
-_OFFER = re.compile(r"[$€£¥₹] ?\d|\d ?(?:[€£]|USD|EUR|kr|zł)|(?i:(?:in|out of) stock|sold out)")
+_OFFER = re.compile(
+    r"[$€£¥₹] ?\d|\d ?(?:[€£]|USD|EUR|kr|zł)|(?i:(?:in|out of) stock|sold out|unavailable)"
+)
 _LINK_HOME = re.compile(rf"{TARGET}(?:(?:https?:)?//[^/]*)?[./]*(?:index\.\w+)?{END}")
 _DIGITS = re.compile(r"\d+")
 _OF_POSTS = hints.POST | hints.COMMENTS | hints.CONTENT | hints.AUTHOR
 
 
 def narrowed(root: Box, *, is_discussion: bool) -> Box:
-    """Returns the body, after the page's title and price and before its footnotes."""
+    """Returns the body, after the page's title, price and warnings, and before its footnotes."""
     path = _path_to_body(root, is_discussion)
     if len(path) == 1:
         return root
@@ -34,6 +36,7 @@ def narrowed(root: Box, *, is_discussion: bool) -> Box:
     offers = (box for box in Box.around(before + after).find(hints.OFFER) if not box.has_title)
     prices = [line for box in offers if box.size < _MAX_OFFER for line in box.lines()]
     lead += prices[:_MAX_OFFERS]
+    lead += Box.around(before).find(hints.NOTE) if root.hints & hints.MAIN else ()
     return Box.around([*dict.fromkeys(lead), body, *Box.around(after).find(hints.FOOTNOTE)])
 
 
@@ -50,8 +53,7 @@ def _path_to_body(root: Box, is_discussion: bool) -> list[Box]:
         others = [child for child in box.children if child is not inner]
         if inner.marked or inner.tag in WHOLES or any(other.is_body_text for other in others):
             break
-        may_be_post = is_discussion or inner.hints & hints.POST
-        if may_be_post and any(_is_next_post(inner, other) for other in others):
+        if _has_replies(inner, others, is_discussion):
             break
         path.append(box := inner)
     return path
@@ -80,10 +82,27 @@ def _manual_in(box: Box) -> Box | None:
     return manual if size <= min(2 * linked, _MAX_LINKS_BESIDE) else None
 
 
-def _is_next_post(post: Box, other: Box) -> bool:
-    kind, other_kind = (_DIGITS.sub("", f"{it.tag} {it.attributes}") for it in (post, other))
-    is_alike = other.all_hints & _OF_POSTS or kind == other_kind
-    return bool(is_alike) and other.linked < 0.5 * other.size
+def _has_replies(post: Box, others: list[Box], is_discussion: bool) -> bool:
+    """Returns whether a box is a thread's long post, beside which the short ones must stay."""
+    others = [other for other in others if other.linked < 0.5 * other.size]
+    if is_discussion or post.hints & hints.POST:
+        return any(it.all_hints & _OF_POSTS or _kind(it) == _kind(post) for it in others)
+    if any(it.all_hints & hints.ANSWER for it in others):
+        return True
+    return sum(_shape(it) == _shape(post) for it in others) > 1
+
+
+def _kind(box: Box) -> str:
+    return _DIGITS.sub("", f"{box.tag} {box.attributes}")
+
+
+def _shape(box: Box) -> tuple[object, ...]:
+    """Returns what the posts of a thread share: their markup, and often a line for the author."""
+    if box.tag == "article" and not box.has_title:
+        return (_kind(box),)
+    first = box.children[0] if box.children else box
+    is_signed = len(box.children) > 1 and first.size < LABEL_SIZE
+    return (_kind(box), _kind(first), box.all_hints) if is_signed else (box,)
 
 
 def title_of(root: Box) -> Box | None:

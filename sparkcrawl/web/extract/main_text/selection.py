@@ -5,7 +5,7 @@ article. So a box is removed only while it has less than some share of the page'
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from selectolax.lexbor import LexborNode
 
@@ -60,7 +60,7 @@ def _has_stray_links(root: Box) -> bool:
 def _region(body: LexborNode, signs: Signs) -> Box:
     """Returns the outline of the page's `<main>` if that is credible, else of its body."""
     region, main = None, body.css_first("main, [role=main]") if Sign.MAIN in signs else None
-    if Sign.RAISED_LINK in signs:
+    if Sign.NOTE_LINK in signs:
         gather_footnotes(body, main)
     outliner = Outliner(signs)
     if main and main.tag != "body":
@@ -177,6 +177,8 @@ def _is_within_text(parent: Box, place: int, hint: int) -> bool:
     follows_quote = parent.tag == "figure" and boxes[0].tag == "blockquote"
     if (parent.tag == "blockquote" or follows_quote) and box.size < _MAX_CREDIT:
         return hint != hints.HIDDEN
+    if hint != hints.HIDDEN and _is_within_sentence(boxes, place):
+        return True
     if hint != hints.ASIDE:
         beside = (it for it in boxes[max(place - 3, 0) : place + 4] if not it.hints)
         return hint != hints.HIDDEN and _is_section(box) and any(map(_is_section, beside))
@@ -185,6 +187,16 @@ def _is_within_text(parent: Box, place: int, hint: int) -> bool:
     goes_on = any(it.is_body_text for it in boxes[place + 1 : place + 2])
     is_article = parent.tag in ("article", "section") or parent.hints & (hints.CONTENT | hints.MAIN)
     return place > 0 and boxes[place - 1].is_body_text and bool(goes_on or is_article)
+
+
+def _is_within_sentence(boxes: Sequence[Box], place: int) -> bool:
+    """Returns whether a sentence goes on around a box, which a style sheet must show inline."""
+    if not 0 < place < len(boxes) - 1 or boxes[place].size > _MAX_CREDIT:
+        return False
+    before, after = boxes[place - 1], boxes[place + 1]
+    return (
+        before.tag == after.tag == "p" and before.text[-1:].isalpha() and after.text[:1].islower()
+    )
 
 
 def _is_section(box: Box) -> bool:

@@ -295,18 +295,29 @@ def _break_lines(spans: Nodes) -> None:
 _FOOTNOTES = ".footnotes, .footnote, [role=doc-endnotes], [role=doc-footnote]"
 
 
+_NOTE_MARK = re.compile(r"\[\d+\]")
+
+
+def _is_note_mark(link: LexborNode) -> bool:
+    if any(it and it.tag == "sup" for it in (link.parent, link.first_child, link.last_child)):
+        return True
+    return bool(_NOTE_MARK.fullmatch(link.text(deep=False)))
+
+
 def gather_footnotes(body: LexborNode, main: LexborNode | None) -> None:
-    """Gives each block that a raised link leads to the role of a footnote, within `main`."""
+    """Gives each block that a mark such as [1] leads to the role of a footnote, within `main`."""
     root = main or body
-    links = (it.parent if it.tag == "sup" else it for it in root.css("sup > a, a > sup"))
-    hrefs = {link.attributes.get("href") for link in links if link}
-    if not any(href and href.startswith("#") for href in hrefs):
+    links = root.css("a[href^='#']")
+    hrefs = {link.attributes["href"] for link in links if _is_note_mark(link)}
+    if not hrefs:
         return
     for node in body.css("[id], a[name]"):
         if f"#{node.id or node.attributes.get('name')}" in hrefs:
             block = node if node.tag in BLOCKS else block_of(node)
             if block and block.tag in ("p", "li", "div", "aside") and "role" not in block.attrs:
                 block.attrs["role"] = "doc-footnote"
+                for footer in (it for it in ancestors(block, 3) if it.tag == "footer"):
+                    footer.attrs["role"] = "doc-endnotes"
     if main:
         inside = {node.mem_id for node in main.css(_FOOTNOTES)}
         for node in outermost(body, _FOOTNOTES, lambda it: it.mem_id not in inside):

@@ -230,3 +230,46 @@ def test_footnotes_after_the_article_stay(wrapper, notes):
         "Twice[1]",
         "Or three times.",
     ]
+
+
+@pytest.mark.parametrize(
+    "post",
+    [
+        "<div><b>{}</b><div>{}</div></div>",
+        "<article><header><a href=/u>{}</a></header><p>{}</p></article>",
+        "<article class=message><h4><a href=/u>{}</a></h4><div class=body>{}</div></article>",
+    ],
+)
+def test_short_replies_stay_where_only_the_markup_shows_a_thread(post):
+    posts = [
+        ("ann", " ".join(prose("Question", 20))),
+        ("bob", "The red one."),
+        ("cy", "Thanks a lot!"),
+    ]
+    lines = main_lines("<h1>Boats</h1>" + "".join(post.format(*it) for it in posts))
+    assert {"The red one.", "Thanks a lot!"} <= set(lines)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("<div class='alert alert-warning'>Not so.</div>", ""),
+        ("", "<p class=correction>Not so.</p>"),
+        ("", "<div><div class=answer>Not so.</div></div>"),
+        ("", "<footer><p id=n>Not so.</p></footer>"),
+    ],
+)
+def test_what_qualifies_a_text_stays_beside_it(before, after):
+    body = f"<div>{paragraphs(STORY)}<p>See<a href=#n>[1]</a></div>"
+    assert "Not so." in main_lines(f"<main><h1>Rivers</h1>{before}{body}{after}</main>")
+
+
+def test_a_block_within_a_sentence_stays_whatever_it_is_called():
+    source = f"{ARTICLE}<div>It is <div class=tooltip>not</div> safe.</div>"
+    assert main_lines(source)[-3:] == ["It is", "not", "safe."]
+
+
+def test_the_authors_biography_after_an_article_goes():
+    story = prose("Story", 30)
+    source = f"<h1>Rivers</h1>{paragraphs(story)}<p>Read more:<h3>About the author</h3><p>{LEGAL}"
+    assert main_lines(source) == ["Rivers", *story]
