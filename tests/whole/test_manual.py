@@ -18,7 +18,8 @@ from sparkcrawl.cli.main import main
 from sparkcrawl.demo.sites import SEEDS, demo_web
 from tests.support.installs import ROOT
 
-pytestmark = pytest.mark.slow
+# In a group of their own, since the process with the other Spark tests has the most to do.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("manual")]
 
 
 def examples(page, language):
