@@ -111,8 +111,11 @@ FINDINGS: Final = schema.columns(
 )
 
 
-def findings(pages: DataFrame, shutouts: DataFrame) -> DataFrame:
-    """Returns a row in `FINDINGS` for each page that stands for something else."""
+def findings(pages: DataFrame, shutouts: DataFrame, versions: DataFrame) -> DataFrame:
+    """Returns a row in `FINDINGS` for each page that stands for something else.
+
+    `versions` has all stored rows of CrawlDb. An outdated one only causes a needless doubt.
+    """
     rows = pages.selectExpr(
         *(*URL_KEY, "outcome", "reason", "gist", "lineage.copy_hash"),
         f"{_HAS_CHANGED} AS has_changed",  # null for a new URL
@@ -122,10 +125,11 @@ def findings(pages: DataFrame, shutouts: DataFrame) -> DataFrame:
         "if(outcome = 'redirect', get(outlinks, 0), NULL) AS link",
     )
     rows = rows.join(hashed(shutouts.selectExpr("host", "since", "gist wall")), "host", how="left")
+    rows = rows.join(hashed(_turned_into_others(pages, versions)), URL_KEY, how="left")
     # Pages that were the same before, such as `/` and `/index.html`, have only been edited.
     before = "(if(has_changed, copy_hash, NULL)) OVER (PARTITION BY host, gist)"
     is_same = f"min{before} != max{before} OR gist = wall"
-    # A lone page has no other to be the same as, so it is enough that it is unlike its stored copy.
+    # A lone page is compared with its own stored copy, and with what earlier rounds have stored.
     is_lone = "since IS NULL AND count(copy_hash) OVER (PARTITION BY host) = 1"
     fails = "(is_login OR is_notice) AND has_changed"
     return rows.selectExpr(
@@ -135,8 +139,17 @@ def findings(pages: DataFrame, shutouts: DataFrame) -> DataFrame:
             WHEN has_changed IS FALSE THEN NULL WHEN is_login THEN '{LOGIN_FORM}'
             WHEN {is_same} THEN '{SAME_PAGE}'
             WHEN is_notice AND has_changed THEN '{MAINTENANCE}'
-            WHEN has_changed AND is_unlike AND {is_lone} THEN '{SAME_PAGE}' END AS found_reason""",
+            WHEN has_changed AND (is_unlike OR is_other) AND {is_lone} THEN '{SAME_PAGE}'
+            END AS found_reason""",
     ).where("found_reason IS NOT NULL")
+
+
+def _turned_into_others(pages: DataFrame, versions: DataFrame) -> DataFrame:
+    """Returns the URLs whose pages have changed into a stored page of their host's."""
+    changed = pages.where(_HAS_CHANGED).select(*URL_KEY, "gist")
+    stored = versions.where("gist IS NOT NULL").selectExpr("host", "gist", "url other")
+    same = hashed(changed).join(stored, ["host", "gist"]).where("url != other")
+    return same.selectExpr(*URL_KEY, "true is_other").distinct()
 
 
 _LOCATION: Final = {"": "target", "_host": "host", "_domain": "domain", "_rejected": "rejected"}

@@ -39,7 +39,7 @@ DECISIONS: Final = schema.extended(
     schema.SHUTOUTS,
     targets=schema.TEXTS,  # a redirect to one of these is a refusal
     is_swept=schema.BOOL,  # if so, its 404s and the like are refusals too
-    waiting=schema.LONG,  # pages on hold that the round did not ask for
+    waiting=schema.LONG,  # pages on hold that the round did not ask for, and a stored wall
     probes=schema.LONG,  # other pages to ask for, which show whether the whole site is at fault
     _deleted=schema.BOOL,  # the shutout is over
 )
@@ -136,6 +136,7 @@ def judge(
         since=f"nvl({since}, {at(started)})",
         is_swept=_IS_SWEPT,
         gist="nvl(new_gist, old_gist)",
+        waiting="waiting + int(old_gist IS NOT NULL)",
         # With no page to lose, the usual schedule applies.
         held=f"if(pages > 0 AND NOT {has_lasted}, held + if({_IS_SWEPT}, swept, 0), 0)",
         segment=str(segment),
@@ -217,18 +218,18 @@ def hold(fetches: DataFrame, decisions: DataFrame) -> DataFrame:
 
 
 def still_held(crawldb: DataFrame, decisions: DataFrame) -> DataFrame:
-    """Returns the pages that are on hold though their hosts let us in again."""
-    reopened = decisions.where("_deleted").select("host")
-    pages = crawldb.where(f"on_hold AND {one_of('status', HAS_CONTENT)}")
-    return pages.join(hashed(reopened), "host", how="left_semi")
+    """Returns the pages that are on hold, or hold the wall, though their hosts let us in again."""
+    reopened = decisions.where("_deleted").selectExpr("host", "gist wall")
+    pages = crawldb.where(one_of("status", HAS_CONTENT)).join(hashed(reopened), "host")
+    return pages.where("on_hold OR gist = wall").select(*crawldb.columns)
 
 
 def probed(crawldb: DataFrame, decisions: DataFrame) -> DataFrame:
     """Returns the other pages to ask for now, of hosts whose round had only doubtful answers."""
-    hosts = decisions.where("probes > 0").select("host", "probes")
+    hosts = decisions.where("probes > 0").selectExpr("host", "probes", "gist wall")
     pages = crawldb.where(f"on_hold IS NOT TRUE AND {one_of('status', HAS_CONTENT)}")
-    rows = first_of_each(pages.join(hashed(hosts), "host"), "host", "next_fetch, url", "probes")
-    return rows.select(*crawldb.columns)
+    others = pages.join(hashed(hosts), "host").where("(gist = wall) IS NOT TRUE")
+    return first_of_each(others, "host", "next_fetch, url", "probes").select(*crawldb.columns)
 
 
 def confirmed(held: DataFrame, now: datetime) -> DataFrame:

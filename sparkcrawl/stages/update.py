@@ -311,7 +311,8 @@ def _find_stand_ins(txn: Transaction, segment: Segment, pages: DataFrame) -> Dat
     """Returns the round's `refusals.findings`, or None if there are none."""
     if segment.counts.get("may_stand_in") == 0 and not txn.state.shutout_count:
         return None
-    parts = txn.write(SCRATCH, refusals.findings(pages, txn.read("shutouts")))
+    versions = txn.reader.scan("crawldb", txn.state.table("crawldb").parts)
+    parts = txn.write(SCRATCH, refusals.findings(pages, txn.read("shutouts"), versions))
     return txn.reader.files(parts, refusals.FINDINGS) if parts else None
 
 

@@ -147,6 +147,29 @@ def test_a_lone_answer_that_replaces_a_page_counts_only_if_other_pages_are_sound
     assert named(crawl.status()) == {name: NAMED[name] for name in faults}
 
 
+def test_a_wall_that_passes_for_an_edit_is_told_at_its_second_page(spark, tmp_path, web):
+    def answer(path, _):
+        if path in PATHS:
+            return html(PATHS, "Acme", prose(wall or path))
+        return None
+
+    def after_asking_for(path):
+        crawl.recrawl(f"url = 'http://a.test{path}'")
+        crawl.crawl()
+        return rows(crawl, "pages", "url", "text")
+
+    wall = None
+    web.site("a.test", answer)
+    crawl = crawl_of(spark, tmp_path, web, {"fetch.follow": True})
+    crawl.crawl(["http://a.test/"])
+    before, wall = rows(crawl, "pages", "url", "text"), "closed"
+    with_one_wall = after_asking_for("/1")
+    assert after_asking_for("/2") == with_one_wall != before
+    assert named(crawl.status()) == {"a": "same_page"}
+    wall = None
+    assert after_asking_for("/2") == before
+
+
 def test_dead_seeds_do_not_starve_a_living_site(spark, tmp_path, web):
     dead = [f"http://dead{number}.test/" for number in range(40)]
     for url in dead:
