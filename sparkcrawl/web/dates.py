@@ -13,25 +13,26 @@ from email.utils import parsedate_to_datetime, parsedate_tz
 # Each entry begins with the English name. Slavic dates mostly have their month in the genitive.
 _MONTH_NAMES = (
     "january januar janvier janv enero ene gennaio janeiro januari jänner ianuarie ocak tammikuuta"
-    " января январь янв січня януари stycznia ledna januára januara januarja siječnja",
+    " január января январь янв січня януари stycznia ledna januára januara januarja siječnja",
     "february februar février févr febrero febbraio fevereiro februari februarie şubat helmikuuta"
-    " февраля февраль фев лютого февруари lutego února februára februara februarja veljače",
+    " február февраля февраль фев лютого февруари lutego února februára februara februarja veljače",
     "march märz mär mars marzo março maart marts martie mart maaliskuuta"
-    " марта март мар березня marca března marta ožujka",
+    " március márc марта март мар березня marca března marta ožujka",
     "april avril avr abril abr aprile aprilie nisan huhtikuuta"
-    " апреля апрель апр квітня април априла kwietnia dubna apríla aprila travnja",
+    " április ápr апреля апрель апр квітня април априла kwietnia dubna apríla aprila travnja",
     "may mai mayo maggio maio mei maj mayıs toukokuuta"
-    " мая май травня маја maja května mája svibnja",
+    " május máj мая май травня маја maja května mája svibnja",
     "june juni juin junio giugno junho iunie haziran kesäkuuta"
-    " июня июнь июн червня юни јуна czerwca června júna juna junija lipnja",
+    " június jún июня июнь июн червня юни јуна czerwca června júna juna junija lipnja",
     "july juli juillet juil julio luglio julho iulie temmuz heinäkuuta"
-    " июля июль июл липня юли јула lipca července júla jula julija srpnja",
+    " július júl июля июль июл липня юли јула lipca července júla jula julija srpnja",
     "august août agosto augustus augusti agustus ağustos elokuuta"
-    " августа август авг серпня sierpnia srpna augusta avgusta kolovoza",
+    " augusztus августа август авг серпня sierpnia srpna augusta avgusta kolovoza",
     "september sept septembre septiembre settembre setembro septembrie eylül syyskuuta"
-    " сентября сентябрь сен сент вересня септември септембра września září septembra rujna",
+    " сентября сентябрь сен сент вересня септември септембра września září septembra rujna"
+    " szeptember szept",
     "october oktober okt octobre octubre ottobre outubro octombrie ekim lokakuuta"
-    " октября октябрь окт жовтня октомври октобра października října októbra oktobra",
+    " október октября октябрь окт жовтня октомври октобра października října októbra oktobra",
     "november novembre noviembre novembro noiembrie kasım marraskuuta"
     " ноября ноябрь ноя нояб листопада ноември новембра listopada listopadu novembra studenoga",
     "december dezember dez décembre déc diciembre dic dicembre dezembro desember decembrie aralık"
@@ -49,6 +50,7 @@ _PROSE_DATES = [
     for pattern in (
         r"(?P<year>\d{4}) ?[-/.年년] ?(?P<month>\d\d?) ?[-/.月월] ?(?P<day>\d\d?)",
         rf"{_NAMED_MONTH} {_DAY},? (?P<year>\d{{4}})",
+        rf"(?P<year>\d{{4}})\. {_NAMED_MONTH} (?P<day>\d\d?)\.",
         rf"{_DAY}[ -](?:de |of )?{_NAMED_MONTH},?[ -](?:de )?(?P<year>\d{{4}})",
         r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
         r"(?<![/-])(?P<first>\d\d?)(?P<mark>[/-])(?P<second>\d\d?)(?P=mark)(?P<year>\d{4})",

@@ -35,7 +35,7 @@ def test_what_is_no_date(text):
 @pytest.mark.parametrize(
     "text",
     ["2024/3/5", "5. März 2024", "05.03.2024", "Posted Mar. 5, 2024", "2024年3月5日", "20240305",
-     "Mon, 04 Mar 2024 19:00:00 EST", "5 de marzo de 2024"],
+     "Mon, 04 Mar 2024 19:00:00 EST", "5 de marzo de 2024", "2024. március 5."],
 )  # fmt: skip
 def test_dates_as_pages_write_them(text):
     assert published_date(text) == datetime(2024, 3, 5, tzinfo=UTC)

@@ -46,6 +46,17 @@ _TOUCHING = pcre2.compile(
 _ALIGNED = """span:is([style*="align:su"], [style*="align: su"], .align-super, .align-sub, .sup,
     .superscript, .subscript)"""
 _RAISING = re.compile(r"super|\bsup\b")
+_SHIFTED = "span[style*=font-size i]:is([style*=top i], [style*=bottom i])"
+_SHIFT = re.compile(
+    r"(?<![\w-])(?:vertical-align:(?:text-)?(?P<edge>top|bottom)"
+    r"|(?P<side>top|bottom):(?P<minus>-?)[0.]*[1-9])"
+)
+_SMALL_SIZE = re.compile(
+    r"font-size:(?:(?:xx?-)?small|0?\.[4-8]|[4-8]\d(?:\.\d+)?%|[5-9](?:\.\d+)?p)"
+)
+# A whole amount, and a currency's sign that follows its cents.
+_AMOUNT = re.compile(r"(?P<sign>[$€£¥₹]\s?)?(?<![\d.,])\d+(?P<mark>[.,]\d{3})*(?P<point>[.,])?$")
+_CURRENCY = re.compile(r"\s?(?:[$€£]|zł|kr\b|Kč|EUR|USD|CHF)")
 _NOTE_MARKS = "a:is([role=doc-noteref], [class*=footnote]), span:is(.sidenote, .marginnote)"
 _FRACTIONS = "span:is([class*=frac], [class*=cents], [class*=decimal])"
 _FRACTION_CLASS = re.compile(r"(?<![a-z])s?frac(?:tion)?(?![a-z])")
@@ -84,6 +95,8 @@ def spell_out(body: LexborNode, signs: Signs) -> None:
         _write_scripts(body.css("sup, sub"))
     if Sign.ALIGNED in signs:
         _write_scripts(body.css(_ALIGNED))
+    if Sign.SHIFTED in signs:
+        _write_shifted(body.css(_SHIFTED))
     if Sign.NOTE_MARK in signs:
         _set_off_notes(body.css(_NOTE_MARKS))
     selectors = ["del, s, strike"] if Sign.STRUCK_TAG in signs else []
@@ -163,7 +176,20 @@ def _write_scripts(nodes: list[LexborNode]) -> None:
         if node.mem_id in long or len(text.strip()) > _MAX_SCRIPT:
             _add_ancestors(node, long)
         elif not _SET_OFF.fullmatch(text.strip()) or _NUMBER.fullmatch(text.strip()):
-            _write_script(node, text)
+            look = "" if node.tag == "sub" else f"{node.tag} {list(node.attributes.values())}"
+            _write_script(node, text, is_raised=bool(_RAISING.search(look)))
+
+
+def _write_shifted(spans: list[LexborNode]) -> None:
+    """Writes a small number that a style moves up or down beside the text before it."""
+    for span in filter(is_small, spans):
+        style = "".join((span.attributes.get("style") or "").lower().split())
+        shift, text = _SHIFT.search(style), span.text_lexbor()
+        if not (shift and _SMALL_SIZE.search(style) and _NUMBER.fullmatch(text)):
+            continue
+        if text_beside(span, before=True)[-1:].strip() and (shift["edge"] or "relative" in style):
+            is_up = (shift["side"] == "top") == bool(shift["minus"])
+            _write_script(span, text, is_raised=shift["edge"] == "top" if shift["edge"] else is_up)
 
 
 def _add_ancestors(node: LexborNode, seen: set[int]) -> None:
@@ -172,15 +198,15 @@ def _add_ancestors(node: LexborNode, seen: set[int]) -> None:
         node = parent
 
 
-def _write_script(node: LexborNode, text: str) -> None:
+def _write_script(node: LexborNode, text: str, *, is_raised: bool) -> None:
     """Writes 10³ and H₂O, or else 2^n and x_(i+1). A link to a footnote is written as [1]."""
     words = text.strip()
-    look = "" if node.tag == "sub" else f"{node.tag} {list(node.attributes.values())}"
-    is_raised = bool(_RAISING.search(look))
     links = node.css("a[href]") or [it for it in [node.parent] if it and _is_just(it, words)]
     if links:
         for link in links:
             _replace_text(link, f"[{link.text_lexbor().strip()}]")
+    elif (point := _point_before_cents(node, words)) is not None:
+        _replace_text(node, point + text.lstrip())
     elif _NUMBER.fullmatch(words):
         _replace_text(node, text.translate(_RAISED if is_raised else _LOWERED))
     elif (base := text_beside(node, before=True)[-1:]).strip():
@@ -189,6 +215,23 @@ def _write_script(node: LexborNode, text: str) -> None:
         is_clear = len(words) == 1 and not text_beside(node, before=False)[:1].isalnum()
         script = ("^" if is_raised else "_") + (words if is_clear else f"({words})")
         _replace_text(node, text.replace(words, script, 1))
+
+
+def _point_before_cents(node: LexborNode, words: str) -> str | None:
+    """Returns what must stand before the small cents of $19⁹⁹, or None if these are no cents."""
+    if len(words) != 2 or not words.isdecimal():
+        return None
+    before, after = text_beside(node, before=True)[-30:], text_beside(node, before=False)
+    if before[:1].isdigit() and (figures := node.prev):  # the sign may have an element of its own
+        before = text_beside(figures, before=True)[-2:] + before
+    amount = _AMOUNT.search(before)
+    if not amount or not (amount["sign"] or _CURRENCY.match(after)) or _is_power_of_ten(before):
+        return None
+    return "" if amount["point"] else "," if (amount["mark"] or "").startswith(".") else "."
+
+
+def _is_power_of_ten(before: str) -> bool:
+    return "".join(before.split()).endswith(("×10", "x10", "·10", "*10"))
 
 
 def _is_just(link: LexborNode, words: str) -> bool:

@@ -49,6 +49,7 @@ class Sign(StrEnum):
     )
     RAISED = _tag("sup|sub")
     ALIGNED = _any(f"align(?:: ?|-)su[bp]|su(?:per|b)script{_END}", f"class{_IS}sup{_END}")
+    SHIFTED = r"align: ?(?:text-)?(?:top|bottom)|position: ?relative"
     NOTE_MARK = "noteref|footnote-?(?:ref|anchor|link)|sidenote|marginnote"
     FRACTION = rf"""[-_"'=\s](?:s?frac|fraction|cents|decimals?)["'>]|class{_IS}s?frac"""
     QUOTATION = _tag("q")
@@ -74,7 +75,9 @@ class Sign(StrEnum):
     TAB_TITLE = _any("tabs?[-_]*(?:title|label|button|btn|link)", _class(f"tab{_END}"))
     RADIO = f"type{_IS}radio"
     CUSTOM_TAB = "-tab>"
+    BUTTON_ROW = r"</button>\s*<button"
     CHECKBOX = f"(?:type|role){_IS}checkbox|data-checked"
+    TICK_CLASS = "inline-task|checkbox-o[nf]"
     ICON_IN_CELL = (
         r"(?:</(?:svg|i)>|></span>|\.(?:png|gif|svg)\S?/?>)"
         r"(?:\s*</(?:span|div|p)>)*\s*(?:</?t[dhr]|</table)"

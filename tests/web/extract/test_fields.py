@@ -45,7 +45,7 @@ LINKS = ["http://a.test/shop/a?b=1", "http://a.test/c", "mailto:x@a.test"]
         ("td", "//td", {"type": "array<int>"}, (["7", None, "9"], "n/a")),
         (".split", "//span", {"type": "int"}, (None, "$19|99")),
         (".price", "//i", {"type": "decimal(5,2)"}, "5.25"),
-        (".split", "//span", {}, "$19⁹⁹"),
+        (".split", "//span", {}, "$19.99"),
         ("em", "//em", {}, "~~80~~ 65"),
         ("em del", "//em/del", {"type": "int"}, "80"),
         ("svg", "//svg", {"attribute": "viewBox"}, "0 0 1 1"),

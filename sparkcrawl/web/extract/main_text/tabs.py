@@ -7,6 +7,7 @@ from itertools import islice
 from selectolax.lexbor import LexborNode
 
 from sparkcrawl.web.extract.main_text.boxes import CONTAINERS, HEADINGS
+from sparkcrawl.web.extract.main_text.hints import is_hidden
 from sparkcrawl.web.extract.main_text.nodes import (
     ancestors,
     classes_of,
@@ -33,11 +34,15 @@ _SELF_LABELLED = f""":is([role=tabpanel], div[class*=tab i], section[class*=tab 
     {", ".join(f"[{name}]" for name in _LABELS)})"""
 _PANEL_CLASS = re.compile(r"(?<!\S)(?:\w+-)?tabs?(?:[-_]*(?:pane|panel|content|item))?(?!\S)", re.I)
 _TAB_CLASS = re.compile(r"(?<![a-z])tab(?:s|bed|list|set)?(?![a-z])|Tabs?(?![a-z])")
+_PAGING = re.compile(r"\W*(?:prev(?:ious)?|next|back|\d*)\W*", re.I)  # as in a carousel
 _MAX_LABEL = 80
+_MAX_TABS = 20
 
 
 def label_tabs(root: LexborNode, signs: Signs) -> None:
     """Labels the panels that a strip of tabs leads to, and those that carry their own names."""
+    if Sign.BUTTON_ROW in signs and _name_plain_tabs(root):
+        signs |= {Sign.TAB_ROLE}
     if not (selector := selector_for(_TABS, signs)):
         return
     if Sign.CUSTOM_TAB in signs:
@@ -72,6 +77,26 @@ def _name_custom_tabs(root: LexborNode) -> None:
         if (node.tag or "").endswith("-tab") and "role" not in node.attributes:
             is_panel = _own_label(node) or ("title" in node.attributes and has_elements(node))
             node.attrs["role"] = "tabpanel" if is_panel else "tab"
+
+
+def _name_plain_tabs(root: LexborNode) -> bool:
+    """Gives the role to a row of buttons above as many blocks, of which only one is shown."""
+    found = False
+    for last in root.css("button + button:last-child:not([role])"):
+        strip = last.parent
+        buttons = list(islice(strip.iter(), _MAX_TABS)) if strip else []
+        if not strip or any(it.tag != "button" or not it.text().strip() for it in buttons):
+            continue
+        panels = list(islice(_elements_after(strip), len(buttons) + 1))
+        if len(panels) == 1:
+            panels = list(islice(panels[0].iter(), len(buttons) + 1))
+        shown = [it for it in panels if not is_hidden(it.attributes)]
+        is_paging = any(_PAGING.fullmatch(words_in(it)) for it in buttons)
+        if len(panels) == len(buttons) and len(shown) == 1 and not is_paging:
+            found = True
+            for button in buttons:
+                button.attrs["role"] = "tab"
+    return found
 
 
 def _own_label(panel: LexborNode) -> str | None:

@@ -32,7 +32,8 @@ def simplify(root: LexborNode, signs: Signs) -> None:
             step([node for node in root.css(f":is({selector})") if node.mem_id != own])
 
 
-_TASK = re.compile("task|todo|check-?list", re.IGNORECASE)
+_TASK = re.compile("task|to-?do|check-?list", re.IGNORECASE)
+_TICKED = re.compile(r"(?<!\S)(?:checked|checkbox-on)(?!\S)")
 
 
 def _write_ticks(boxes: Nodes) -> None:
@@ -40,7 +41,8 @@ def _write_ticks(boxes: Nodes) -> None:
     for box in boxes:
         attributes = box.attributes
         state = attributes.get("aria-checked") or attributes.get("data-checked")
-        tick = "[x] " if "checked" in attributes or state == "true" else "[ ] "
+        is_ticked = "checked" in attributes or state == "true" or _TICKED.search(classes_of(box))
+        tick = "[x] " if is_ticked else "[ ] "
         item = box if box.tag == "li" else block_of(box)
         if item is None or (item is not box and "data-checked" in item.attributes):
             continue
@@ -328,7 +330,10 @@ def gather_footnotes(body: LexborNode, main: LexborNode | None) -> None:
 _EDIT_LINKS = """[class*=editsection], span[class*=edit-section], span[role=tooltip],
     span[class*=tooltiptext i], span[class*=tooltip-text], span[class*=tooltip-content],
     span[class*=tooltipbubble i], a[href*='action=edit'][href*='section=']"""
-_CHECKBOXES = "input[type=checkbox], [role=checkbox], li[data-checked]"
+_CHECKBOXES = {
+    Sign.CHECKBOX: "input[type=checkbox], [role=checkbox], li[data-checked]",
+    Sign.TICK_CLASS: ".inline-task-list > li, .checkbox-on, .checkbox-off",
+}
 _EMBEDDED = {
     Sign.SVG: "svg",
     Sign.SELECT: "select",
@@ -336,7 +341,7 @@ _EMBEDDED = {
     Sign.PLAYER: "object, video, audio, canvas",
 }
 _STEPS: list[tuple[Callable[[Nodes], None], dict[Sign, str]]] = [
-    (_write_ticks, {Sign.CHECKBOX: _CHECKBOXES}),
+    (_write_ticks, _CHECKBOXES),
     (_write_icons, {Sign.ICON_IN_CELL: _IN_CELLS}),
     (_name_icons, {Sign.ICON_IN_LINE: _IN_LINES}),
     (_remove, _EMBEDDED),

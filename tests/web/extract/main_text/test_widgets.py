@@ -34,6 +34,8 @@ TABS = {
     f"<div class=tab-pane title=FreeBSD hidden>{TWO}</div>",
     "titles": "<div><div class=tab-title>Debian</div><div class=tab-title>FreeBSD</div></div>"
     f"<div class=tab-content>{ONE}</div><div class=tab-content>{TWO}</div><hr>",
+    "unnamed buttons": "<div class=flex><button>Debian</button> <button>FreeBSD</button></div>"
+    f"<div><div>{ONE}</div><div class=hidden>{TWO}</div></div>",
     "plain buttons": "<div class=tab><button>Debian</button><button>FreeBSD</button></div>"
     f"<div>{ONE}</div><div style='display: none'>{TWO}</div>",
 }
@@ -48,6 +50,12 @@ def test_each_tabs_label_stands_above_its_panel(tabs):
 def test_a_tab_whose_panel_is_absent_lends_its_label_to_no_other():
     tabs = "<li role=tab>Debian<li role=tab aria-selected=true>FreeBSD"
     assert main_text(f"<ul>{tabs}</ul><div role=tabpanel>{TWO}</div>") == "**FreeBSD**\n\nUse pkg."
+
+
+@pytest.mark.parametrize(("words", "hiding"), [("Next", "hidden"), ("Share", "")])
+def test_other_rows_of_buttons_are_no_tabs(words, hiding):
+    row = f"<div><button>Print</button><button>{words}</button></div>"
+    assert "Print" not in main_text(f"{row}<div>{ONE}</div><div {hiding}>{TWO}</div>")
 
 
 def test_tabs_keep_the_lines_that_they_share():
@@ -70,6 +78,18 @@ def test_a_task_shows_whether_it_is_done(item):
     done = item.format("Sweep", checked="checked", state="true")
     source = f"<ul>{done}{item.format('Glaze', checked='', state='false')}</ul>"
     assert main_text(source) == "- [x] Sweep\n- [ ] Glaze"
+
+
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        "<ul class=inline-task-list><li class=checked>Sweep<li>Glaze</ul>",
+        "<ul class=to-do-list><li><div class='checkbox checkbox-on'></div> <span>Sweep</span>"
+        "<li><div class='checkbox checkbox-off'></div> <span>Glaze</span></ul>",
+    ],
+)
+def test_a_class_alone_may_tick_a_task(tasks):
+    assert main_text(tasks) == "- [x] Sweep\n- [ ] Glaze"
 
 
 @pytest.mark.parametrize(
