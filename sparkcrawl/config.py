@@ -396,10 +396,14 @@ class Index:
     """Documents also go to `opensearch`, `elasticsearch` or `solr`."""
     url: OrNone[Text] = None
     """This names the server and its index, core or collection."""
+    function: OrNone[Text] = None
+    """This `module:function` gets each batch of [changes](indexing.md#your-own-function)."""
+    include_opted_out: Switch = False
+    """That function is also given the pages that opt out."""
     batch_size: Positive = 256
-    """One request carries this many documents and deletions."""
+    """One request, or one call of the function, carries this many documents and deletions."""
     batch_bytes: Positive = 5_000_000
-    """One request carries this many bytes. A larger document goes alone."""
+    """One request or call carries this many bytes. A larger document goes alone."""
     timeout: PositiveSeconds = 60
     """The server has this long to answer."""
     retries: Count = 5

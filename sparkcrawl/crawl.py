@@ -26,7 +26,7 @@ from sparkcrawl.store.settings import Settings, open_crawl
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-    from sparkcrawl.commands import blocks, exchange, explain, export, hosts, upkeep
+    from sparkcrawl.commands import blocks, exchange, explain, hosts, upkeep
     from sparkcrawl.commands.rounds import Seeds
     from sparkcrawl.metrics.digest import Digest
     from sparkcrawl.stages.context import CrawlContext
@@ -228,7 +228,7 @@ class Crawl:
 
     @command("stages", "index", "write documents and deletions")
     @argument("--no-crawldb", "go by the segments alone, with no update first")
-    @argument("--resend", "send all documents to the search engine again")
+    @argument("--resend", "send all documents to the engine or function again")
     def index(self, *, no_crawldb: bool = False, resend: bool = False) -> results.IndexSummary:
         """Writes documents and deletions to `documents`, and to the search engine if one is set.
 
@@ -236,8 +236,8 @@ class Crawl:
 
         Args:
             no_crawldb: Go by the parsed segments alone, with no update first.
-            resend: Send the search engine, which must be set, all documents again, and delete all
-                that are gone.
+            resend: Send the search engine and `index.function`, of which one must be set, all
+                documents again, and delete all that are gone.
         """
         from sparkcrawl.commands.rounds import run_index
 
@@ -293,26 +293,28 @@ class Crawl:
         return self._run("sql", sql, query, version)
 
     @command("everyday", "changes", "list added, changed and deleted documents")
-    @argument("--since ROUND", "the end of this round (the last but one)", type=int)
+    @argument("--since ROUND", "the end of this round (the start of the last crawl)", type=int)
     @_row_format
     def changes(self, since: int | None = None) -> DataFrame:
-        """Lists the documents that differ from the end of a round, markup and menus aside.
+        """Lists the documents that have changed since the last `crawl` began, or since a round.
 
-        It returns `url` and `change`, which is `added`, `changed` or `deleted`, in order of URL.
+        It returns `url` and `change`, which is `added`, `changed` or `deleted`, in order of URL. A
+        changed document has the `columns` that differ.
 
         Args:
-            since: A finished round whose version vacuum has kept, by default the last but one.
-                0 is the empty crawl.
+            since: A finished round whose version vacuum has kept. 0 is the empty crawl.
         """
-        from sparkcrawl.commands.query import changes
+        from sparkcrawl.commands.changes import changes
 
         return self._run("changes", changes, since)
 
     @command("everyday", "export", "copy a table into plain files")
     @argument("TABLE")
     @argument("DIR", dest="folder")
-    @argument("--format", choices=("parquet", "jsonl", "warc", "markdown"))
+    @argument("--format", choices=("parquet", "jsonl", "warc", "markdown", "delta"))
     @argument("--where RULE", "only the rows for which this SQL condition is true")
+    @argument("--select COLUMNS", "only these columns, as in 'url, main_text AS text'")
+    @argument("--since ROUND", "only the rows that differ from the end of this round", type=int)
     @argument("--include-opted-out", "also the pages whose sites opt out")
     @argument("--segment N", "only this segment's rows", type=int)
     @argument("--as-of VERSION", "read the table as of this commit", dest="version", type=int)
@@ -325,24 +327,30 @@ class Crawl:
         segment: int | None = None,
         version: int | None = None,
         where: str | None = None,
+        select: str | None = None,
+        since: int | None = None,
         include_opted_out: bool = False,
-    ) -> export.ExportSummary:
-        """Copies a table into plain files, in a new or empty folder.
+    ) -> results.ExportSummary:
+        """Copies a table into plain files in a new or empty folder, or updates a Delta table.
 
         It returns the folder, and the number and size of its files. For a table of pages, it also
-        counts the pages that were left out because they opt out.
+        counts the pages that were left out because they opt out. With `since`, and for Delta, it
+        counts the rows that were added, changed and deleted.
 
         Args:
             format: `parquet` or `jsonl`; `warc` for `content`; `markdown`, which is a file for
-                each page, for `documents` and `pages`.
+                each page, for `documents` and `pages`; or `delta`, which needs the `delta` extra.
             segment: Only this segment's rows.
             where: Only the rows for which this SQL condition is true.
+            select: The columns, as a list in SQL, such as `url, main_text AS text`.
+            since: Only the rows that differ from the end of this round, with a column `change`.
             include_opted_out: Also the pages that their sites ask not to be used.
         """
         from sparkcrawl.commands.export import export
+        from sparkcrawl.stages.extract import Choice
 
-        choices = format, segment, version, where, include_opted_out
-        return self._run("export", export, table, folder, *choices)
+        choice = Choice(table, where, select, segment, include_opted_out)
+        return self._run("export", export, choice, folder, format, version, since)
 
     @command("everyday", "report", "write one HTML page about the crawl")
     @argument("--out FILE", "where it goes (CRAWL/report.html)")

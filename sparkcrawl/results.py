@@ -121,12 +121,31 @@ class UpdateSummary(Repeatable, Shutouts):
     changed_urls: int
 
 
+class ChangeCounts(TypedDict):
+    added: int
+    changed: int
+    deleted: int
+
+
 class IndexSummary(Repeatable):
     segments: NotRequired[list[int]]  # not after `resend`
     indexed: int
     deleted: int
     rejected: int  # by the search engine
     unchanged: NotRequired[int]  # of those indexed, and so not sent; only with a search engine
+    function: NotRequired[ChangeCounts]  # the rows that `index.function` was given
+
+
+class ExportSummary(Repeatable):
+    folder: str
+    files: int  # that this command wrote
+    bytes: int
+    opted_out: NotRequired[int]  # pages that were left out, since their sites ask for that
+    added: NotRequired[int]  # these three with `since`, and for Delta
+    changed: NotRequired[int]
+    deleted: NotRequired[int]
+    round: NotRequired[int]  # with `since`: the one to give next time
+    delta_version: NotRequired[int]
 
 
 class DropSummary(Repeatable):

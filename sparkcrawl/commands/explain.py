@@ -6,10 +6,11 @@ from typing import Any, Final, TypedDict
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.commands.query import plain_records, view
+from sparkcrawl.commands.query import plain_records
 from sparkcrawl.errors import InputError
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.duplicates import KEEPER_FIRST, signed, with_preference
+from sparkcrawl.stages.extract import view
 from sparkcrawl.stages.generate import pick, plan
 from sparkcrawl.stages.scope import roots_of
 from sparkcrawl.store.schema import HOST_RANKS

@@ -1,6 +1,6 @@
 """The export command, which writes a plain copy of a table for other tools.
 
-It leaves out the pages that the operator's rules forbid, and by default those that opt out.
+`stages.extract` says which rows it has. With `--since`, it has only those that have changed.
 """
 
 import gzip
@@ -9,127 +9,127 @@ import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
-from datetime import datetime
+from dataclasses import astuple
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
-from typing import Any, Final, NotRequired, cast
+from typing import Final, cast
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import BooleanType
 
 from sparkcrawl.bridges.markdown import FRONT_MATTER, file_content, file_path
 from sparkcrawl.bridges.warc import warc_records
-from sparkcrawl.commands.query import JSON_OPTIONS, view
-from sparkcrawl.config import Config
+from sparkcrawl.commands.changes import vacuumed
+from sparkcrawl.commands.query import JSON_OPTIONS
 from sparkcrawl.errors import InputError, StorageError
-from sparkcrawl.results import AnySummary, Repeatable
-from sparkcrawl.spark import sql
+from sparkcrawl.results import AnySummary, ChangeCounts, ExportSummary
 from sparkcrawl.spark.cluster import open_filesystem
-from sparkcrawl.spark.optimizer import broadcast_if_few, hashed
-from sparkcrawl.spark.sql import URL_KEY, assign, instant
+from sparkcrawl.spark.sql import assign
 from sparkcrawl.stages.context import CrawlContext
-from sparkcrawl.stages.parse import parse_content
-from sparkcrawl.stages.repeats import RESPONSE_TABLES
-from sparkcrawl.stages.robots import apply_rules, newest_files
-from sparkcrawl.stages.rules import checked_rule
+from sparkcrawl.stages.extract import Choice, Extract, Keep
+from sparkcrawl.stages.feed import counted, differences, merged, quoted, total
+from sparkcrawl.stages.screen import PAGE_COLUMNS, RESPONSE
 from sparkcrawl.store import schema
 from sparkcrawl.store.blobs import write_blobs
-from sparkcrawl.store.filesystem import TEMPORARY_NAME, is_local, locate, temporary_name
+from sparkcrawl.store.filesystem import TEMPORARY_NAME, FileSystem, is_local, locate, temporary_name
+from sparkcrawl.store.history import FED_TABLES, last_round, url_lists, versions_at_round
 from sparkcrawl.store.log import fingerprint
-from sparkcrawl.store.state import State, TableParts, distinct
-from sparkcrawl.store.tables import PartWriter, with_repeats, write_options
-from sparkcrawl.web.extract import signals
+from sparkcrawl.store.parquet import stream_records
+from sparkcrawl.store.tables import PartWriter, write_options
 from sparkcrawl.web.http.result import CUT_BODY
-from sparkcrawl.web.urls.policy import UrlPolicy
 
-FORMATS: Final = ("parquet", "jsonl", "warc", "markdown")
+FORMATS: Final = ("parquet", "jsonl", "warc", "markdown", "delta")
 
-# These columns identify one stored response, and what was parsed from it.
-_RESPONSE: Final = [*URL_KEY, "segment"]
-# The tables that have a page's words or body, each with the columns that identify the page.
-_PAGE_COLUMNS: Final = {
-    "documents": URL_KEY,
-    "pages": URL_KEY,
-    "content": _RESPONSE,
-    "links": ["source_host", "source"],
-}
-
-# A rule for another company's bot does not address us, and a TDM policy only states terms.
-_OPTS_OUT: Final = (
-    "exists(optouts, it -> NOT (startswith(it, 'robots.txt:') OR startswith(it, 'tdm-policy')))"
-)
-
-_SIGNALS: Final = schema.columns(
-    host=schema.TEXT,
-    url=schema.TEXT,
-    segment=schema.INT,
-    optouts=schema.TEXTS,
-    noindex=schema.BOOL,
-    unavailable_after=schema.TIME,
-)
-_URLS: Final = schema.columns(host=schema.TEXT, url=schema.TEXT)
-
-_MARKDOWN_BATCH_ROWS: Final = 4  # each may have 10 MB
 _WARC_CHUNK_BYTES: Final = 1024 * 1024
 # The names that an unfinished export may have left in its folder.
 _OUR_FILES: Final = r"\.?part-\d+-.*|crawl-\w+\.warc\.gz|_temporary"
 
 
-class ExportSummary(Repeatable):
-    folder: str
-    files: int
-    bytes: int
-    opted_out: NotRequired[int]  # pages that were left out, since their sites ask for that
-
-
 def export(
     context: CrawlContext,
-    table: str,
+    choice: Choice,
     folder: str | Path,
     format: str,
-    segment: int | None,
     version: int | None,
-    where: str | None,
-    include_opted_out: bool,
+    since: int | None,
 ) -> ExportSummary:
-    state = context.log.read(version)
+    state, latest = context.log.read(version), context.log.read()
     context.reader.expect(state)
-    rows = view(context.reader, state, table, context.config.partition.mode, context.clock.now())
-    _check_format(table, rows, format, segment)
-    if segment is not None:
-        rows = rows.where(f"segment = {segment}")
-    if where is not None:
-        rows = rows.where(checked_rule("--where", where, rows, BooleanType))
-    into = Destination(context, folder, (table, format, segment, version, where, include_opted_out))
+    with context.caching() as keep:
+        extract = Extract(context, choice, state, latest if version is not None else state, keep)
+        _check_format(extract, format, since)
+        into = Destination(context, folder, (astuple(choice), format, version, since))
 
-    def write() -> ExportSummary:
-        if table not in _PAGE_COLUMNS:
-            return _write_rows(rows, format, into)
-        with context.caching() as keep:
-            screen = _PageScreen(context, table, state, keep)
-            kept, opted_out = screen.without_forbidden(rows), 0
-            if not include_opted_out:
-                kept, opted_out = screen.without_opted_out(kept)
-            if format == "warc":
-                kept = _with_broken(kept, context.reader.table(state, "fetches"))
-            return {**_write_rows(kept, format, into), "opted_out": opted_out}
+        def write() -> ExportSummary:
+            if format == "delta":
+                summary = _delta_writer()(context, extract, into.files, into.path, keep)
+            elif since is not None:
+                rows, counts = _since(context, extract, since, keep)
+                summary = {**_write_rows(rows, format, into), **counts, "round": last_round(state)}
+            elif format == "warc":
+                rows = _with_broken(extract.rows, context.reader.table(state, "fetches"))
+                summary = _write_rows(rows, format, into)
+            else:
+                summary = _write_rows(extract.rows, format, into)
+            if choice.table in PAGE_COLUMNS:
+                summary["opted_out"] = extract.opted_out
+            return summary
 
-    return into.fill(write, makes=_OUR_FILES, in_the_way=".*")
+        if format == "delta":  # which may be given any number of times, and so needs no receipt
+            return write()
+        return into.fill(write, makes=_OUR_FILES, in_the_way=".*")
 
 
-def _check_format(table: str, rows: DataFrame, format: str, segment: int | None) -> None:
+def _check_format(extract: Extract, format: str, since: int | None) -> None:
+    table, select = extract.choice.table, extract.choice.select
     if format not in FORMATS:
         raise InputError(f"no format {format!r}: there are {', '.join(FORMATS)}")
     if format == "warc" and table != "content":
         raise InputError(f"only the table content can be written as WARC, not {table}")
-    if format == "markdown" and "main_text" not in rows.columns:
+    if format == "markdown" and "main_text" not in extract.unchosen.columns:
         raise InputError(f"only documents and pages can be written as Markdown, not {table}")
-    if segment is not None and "segment" not in rows.columns:
-        raise InputError(f"the table {table} is not kept by segment")
+    if select is not None and format in ("warc", "markdown"):
+        raise InputError(f"--select is for parquet, jsonl and delta, not {format}")
+    if since is not None and format == "delta":
+        raise InputError("a Delta table needs no --since: the same export brings it up to date")
+    if since is not None and format not in ("parquet", "jsonl"):
+        raise InputError(f"--since is for parquet and jsonl, since {format} cannot say a deletion")
+    if since is not None and table not in FED_TABLES:
+        raise InputError(f"--since is for the tables {', '.join(FED_TABLES)}, not {table}")
+    if since is not None or format == "delta":
+        _ = extract.key
+        if "change" in map(str.lower, extract.schema.names):
+            raise InputError("--select: the name change is taken; choose another")
+
+
+def _delta_writer() -> Callable[[CrawlContext, Extract, FileSystem, str, Keep], ExportSummary]:
+    if not find_spec("deltalake"):
+        raise InputError("--format delta needs the delta extra: pip install 'sparkcrawl[delta]'")
+    from sparkcrawl.commands.delta import export_delta
+
+    return export_delta
+
+
+def _since(
+    context: CrawlContext, now: Extract, number: int, keep: Keep
+) -> tuple[DataFrame, ChangeCounts]:
+    """Returns the rows that a copy at a round may lack, each with its `change`."""
+    log, lists = context.log, context.policy.lists_hash()
+    versions = versions_at_round(log, now.state, number, now.choice.table)
+    if not versions or 0 < number < log.read().first_whole_round:
+        raise vacuumed(log, log.read(), number)
+    after, found = keep(now.hashes(now.rows)), []
+    for state in versions:
+        same_lists = url_lists(state) == lists
+        then = Extract(context, now.choice, state, state, keep, by_lists=same_lists, like=now)
+        before = then.hashes(then.rows)
+        if url_lists(state) and not same_lists:  # nothing records which pages they left out
+            before = assign(before, _hash="bigint(NULL)")
+        found.append(differences(before, after, now.key).select(*quoted(now.key), "change"))
+    counts = counted(changes := keep(merged(found, now.key)))
+    return now.with_change(changes, now.rows, total(counts)), counts
 
 
 class Destination:
@@ -141,6 +141,8 @@ class Destination:
     def __init__(self, context: CrawlContext, folder: str | Path, arguments: object) -> None:
         self.path = locate(folder)
         self.files = open_filesystem(context.callers_spark, self.path)
+        if (found := self.files.stat(self.path)) and not found.is_folder:
+            raise InputError(f"{self.path} is a file, not a folder")
         command = fingerprint((context.log.root, context.run_id, arguments))
         self._receipt = f"{self.path}/_export-{command}" if context.run_id else None
 
@@ -151,8 +153,6 @@ class Destination:
             makes: A pattern for the names that `write` makes. An unfinished try's are deleted.
             in_the_way: A pattern for the names that must not be there before the first try.
         """
-        if (found := self.files.stat(self.path)) and not found.is_folder:
-            raise InputError(f"{self.path} is a file, not a folder")
         if self._receipt and (said := self.files.read(self._receipt)) is not None:
             with suppress(ValueError):  # an export that did not end left it empty
                 return cast(AnySummary, {**json.loads(said), "already_done": True})
@@ -172,133 +172,6 @@ class Destination:
     def _write_receipt(self, text: str) -> None:
         if self._receipt:
             self.files.write(self._receipt, text.encode())
-
-
-# Leaving pages out.
-
-
-class _PageScreen:
-    """Screens rows of a table as of one commit, by what the latest commit knows of their pages."""
-
-    def __init__(
-        self,
-        context: CrawlContext,
-        table: str,
-        state: State,
-        keep: Callable[[DataFrame], DataFrame],
-    ) -> None:
-        self._context, self._reader = context, context.reader
-        self._table, self._columns = table, _PAGE_COLUMNS[table]
-        self._id_columns = _RESPONSE[: len(self._columns)]
-        self._state, self._latest = state, context.log.read()
-        self._keep = keep
-
-    def without_forbidden(self, rows: DataFrame) -> DataFrame:
-        """Returns the rows, less those of URLs that the operator's rules now forbid."""
-        if self._table == "content":
-            urls = self._reader.table(self._state, "content")
-        else:
-            pages = self._reader.table(self._state, self._parsed_table)
-            is_sitemap = "outcome = 'sitemap'" if "outcome" in pages.columns else "false"
-            urls = pages.withColumn("sitemap", F.expr(is_sitemap))
-        forbidden = _forbidden_by_operator(urls, self._context.policy)
-        return self._without(rows, self._keep(forbidden))
-
-    def without_opted_out(self, rows: DataFrame) -> tuple[DataFrame, int]:
-        """Returns the rows, less those of pages that opt out, and the number of those pages."""
-        page_ids = self._keep(rows.select(*self._columns).toDF(*self._id_columns).distinct())
-        robots, agent = self._reader.table(self._latest, "robots"), self._context.config.fetch.agent
-        by_site = page_ids.join(_refused_by_site(page_ids, robots, agent), URL_KEY, "left_semi")
-        by_page = page_ids.join(self._refused_by_page(page_ids), self._id_columns, "left_semi")
-        refused = self._keep(by_site.unionByName(by_page).select(*self._id_columns))
-        return self._without(rows, refused), refused.select("url").distinct().count()
-
-    @property
-    def _parsed_table(self) -> str:
-        return "documents" if self._table == "documents" else "pages"
-
-    def _refused_by_page(self, page_ids: DataFrame) -> DataFrame:
-        context, pages = self._context, self._reader.table(self._latest, "pages")
-        if self._table != "content":
-            own = self._reader.table(self._state, self._parsed_table)
-            both = own.select(*URL_KEY, "optouts").union(pages.select(*URL_KEY, "optouts"))
-            return both.where(_OPTS_OUT)
-        stored, repeats = (
-            distinct(self._state.table(name).parts, self._latest.table(name).parts)
-            for name in RESPONSE_TABLES
-        )
-        content = with_repeats(self._reader, self._reader.scan("content", stored), repeats)
-        wanted = content.join(self._ready_to_join(page_ids.select(*URL_KEY)), URL_KEY, "left_semi")
-        now = context.clock.now()
-        return _refused_responses(wanted, pages, context.config, context.policy, now)
-
-    def _without(self, rows: DataFrame, page_ids: DataFrame) -> DataFrame:
-        columns = self._columns[: len(page_ids.columns)]
-        kept = rows.join(self._ready_to_join(page_ids.toDF(*columns)), columns, "left_anti")
-        return kept.select(*(f"`{name}`" for name in rows.columns))  # a join puts its columns first
-
-    def _ready_to_join(self, page_ids: DataFrame) -> DataFrame:
-        return broadcast_if_few(page_ids, page_ids.count())
-
-
-def _forbidden_by_operator(urls: DataFrame, policy: UrlPolicy) -> DataFrame:
-    """Returns the URLs that the operator's rules forbid. `sitemap` marks the sitemaps."""
-
-    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            rows = batch.to_pylist()
-            found = [row for row in rows if policy.forbids(row["url"], row["host"], row["sitemap"])]
-            yield pa.RecordBatch.from_pylist(found, _URLS)
-
-    return urls.select(*URL_KEY, "sitemap").mapInArrow(task, sql.ddl(_URLS))
-
-
-def _refused_by_site(urls: DataFrame, robots: DataFrame, agent: str) -> DataFrame:
-    """Returns the URLs that the latest robots.txt forbids, or that it or tdmrep.json opts out."""
-    ruled = apply_rules(urls, newest_files(robots), agent)
-    return ruled.where(f"NOT allowed OR {_OPTS_OUT}").select(*URL_KEY)
-
-
-def _refused_responses(
-    content: DataFrame, pages: DataFrame, config: Config, policy: UrlPolicy, now: datetime
-) -> DataFrame:
-    """Returns the responses that opt out or are `noindex`, and all of a URL's if its latest does.
-
-    `pages` has only a URL's latest response, and none once it is gone, so the others are parsed.
-    """
-    unparsed = content.join(hashed(pages.select(*_RESPONSE)), _RESPONSE, how="left_anti")
-    bare = replace(config, parse=replace(config.parse, main_text="off", function=None), fields={})
-    parsed = parse_content(
-        assign(unparsed, robots_optouts="CAST(NULL AS array<string>)"), bare, policy
-    )
-    columns = _SIGNALS.names
-    said = (
-        pages.select(*columns)
-        .union(parsed.select(*columns))
-        .union(_header_signals(content, config.fetch.agent))
-    )
-    refuses = f"(noindex OR unavailable_after <= {instant(now)} OR {_OPTS_OUT}) IS TRUE"
-    latest = f"first({refuses}) OVER (PARTITION BY host, url ORDER BY segment DESC, {refuses} DESC)"
-    return assign(said, refused=f"{refuses} OR {latest}").where("refused").select(*_RESPONSE)
-
-
-def _header_signals(content: DataFrame, agent: str) -> DataFrame:
-    """Returns what each response's headers say, which `pages` lacks for a body it cannot read."""
-
-    def of_row(row: dict[str, object], headers: dict[str, str]) -> dict[str, object]:
-        directives = signals.robots_directives(headers, (), agent)
-        return row | {
-            "optouts": signals.optouts(headers, (), directives),
-            "noindex": "noindex" in directives or "none" in directives,
-            "unavailable_after": signals.unavailable_after(directives),
-        }
-
-    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            rows = [of_row(row, dict(row["headers"] or ())) for row in batch.to_pylist()]
-            yield pa.RecordBatch.from_pylist(rows, _SIGNALS)
-
-    return content.select(*_RESPONSE, "headers").mapInArrow(task, sql.ddl(_SIGNALS))
 
 
 # Writing the formats.
@@ -338,7 +211,8 @@ def _write_markdown(pages: DataFrame, into: Destination) -> ExportSummary:
     rows = pages.selectExpr(*described, *fields, body).where("text IS NOT NULL")
     draft, summary = temporary_name(), ExportSummary(folder=into.path, files=0, bytes=0)
     try:
-        for page in _streamed_rows(into, PartWriter(into.files, into.path).plain(rows, draft)):
+        parts = PartWriter(into.files, into.path).plain(rows, draft)
+        for page in stream_records(into.files, into.path, parts):
             content = file_content(page)
             _write_file(into, file_path(page["url"]), content)
             summary["files"] += 1
@@ -346,13 +220,6 @@ def _write_markdown(pages: DataFrame, into: Destination) -> ExportSummary:
     finally:
         into.files.delete(f"{into.path}/{draft}")
     return summary
-
-
-def _streamed_rows(into: Destination, parts: TableParts) -> Iterator[dict[str, Any]]:
-    for path in (f"{into.path}/{part.folder}/{name}" for part in parts for name in part.files):
-        with into.files.open(path) as file:
-            for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(_MARKDOWN_BATCH_ROWS):
-                yield from batch.to_pylist()
 
 
 def _write_file(into: Destination, name: str, content: bytes) -> None:
@@ -370,8 +237,8 @@ def _write_file(into: Destination, name: str, content: bytes) -> None:
 def _with_broken(content: DataFrame, fetches: DataFrame) -> DataFrame:
     """Adds `broken`, which is true of the few responses whose connection broke."""
     broken = fetches.where(f"reason = '{CUT_BODY}' AND outcome = 'fetched'")
-    flags = broken.selectExpr(*_RESPONSE, "true broken").distinct()
-    return content.join(F.broadcast(flags), _RESPONSE, how="left")
+    flags = broken.selectExpr(*RESPONSE, "true broken").distinct()
+    return content.join(F.broadcast(flags), RESPONSE, how="left")
 
 
 def _warc_chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

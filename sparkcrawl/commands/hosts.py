@@ -21,6 +21,7 @@ from sparkcrawl.spark.sql import assign, text
 from sparkcrawl.stages.changes import removed
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.crawldb import amend_hosts, apply_changes
+from sparkcrawl.stages.function import hand_on
 from sparkcrawl.stages.hostdb import relist_notices, with_host_row
 from sparkcrawl.stages.index import index, prune_anchors, prune_documents
 from sparkcrawl.stages.shutouts import confirmed, relist
@@ -107,7 +108,9 @@ def remove_host(context: CrawlContext, name: str) -> RemoveHostSummary:
     summary["documents"] = index(context, ends_command=False)["deleted"]
     with context.transaction() as txn:
         _erase_documents(context, txn)
-        return context.commit(txn, "erase documents", summary)
+        context.commit(txn, "erase documents", summary)
+    hand_on(context, {}, last=False)  # the documents that have lost its anchor texts
+    return summary
 
 
 class RestoreHostSummary(Repeatable):
@@ -139,6 +142,7 @@ def settle(context: CrawlContext) -> None:
     with context.transaction() as txn:
         _erase_documents(context, txn)
         context.commit(txn, "erase documents", summary, last=False)
+    hand_on(context, {}, last=False)
 
 
 def _checked_host(name: str) -> str:

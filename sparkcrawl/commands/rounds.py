@@ -19,6 +19,7 @@ from sparkcrawl.results import AnySummary, NoSegment
 from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.stages import delivery, fetch, generate, index, inject, loop, parse, update
 from sparkcrawl.stages.context import CrawlContext
+from sparkcrawl.stages.function import check_function, hand_on
 from sparkcrawl.web.fetcher.parsing import check_parse_settings
 
 Seeds = DataFrame | str | Path | Iterable[str | Path]
@@ -35,6 +36,7 @@ def run_crawl(
     generate.check_rules(context)
     _check_fetch(context)
     check_parse_settings(context.config.parse)
+    check_function(context.config.index)
     if context.config.index.engine:
         EngineClient(context.config.index).close()  # checks its settings, and sends nothing
     injected = None
@@ -112,13 +114,22 @@ def run_update(context: CrawlContext) -> results.UpdateSummary | NoSegment:
 
 
 def run_index(context: CrawlContext, no_crawldb: bool, resend: bool) -> results.IndexSummary:
+    check_function(context.config.index)
     if not resend:
         return context.once(
             "index", (not no_crawldb,), lambda: index.index(context, not no_crawldb)
         )
-    if not context.config.index.engine:
-        raise InputError("--resend needs index.engine and index.url")
-    return context.once("index resend", (), lambda: delivery.resend(context))
+    settings = context.config.index
+    if not (settings.engine or settings.function):
+        raise InputError("--resend needs index.engine and index.url, or index.function")
+
+    def work() -> results.IndexSummary:
+        summary = results.IndexSummary(indexed=0, deleted=0, rejected=0)
+        if settings.engine:
+            summary = delivery.resend(context, ends_command=not settings.function)
+        return hand_on(context, summary, resend=True)
+
+    return context.once("index resend", (), work)
 
 
 def _on_oldest_segment(

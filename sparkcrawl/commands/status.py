@@ -172,7 +172,7 @@ def rollback(
             restored = replace(target, action=state.action, run_id=run_id, summary=summary)
             restored = replace(restored, last_rollback=state.version + 1)
             restored = replace(restored, settings=settings.remember(state).settings)
-            restored = restored.with_takedowns(hosts, changed)
+            restored = _with_current_copies(log, restored.with_takedowns(hosts, changed), state)
             return _with_current_pacing(log, restored, state).with_run(
                 run_id, finished=(signature,)
             )
@@ -197,6 +197,15 @@ def _with_current_pacing(log: CommitLog, restored: State, current: State) -> Sta
     return replace(
         restored, tables={**restored.tables, **pacing}, pacing_modes=current.pacing_modes
     )
+
+
+def _with_current_copies(log: CommitLog, restored: State, current: State) -> State:
+    """Returns a restored state with what is known of others' copies, which no rollback undoes."""
+    restored = replace(restored, first_whole_round=current.first_whole_round, function_at=None)
+    handed = {name: table for name, table in current.tables.items() if name == "handed"}
+    if faulty_files(log, State(tables=handed)):
+        return replace(restored, function=None)
+    return replace(restored, tables={**restored.tables, **handed}, function=current.function)
 
 
 def _before_latest(log: CommitLog) -> int:

@@ -20,6 +20,7 @@ from sparkcrawl.spark.sql import URL_KEY, assign, instant
 from sparkcrawl.stages.changes import as_changes, removed, with_current
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, make_due
+from sparkcrawl.stages.delivery import catch_up_with_rollback
 from sparkcrawl.stages.duplicates import signed
 from sparkcrawl.stages.hostdb import miscounted
 from sparkcrawl.stages.index import index
@@ -254,6 +255,7 @@ def vacuum(
         store.keep_content if keep_content is None else to_seconds(keep_content, "--keep-content")
     )
     with context.claim("vacuum"):
+        catch_up_with_rollback(context)
         if for_content is not None:
             _expire_content(context, for_content)
         freed = remove_old(context.writer, for_versions)

@@ -24,10 +24,11 @@ from sparkcrawl.metrics.latency import tally
 from sparkcrawl.results import IndexSummary
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.optimizer import hashed
-from sparkcrawl.spark.sql import URL_KEY, assign, one_of, text
+from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import pages_stored
+from sparkcrawl.stages.feed import content_hash, describing, quoted
 from sparkcrawl.store import schema
 from sparkcrawl.store.fields import field_columns, typed_columns
 from sparkcrawl.store.log import CommitLog, faulty_files
@@ -48,13 +49,7 @@ DELIVERED: Final = schema.extended(
 )
 
 _GROUP_BYTES: Final = 16 * 2**20
-# These differ from fetch to fetch, or with markup, and are no reason to send a document.
-_VOLATILE: Final = ("segment", "fetched_at", "signature", "encoding", "score", "latency_ms")
-
-
 _SHOWN_REJECTIONS: Final = 10
-
-
 _SAMPLE_SIZE: Final = 200
 # This is appended to the id of an index that hides some of what it is sent, as a filtered alias
 # does. It is filled again only if the whole sample is missing, or else every round would fill it.
@@ -118,10 +113,8 @@ def deliver(
 
 
 def _content_hash(engine_id: str, fields: Sequence[FieldColumn]) -> str:
-    ignored = {*_VOLATILE, *CATALOG["documents"].hidden}
-    own = (f"`{name}`" for name in schema.DOCUMENTS.names if name not in ignored)
-    columns = ", ".join((*own, *typed_columns(fields)))
-    return f"xxhash64({text(engine_id)}, to_json(struct({columns})))"
+    public = (name for name in schema.DOCUMENTS.names if name not in CATALOG["documents"].hidden)
+    return content_hash([*quoted(describing(public)), *typed_columns(fields)], engine_id)
 
 
 def _groups(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[list[pa.RecordBatch]]:
@@ -238,12 +231,20 @@ def catch_up(context: CrawlContext) -> IndexSummary | None:
         if not missing or (state.engine != target and missing < asked):
             return None
         _record(context, None)  # an index that a failure leaves nearly full could pass the check
-    elif not _kept_documents(context.log):
+    elif not state.last_rollback and not _kept_parts(context.log, "documents"):
         _record(context, target)
         return None
     logger.info(f"{settings.engine} at {settings.url} is not up to date: sending every document")
     # Its deletions are of URLs that have no document, so they add nothing to the command's count.
     return {**resend(context, ends_command=False), "deleted": 0}
+
+
+def catch_up_with_rollback(context: CrawlContext) -> None:
+    """Sends the deletions that a rollback calls for, before vacuum removes the record of them."""
+    settings, state = context.config.index, context.log.read()
+    is_current = (state.engine or "").startswith(engine_id(settings, state))
+    if settings.engine and state.last_rollback and not is_current:
+        catch_up(context)
 
 
 def resend(context: CrawlContext, *, ends_command: bool = True) -> IndexSummary:
@@ -299,16 +300,18 @@ def _ever_indexable(txn: Transaction, log: CommitLog) -> DataFrame:
     """Returns every URL that may ever have had a document.
 
     These are CrawlDb's tried URLs, and those of older documents, which a removal or a rollback may
-    have taken from CrawlDb.
+    have taken from CrawlDb. A failed index may also have sent the pages of a round that was undone.
     """
     tried = txn.read("crawldb").where("status != 'unfetched' AND sitemap IS NOT TRUE")
     columns = schema.columns(host=schema.TEXT, url=schema.TEXT)
-    return tried.select(*URL_KEY).union(txn.reader.files(_kept_documents(log), columns))
+    parts = _kept_parts(log, "documents", "pages")
+    return tried.select(*URL_KEY).union(txn.reader.files(parts, columns))
 
 
-def _kept_documents(log: CommitLog) -> TableParts:
-    """Returns every undamaged part of `documents` in the commits that vacuum has left."""
-    parts = {p.folder: p for state in log.newest_first() for p in state.table("documents").parts}
+def _kept_parts(log: CommitLog, *tables: str) -> TableParts:
+    """Returns every undamaged part of some tables in the commits that vacuum has left."""
+    kept = (state.table(name) for state in log.newest_first() for name in tables)
+    parts = {part.folder: part for table in kept for part in table.parts}
     return tuple(
         part
         for part in parts.values()

@@ -24,6 +24,7 @@ from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, pages_stored
 from sparkcrawl.stages.delivery import Publisher, catch_up, publishing
 from sparkcrawl.stages.duplicates import IS_ALIAS, keeper_changes, signed
+from sparkcrawl.stages.function import hand_on
 from sparkcrawl.stages.near_duplicates import Regrouping, batches_for, regroup
 from sparkcrawl.stages.refusals import surely_gone
 from sparkcrawl.store import schema
@@ -197,8 +198,9 @@ def index(
             last = segment is ready[-1]
             if last and use_crawldb:  # the earlier segments leave these changes for the next
                 txn.change(lambda state: replace(state, unindexed=()))
-            steps.append(context.commit(txn, "index", summary, last=last and ends_command))
-    return _total(steps)
+            ends = last and ends_command and not context.config.index.function
+            steps.append(context.commit(txn, "index", summary, last=ends))
+    return hand_on(context, _total(steps), last=ends_command)
 
 
 _REVIVED: Final = schema.columns(revived=schema.BOOL)

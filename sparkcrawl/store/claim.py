@@ -15,8 +15,9 @@ from sparkcrawl.errors import CrawlBusyError, CrawlError
 from sparkcrawl.store.log import Change, CommitLog
 from sparkcrawl.store.state import Claim, State
 
-# Commits that history leaves out: they change only the claim, settings or a fetch's pace.
-BOOKKEEPING = ("claim", "renew", "release", "unset", "start slice", "pacing")
+# Commits that history leaves out: they change only the claim, settings, a fetch's pace, or what is
+# known of the copies that others keep.
+BOOKKEEPING = ("claim", "renew", "release", "unset", "start slice", "pacing", "feed")
 
 _WATCH_SECONDS = 5
 

@@ -27,6 +27,7 @@ MAX_DRIVER_ROWS: Final = 250_000
 MAX_DRIVER_FILES: Final = 64
 
 _BATCH_ROWS: Final = 32_768
+_LARGE_ROWS: Final = 4  # in a batch, where each may have 20 MB
 
 FILE_NAME: Final = "rows.parquet"
 
@@ -40,6 +41,16 @@ SOUGHT_BY: Final = ("host", "segment", "round", "fetched_at", "next_fetch", "sta
 
 
 # Reading and writing on the driver.
+
+
+def stream_records(files: FileSystem, root: str, parts: TableParts) -> Iterator[dict[str, Any]]:
+    """Yields the rows of some parts, however large they are. A map becomes a dictionary."""
+    for path in (f"{root}/{part.folder}/{name}" for part in parts for name in part.files):
+        with files.open(path) as file:
+            for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(_LARGE_ROWS):
+                maps = [column.name for column in batch.schema if pa.types.is_map(column.type)]
+                for row in batch.to_pylist():
+                    yield row | {name: dict(row[name]) for name in maps if row[name] is not None}
 
 
 def read_small(files: FileSystem, root: str, parts: TableParts, columns: pa.Schema) -> pa.Table:

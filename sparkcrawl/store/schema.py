@@ -393,6 +393,14 @@ ANCHORS: Final = columns(url=TEXT, host=TEXT, anchors=TEXTS)
 # near-duplicate has one, whose `band` is the hash of its keeper's URL.
 BANDS: Final = columns(band=LONG, url=TEXT, host=TEXT, near_duplicate_of=TEXT)
 
+# The documents and chunks that `index.function` has been given. A document's `id` is empty.
+HANDED: Final = columns(
+    url=TEXT,
+    id=TEXT,
+    hash=LONG,  # null while it is not known what has arrived
+    is_new=BOOL,  # and whether anything has
+)
+
 METRICS: Final = columns(round=INT, stage=TEXT, name=TEXT, value=DOUBLE, at=TIME)
 
 LATENCY: Final = columns(
@@ -562,6 +570,8 @@ CATALOG: Final = {
         public=False,
         erased="after index",
     ),
+    # A takedown leaves it alone, since it says which deletions are still owed.
+    "handed": TableSpec(HANDED, ("url", "id"), grows_with="pages", public=False),
     "pacing": TableSpec(PACING, ("key", "mode"), grows_with="hosts", public=False, from_fetch=True),
 }
 

@@ -160,6 +160,16 @@ class FieldColumn:
 
 
 @dataclass(frozen=True)
+class Bookmark:
+    """This records the version of a table with which a copy was last brought up to date."""
+
+    definition: str  # a hash of all that makes a copied row of a stored one
+    version: int
+    parts: tuple[str, ...]  # their folders
+    screen: str  # a hash of all that decides which pages are left out
+
+
+@dataclass(frozen=True)
 class Unmigrated:
     """Marks a commit whose tables are still in an old format."""
 
@@ -199,6 +209,9 @@ class State:
     notice_count: int = 0
     url_rules: str = ""  # a hash of the operator's rules on what may be requested
     engine: str | None = None  # identifies the search index that has been sent every document
+    function: str | None = None  # identifies the `index.function` that the table `handed` is of
+    function_at: Bookmark | None = None  # None while it may have been given only some changes
+    first_whole_round: int = 0  # vacuum has removed versions that a copy at an earlier one may have
     settings: tuple[Setting, ...] = ()
     takedowns: tuple[str, ...] | None = ()  # hosts; None in an unmigrated commit
     unsettled: tuple[str, ...] = ()  # hosts taken down or let back, whose rows do not show it yet

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from sparkcrawl.config import Schedule
 from sparkcrawl.errors import StorageError
@@ -118,10 +119,10 @@ class TableReader:
         return self.in_place(rows, parts, spec.key[0]) if spec.key else rows
 
     def files(self, parts: TableParts, columns: pa.Schema) -> DataFrame:
-        if not (paths := self._literal_paths(parts)):
+        if not (paths := list(paths_of(self._root, parts))):
             return self.spark.sql(f"SELECT {', '.join(sql.casts(columns))} WHERE false")
         ddl = sql.ddl(columns) or "unused int"  # a count needs no column, but Spark wants one
-        return self.spark.read.schema(ddl).options(**_READ_OPTIONS).parquet(*paths)
+        return read_parquet(self.spark, self._files, paths, ddl)
 
     def in_place(self, rows: DataFrame, parts: TableParts, column: str) -> DataFrame:
         """Tells Spark that what `files` gave is in buckets by a column, if it is."""
@@ -133,7 +134,7 @@ class TableReader:
     def as_bytes(self, parts: TableParts) -> DataFrame:
         """Returns the `path` and `content` of each file, in its bucket's task."""
         files = self.spark.read.options(**_READ_OPTIONS).load(
-            self._literal_paths(parts), "binaryFile"
+            _literal(self._files, paths_of(self._root, parts)), "binaryFile"
         )
         return self.in_place(files, parts, "path").select("path", "content")
 
@@ -168,10 +169,6 @@ class TableReader:
     def count(self, parts: TableParts) -> int:
         return int(self.totals(parts, schema.columns())[0]["rows"])
 
-    def _literal_paths(self, parts: TableParts) -> list[str]:
-        uris = map(self._files.uri, paths_of(self._root, parts))
-        return [_GLOB_CHARACTER.sub(r"\\\g<0>", uri) for uri in uris]
-
     def _unsuperseded(self, rows: DataFrame, name: str, parts: TableParts) -> DataFrame:
         if len(parts) < 2:
             return rows
@@ -183,6 +180,16 @@ class TableReader:
         superseded = F.expr(f"{same_row} AND _version < later__version")
         later = hashed(later) if self._tuned else later
         return rows.join(later, superseded, how="left_anti")
+
+
+def read_parquet(
+    spark: SparkSession, files: FileSystem, paths: Iterable[str], columns: str | StructType
+) -> DataFrame:
+    return spark.read.schema(columns).options(**_READ_OPTIONS).parquet(*_literal(files, paths))
+
+
+def _literal(files: FileSystem, paths: Iterable[str]) -> list[str]:
+    return [_GLOB_CHARACTER.sub(r"\\\g<0>", files.uri(path)) for path in paths]
 
 
 def with_repeats(

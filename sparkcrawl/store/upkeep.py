@@ -2,12 +2,16 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Final
 
+from sparkcrawl.errors import StorageError
 from sparkcrawl.store import heartbeat
 from sparkcrawl.store.claim import BOOKKEEPING, LogWriter
 from sparkcrawl.store.filesystem import FileSystem
+from sparkcrawl.store.history import first_whole_round
 from sparkcrawl.store.log import LOG_FOLDER, CommitLog
 from sparkcrawl.store.schema import CATALOG, TableSpec
 from sparkcrawl.store.state import DATA_FOLDER, State, TableParts
@@ -79,6 +83,7 @@ def remove_old(writer: LogWriter, keep_seconds: float) -> dict[str, int]:
     expired = [version for version in log.versions() if version < kept]
     unneeded = list(_unneeded(log.files, log.root, DATA_FOLDER, _with_parents(needed)))
     writer.check(log.read())
+    _record_lost_rounds(writer, kept, expired)
     for version in expired:  # before their files, so that every commit on record stays whole
         log.files.delete(log.path(version))
     sizes = []
@@ -87,6 +92,21 @@ def remove_old(writer: LogWriter, keep_seconds: float) -> dict[str, int]:
         log.files.delete(f"{log.root}/{folder}")
     _remove_unpublished(log)
     return {"versions": len(expired), "files": len(sizes), "bytes": sum(sizes)}
+
+
+def _record_lost_rounds(writer: LogWriter, kept: int, expired: list[int]) -> None:
+    """Commits which rounds `--since` can no longer start from, before their versions go."""
+    log = writer.log
+    first = first_whole_round(_readable(log, (kept, *reversed(expired))))
+    if first > max(log.read().first_whole_round, 1):
+        writer.commit("feed", lambda state: replace(state, first_whole_round=first))
+
+
+def _readable(log: CommitLog, versions: Iterable[int]) -> Iterator[State]:
+    for version in versions:
+        with suppress(StorageError):
+            if state := log.find(version):
+                yield state
 
 
 def _oldest_kept(log: CommitLog, since: float) -> tuple[int, set[str]]:

@@ -82,7 +82,8 @@ def test_what_todays_parser_reads_anew_is_no_change_by_the_site(
     )
     assert modified == ([edited] if signature == "text" else [edited, restyled])
     assert rows(crawl, "crawldb", "status", where=f"url = '{same}'") == ["not_modified"]
-    assert crawl.changes(2).where("change != 'added'").collect() == [(edited, "changed")]
+    (found,) = crawl.changes(2).where("change != 'added'").collect()
+    assert (found.url, found.change, "text" in found.columns) == (edited, "changed", True)
 
 
 @pytest.mark.slow

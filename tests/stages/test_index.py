@@ -115,8 +115,11 @@ def test_the_engine_is_sent_what_changed_and_nothing_else(story):
     assert story.summary == {"segments": [2], **counts}
 
 
-def test_changes_ignores_menus_and_marks(story):
-    assert changes(story.crawl) == {"best": "added", "goes": "deleted", "turns": "changed"}
+def test_changes_lists_what_the_engine_is_sent(story):
+    assert changes(story.crawl) == dict.fromkeys(story.sent, "changed") | {
+        "best": "added",
+        "goes": "deleted",
+    }
 
 
 @pytest.mark.parametrize("since", [-1, 3])
@@ -172,7 +175,11 @@ def test_a_preference_chooses_keepers_anew_and_explain_names_them(spark, tmp_pat
 
     assert main(["changes", str(tmp_path), "--since", "1", "--format", "csv"]) == 0
     listed = capsys.readouterr().out.splitlines()
-    assert listed == ["url,change", f"{exact[0]},deleted", f"{exact[1]},added"]
+    assert listed == [
+        "url,change,columns",
+        *(f'{address},changed,"[""near_duplicate_of""]"' for address in near),
+        *(f"{exact[0]},deleted,", f"{exact[1]},added,"),
+    ]
 
 
 @pytest.mark.slow

@@ -59,7 +59,8 @@ def test_a_corpus_is_built_refreshed_curated_and_exported(spark, tmp_path):
         web.reply(f"{SITE}/guide", 304)
         crawl.recrawl()
         crawl.crawl()
-    changes = dict(crawl.changes().collect())
+    edits = crawl.changes().where("columns IS NULL OR array_contains(columns, 'main_text')")
+    changes = dict(edits.drop("columns").collect())
     assert changes == {f"{SITE}/odd": "changed", f"{SITE}/old": "deleted"}
 
     curating = Crawl(spark, crawl.path, settings | {"parse.function": f"{__name__}:curate"})

@@ -109,4 +109,4 @@ def test_fields_are_typed_columns_that_follow_the_site_and_the_settings(spark, t
     assert rows(crawl, "documents", "price", "name", where=f"url = '{JUG}'") == [("ask us", JUG)]
     assert "order" not in crawl.table("documents").columns
     assert dict(crawl.table("documents", before).dtypes)["price"] == "decimal(10,2)"
-    assert dict(crawl.changes().collect()) == {CUP: "changed"}
+    assert crawl.changes().collect() == [(CUP, "changed", ["json_ld", "price"])]

@@ -7,8 +7,10 @@ import json
 import os
 import re
 import shlex
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ import pytest
 from sparkcrawl import Crawl
 from sparkcrawl.cli.main import main
 from sparkcrawl.demo.sites import SEEDS, demo_web
+from tests.support.feeds import delta_rows
 from tests.support.installs import ROOT
 
 # In a group of their own, since the process with the other Spark tests has the most to do.
@@ -81,9 +84,19 @@ def test_tables(demo):
 
 def test_exports(demo, capsys):
     shell(examples("docs/indexing.md", "sh")[-1])
-    python(*examples("docs/indexing.md", "python"))
+    python(examples("docs/indexing.md", "python")[-1])
     assert "garden.test" in capsys.readouterr().out
     assert list(Path("archive").glob("*.warc.gz"))
+
+
+def test_the_feed(demo):
+    Path("store.py").write_text(examples("docs/indexing.md", "python")[0])
+    printed = shell("".join(examples("docs/indexing.md", "sh")[:-1]))
+    demo.config(unset="index.function")
+    with closing(sqlite3.connect("pages.db")) as db:
+        (count,) = db.execute("SELECT count(*) FROM pages").fetchone()
+    assert count == len(delta_rows("lake")) > 0
+    assert re.search(r"round +4", printed)
 
 
 def test_metrics(demo):

@@ -68,7 +68,7 @@ def test_the_tutorial(spark, tmp_path, monkeypatch, capsys):
                 actual += comparable(output.replace(f":{port}/", f":{PRINTED_PORT}/"))
                 expected += comparable(printed)
     assert actual == expected
-    assert actual[-1].endswith("tomatoes.html changed")
+    assert "tomatoes.html changed" in actual[-1]
     requests = Path("server.log").read_text()
     assert '"GET / HTTP/1.1" 304' in requests
     assert "diary" not in requests

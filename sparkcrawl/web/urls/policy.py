@@ -152,10 +152,17 @@ class UrlPolicy:
         return target._replace(rejected=self.forbids(target.url, target.host, is_sitemap=True))
 
     def fingerprint(self) -> str:
-        """Returns a hash of all the rules that `forbids` applies."""
+        """Returns `lists_hash`, a colon, and a hash of the takedowns."""
+        takedowns = hashlib.sha256(json.dumps(sorted(self._taken_down)).encode())
+        return f"{self.lists_hash()}:{takedowns.hexdigest()[:16]}"
+
+    def lists_hash(self) -> str:
+        """Returns a hash of the lists and patterns that `forbids` applies, or "" with none."""
+        if not self._patterns and self._allow is None and self._deny is None:
+            return ""
         urls = self.settings
         lists = [it and hashlib.sha256(bytes(it)).hexdigest() for it in (self._allow, self._deny)]
-        rules = urls.include, urls.exclude, urls.patterns, lists, sorted(self._taken_down)
+        rules = urls.include, urls.exclude, urls.patterns, lists
         return hashlib.sha256(json.dumps(rules).encode()).hexdigest()[:16]
 
     def host_rejection(self, host: str) -> str | None:
