@@ -20,7 +20,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcrawl.bridges.markdown import FRONT_MATTER, file_content, file_path
-from sparkcrawl.bridges.warc import warc_records
+from sparkcrawl.bridges.warc.writing import warc_records
 from sparkcrawl.commands.changes import vacuumed
 from sparkcrawl.commands.query import JSON_OPTIONS
 from sparkcrawl.errors import InputError, StorageError

@@ -4,7 +4,7 @@ from io import BytesIO
 import pyarrow as pa
 from warcio.archiveiterator import ArchiveIterator
 
-from sparkcrawl.bridges.warc import warc_records
+from sparkcrawl.bridges.warc.writing import warc_records
 from sparkcrawl.store import schema
 from tests.support.pages import URL, content_row
 

@@ -1,0 +1,1 @@
+"""WARC files: `writing` makes them, and `files`, `records` and `captures` read them."""
