@@ -22,6 +22,7 @@ from benchmarks import (
     rendering,
     scale_out,
     twins,
+    warc,
 )
 from benchmarks.fixtures import EVEN, LARGE, SKEWED, Web
 from benchmarks.meter import Cost, in_own_process
@@ -51,6 +52,8 @@ PARTS = (
     "text",
     "meaning",
     "index",
+    "warc",
+    "warc-memory",
     "scale-out",
     "update-twin",
     "inject-twin",
@@ -140,6 +143,8 @@ def main() -> None:
         "text": main_text.figures,
         "meaning": main_text_meaning.figures,
         "index": indexing.figures,
+        "warc": warc.beside_datatrove,
+        "warc-memory": warc.memory,
         "scale-out": scale_out.figures,
         "update-twin": twins.update_in_arrow,
         "inject-twin": twins.inject_in_arrow,

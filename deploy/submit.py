@@ -170,7 +170,7 @@ def build(options: argparse.Namespace, others: list[str], command: list[str]) ->
 
 
 def warn_of_local_crawl(command: list[str]) -> None:
-    has_verb = command[0] in ("hosts", "nutch", "frontier")
+    has_verb = command[0] in ("hosts", "warc", "nutch", "frontier")
     for crawl in command[1 + has_verb :][:1]:
         if ":/" not in crawl and not crawl.startswith("-"):
             tell(f"{crawl} is no URI: it must be an absolute path that every node has mounted")

@@ -26,7 +26,7 @@ from sparkcrawl.store.settings import Settings, open_crawl
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-    from sparkcrawl.commands import blocks, exchange, explain, hosts, upkeep
+    from sparkcrawl.commands import blocks, exchange, explain, hosts, upkeep, warc
     from sparkcrawl.commands.rounds import Seeds
     from sparkcrawl.metrics.digest import Digest
     from sparkcrawl.stages.context import CrawlContext
@@ -577,6 +577,22 @@ class Crawl:
         return self._run("check", check)
 
     # Other crawlers.
+
+    @command("everyday", "warc import", "take in WARC files as fetched pages, and index them")
+    @argument("PATH", "a WARC or WACZ file, a folder or a glob", dest="paths", nargs="+")
+    def warc_import(self, paths: str | Path | Iterable[str | Path]) -> warc.WarcImportSummary:
+        """Takes in archived responses as one round, with no request, and creates a new crawl.
+
+        Each URL gets its newest capture, unless the crawl holds a newer answer. It counts the
+        captures that were imported and skipped, and the damaged records. It is refused while a
+        segment waits for update.
+
+        Args:
+            paths: WARC or WACZ files, folders of them or globs, as local paths or Hadoop URIs.
+        """
+        from sparkcrawl.commands.warc import warc_import
+
+        return self._run("warc import", warc_import, paths)
 
     @command("upkeep", "nutch import", "read Nutch's CrawlDb and HostDb")
     @argument("--crawldb DIR", "the folder that holds current/", required=True)

@@ -28,6 +28,7 @@ logger = logging.getLogger("sparkcrawl")
 # Beyond these a command is long, however small the crawl is when it starts.
 _FEW_ROUNDS: Final = 4
 _FEW_SEEDS_BYTES: Final = 5_000_000
+_FEW_WARC_BYTES: Final = 500_000_000
 
 
 def run_command(call: Invocation) -> None:
@@ -117,6 +118,16 @@ def _check(call: Invocation) -> None:
     call.show(result)
     if not result["ok"]:
         raise StorageError(f"check failed: {result['problems'][0]}")
+
+
+def _warc_import(call: Invocation) -> None:
+    from sparkcrawl.bridges.warc.files import find_archives
+
+    paths = call.arguments.paths
+    local = [path for path in paths if is_local(path) or is_web_address(path)]
+    size = sum(each.size for each in find_archives(None, local))  # refuses before Spark starts
+    is_long = len(local) < len(paths) or size > _FEW_WARC_BYTES
+    call.show(call.run_method(call.crawl(create=True, is_long=is_long, fetches=True)))
 
 
 def _nutch_import(call: Invocation) -> None:
@@ -217,6 +228,7 @@ _RUNNERS: Final[dict[Callable[..., Any], Callable[[Invocation], None]]] = {
     Crawl.report: _print_text,
     Crawl.metrics: _print_text,
     Crawl.check: _check,
+    Crawl.warc_import: _warc_import,
     Crawl.nutch_import: _nutch_import,
     Crawl.status: _status,
     Crawl.history: _history,

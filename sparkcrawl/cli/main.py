@@ -28,6 +28,7 @@ _HEADINGS: Final = {
 # The purposes of the first words of commands such as `hosts block`.
 _FAMILIES: Final = {
     "hosts": "block, unblock, describe, take down or restore hosts",
+    "warc": "import web archives as fetched pages",
     "nutch": "move a crawl from or to Apache Nutch",
     "frontier": "steer a URLFrontier server",
 }

@@ -45,6 +45,7 @@ def wording_of(method: Callable[..., Any]) -> Wording:
         Crawl.fetch: partial(_stage_lines, "fetch", describe),
         Crawl.parse: partial(_stage_lines, "parse", _parse_lines),
         Crawl.update: partial(_stage_lines, "update", partial(_describe_without, Shutouts)),
+        Crawl.warc_import: _import_lines,
         Crawl.status: status_lines,
         Crawl.history: records_table,
         Crawl.block: "The {mode} {key} is blocked until {blocked_until}.",
@@ -143,6 +144,21 @@ def _generate_lines(result: Mapping[str, Any]) -> str:
         for s in result["segments"]
     )
     return "\n".join(lines) or "Nothing is due."
+
+
+def _import_lines(result: Mapping[str, Any]) -> str:
+    read = f"Read {amount(result['captures'], 'capture')} in {amount(result['files'], 'file')}"
+    lines = [f"{read}: {result['imported']:,} imported"]
+    if result["skipped"]:
+        lines.append(f"  Skipped: {counted(result['skipped'])}")
+    if result["damaged"]:
+        files = ", ".join(f"{n:,} in {name}" for name, n in result["damaged_files"].items())
+        lines.append(
+            f"  Passed over {amount(result['damaged'], 'damaged record')}: {printable(files)}"
+        )
+    if result["skipped"].get("no_original"):
+        lines.append("  Some revisits lack their originals: import them again, with those files")
+    return "\n".join((*lines, *map(round_line, result["rounds"])))
 
 
 def _stage_lines(stage: str, wording: Wording, result: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Every trick on Spark's optimiser, each behind a name that says what it makes Spark do."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Final
 
@@ -34,6 +35,12 @@ def hashed(rows: DataFrame) -> DataFrame:
 def broadcast_if_few(rows: DataFrame, count: int) -> DataFrame:
     """Makes a join send these narrow rows to the other side, unless `count` is too many."""
     return F.broadcast(rows) if count <= _MOST_TO_BROADCAST else hashed(rows)
+
+
+def balanced_union(frames: Sequence[DataFrame]) -> DataFrame:
+    """Returns a balanced union, since a chain of a thousand takes minutes to plan."""
+    half = len(frames) // 2
+    return balanced_union(frames[:half]).union(balanced_union(frames[half:])) if half else frames[0]
 
 
 def parameter(constant: str, beside: str = "host") -> str:

@@ -111,8 +111,11 @@ def task_input(
 
 
 def _cached_robots(robots: DataFrame, placed: DataFrame, now: datetime) -> DataFrame:
-    """Returns the robots.txt files of the last day, and only the tdmrep.json of older rows."""
-    is_fresh = f"fetched_at > {instant(now, -DAY)}"
+    """Returns the robots.txt files of the last day, and only the tdmrep.json of older rows.
+
+    A file from an archive is never fresh, since the site gave it to another crawler.
+    """
+    is_fresh = f"fetched_at > {instant(now, -DAY)} AND captured IS NULL"
     usable = robots.where(f"reason IS NULL AND fetched_at < {instant(now, DAY)}")
     cached = usable.where(f"{is_fresh} OR tdmrep IS NOT NULL").selectExpr(
         "host",
@@ -472,7 +475,9 @@ def close_fetch(context: CrawlContext, txn: Transaction, segment: Segment) -> Fe
         "bytes": counted.sums["size"],
         "seconds": segment.fetch_seconds,
     }
-    by_host = txn.append("latency", latency_by_host(fetches, segment.number, "fetch"))
+    by_host: TableParts = ()
+    if counted.digest.count:
+        by_host = txn.append("latency", latency_by_host(fetches, segment.number, "fetch"))
     record(txn, segment.number, "fetch", values, context.clock.now(), counted.digest)
     if segment.counts.get("followed"):
         _count_followed(context, txn, segment)

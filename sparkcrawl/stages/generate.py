@@ -247,7 +247,7 @@ class Eligibility:
             "status = 'redir_temp' AS redirected",
             "status = 'unfetched' AS unfetched",
             f"signature IS NULL AND NOT {_WAS_FETCHED} AS first_fetch",
-            f"{_inherited(self.config.scope.inherit)} AS metadata",
+            f"{inherited(self.config.scope.inherit)} AS metadata",
             "pagerank AS page_pagerank",
             f"{self._of_a_good_copy(least_size(self.config.schedule, self.now))} AS least_size",
             *("signals", "via", "nvl(gist, signature) AS copy_hash"),
@@ -330,7 +330,7 @@ def _cap(setting: int | None) -> int:
     return NO_LIMIT if setting is None or setting < 0 else min(setting, NO_LIMIT)
 
 
-def _inherited(names: tuple[str, ...]) -> str:
+def inherited(names: tuple[str, ...]) -> str:
     if not names:
         return "CAST(NULL AS map<string, string>)"
     return f"map_filter(metadata, (name, _) -> name IN ({', '.join(map(text, names))}))"

@@ -61,7 +61,7 @@ def run_rounds(
         is_likely_done = rounds and not state.total("unfetched") and not state.segments
         left = what_is_left(context, looked_at) if is_likely_done else None
         if state.waiting("update") or ((not left or left.is_due) and _generate(context, budget)):
-            rounds.append(_finish_round(context, budget, started))
+            rounds.append(finish_round(context, budget, started))
             on_round(rounds[-1])
             continue
         left = left or what_is_left(context, looked_at)
@@ -89,7 +89,7 @@ def _generate(context: CrawlContext, budget: Budget) -> bool:
     return bool(generate(context, -1 if limit == math.inf else int(limit))["urls"])
 
 
-def _finish_round(context: CrawlContext, budget: Budget, started: float) -> RoundSummary:
+def finish_round(context: CrawlContext, budget: Budget, started: float) -> RoundSummary:
     segment = context.log.read().waiting("update")
     assert segment is not None
     number = segment.number

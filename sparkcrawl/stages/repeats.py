@@ -31,17 +31,21 @@ _FIRST_FETCH: Final = schema.columns(lineage=pa.struct(schema.columns(first_fetc
 
 def with_stored_bodies(txn: Transaction, segment: Segment, pending: DataFrame) -> DataFrame:
     """Adds `body_hash` and `body_segment` to a fetch list, unless all its URLs are new."""
-    parts = txn.state.table("content").parts
-    if not parts or _are_all_new(txn.reader, segment.parts["fetchlist"]):
+    if not txn.state.table("content").parts or _are_all_new(txn.reader, segment.parts["fetchlist"]):
         return pending
     again = pending.where("NOT lineage.first_fetch").select(*URL_KEY)
-    stored = txn.reader.scan("content", parts).where("body_hash IS NOT NULL")
-    latest = (
-        stored.join(broadcast_if_few(again, segment.urls), URL_KEY, how="left_semi")
+    return pending.join(hashed(latest_bodies(txn, again, segment.urls)), URL_KEY, how="left")
+
+
+def latest_bodies(txn: Transaction, urls: DataFrame, count: int) -> DataFrame:
+    """Returns the `body_hash` and `body_segment` of each URL, of about `count`, that has a body."""
+    stored = txn.reader.scan("content", txn.state.table("content").parts)
+    return (
+        stored.where("body_hash IS NOT NULL")
+        .join(broadcast_if_few(urls, count), URL_KEY, how="left_semi")
         .groupBy(*URL_KEY)
         .agg(F.expr("max(segment) body_segment"), F.expr("max_by(body_hash, segment) body_hash"))
     )
-    return pending.join(hashed(latest), URL_KEY, how="left")
 
 
 def _are_all_new(reader: TableReader, fetchlist: TableParts) -> bool:

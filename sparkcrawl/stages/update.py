@@ -20,7 +20,7 @@ from sparkcrawl.results import UpdateSummary
 from sparkcrawl.spark.optimizer import at, hashed
 from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages import hostdb, refusals, shutouts
-from sparkcrawl.stages.changes import LIVE, NO_PAGE, as_changes, remembering
+from sparkcrawl.stages.changes import IMPORTED, LIVE, NO_PAGE, as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, expect_changes
 from sparkcrawl.stages.links import (
@@ -241,7 +241,14 @@ def update(context: CrawlContext, number: int, *, counts_as_round: bool = False)
     return summary
 
 
+def is_imported(segment: Segment) -> bool:
+    """Returns whether a segment's responses are from an archive, and not from requests."""
+    return IMPORTED in segment.counts
+
+
 def requests_made(segment: Segment) -> int:
+    if is_imported(segment):
+        return 0
     return segment.urls - segment.counts.get("deferred", 0) - segment.counts.get("denied", 0)
 
 
@@ -287,10 +294,15 @@ def _believed_responses(
     """Returns the round's responses, each with the outcome that update believes.
 
     A URL fails if its host has been down for days, and is held if its host has shut us out. A page
-    that stands for a 404, a redirect or a wall is read as that.
+    that stands for a 404, a redirect or a wall is read as that. An archive's responses do not show
+    how a host treats us today, so they bring no signs and no shutout.
     """
     fetches, robots = (_own(txn, segment, name) for name in ("fetches", "robots"))
-    signs = hostdb.signs(fetches, robots)
+    if is_imported(segment):
+        unasked = assign(fetches, reason="string(NULL)", http_status="int(NULL)")
+        signs = hostdb.signs(unasked, robots.limit(0))
+    else:
+        signs = hostdb.signs(fetches, robots)
     if segment.counts.get("throttled") or segment.counts.get("deferred"):
         fetches = hostdb.out_of_patience(fetches, signs, txn.read("hostdb"), now)
 
@@ -298,7 +310,9 @@ def _believed_responses(
     stand_ins = _find_stand_ins(txn, segment, pages)
     if any_stand_in := stand_ins is not None:
         fetches = refusals.with_findings(fetches, stand_ins)
-    decisions = shutouts.judge_hosts(context, txn, segment, fetches, any_stand_in)
+    decisions = shutouts.Decisions()
+    if not is_imported(segment):
+        decisions = shutouts.judge_hosts(context, txn, segment, fetches, any_stand_in)
     fetches = shutouts.with_holds(txn, fetches, decisions)
     if any_stand_in:
         withhold(txn, "pages", segment.number, refusals.unbelieved(fetches))

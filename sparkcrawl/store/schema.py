@@ -253,6 +253,7 @@ CONTENT: Final = columns(
     render_reason=TEXT,  # why that is missing or incomplete
     body_hash=BYTES,
     is_expired=BOOL,  # the row is kept only for its body, which `repeats` still needs
+    payload_digest=TEXT,  # by which a WARC's revisit records name an imported body
 )
 
 # The responses whose body is that of an earlier row of `content`; see `stages.repeats`.
@@ -286,6 +287,37 @@ ROBOTS: Final = columns(
     sitemaps=pa.list_(OUTLINK),
     lineage=LINK_CONTEXT,  # of the URL that caused the request
     tdmrep=BYTES,  # the origin's `/.well-known/tdmrep.json`, if it has one
+    captured=pa.struct(columns(robots=TIME, tdmrep=TIME)),  # of each file, if from a WARC
+)
+
+# The responses in the WARC files of one import; see `bridges.warc.captures`.
+CAPTURES: Final = columns(
+    id=LONG,
+    damaged_file=TEXT,  # of a record that cannot be read; such a row has nothing else
+    rejected=TEXT,  # why the crawl may not have its URL; nor has such a row
+    skipped=TEXT,  # why it says nothing of its page
+    url=TEXT,
+    host=TEXT,
+    domain=TEXT,
+    site_file=TEXT,  # `robots` or `tdmrep`; null for a page
+    rules=BYTES,  # of such a file
+    at=TIME,
+    **{name: FETCHES.field(name).type for name in ("outcome", "reason", "http_status")},
+    **{name: TEXT for name in FETCHES.names if name.startswith("location")},
+    etag=TEXT,
+    last_modified=TEXT,
+    headers=TEXT_MAP,
+    body=BYTES,
+    body_hash=BYTES,
+    truncated=BOOL,
+    broken=BOOL,
+    payload_digest=TEXT,
+    record_id=TEXT,
+    # Of a revisit, whose body is another capture's:
+    refers_to=TEXTS,  # that capture's digest, its id, or its URL and time
+    refers_to_date=TIME,
+    new_headers=TEXT_MAP,
+    keeps_headers=BOOL,  # the new ones only amend that capture's, as those of a 304 do
 )
 
 HOSTINFO: Final = columns(
@@ -512,7 +544,7 @@ CATALOG: Final = {
         CONTENT,
         weight=8,
         batch_rows=32,
-        hidden=("lineage", "body_hash", "is_expired"),
+        hidden=("lineage", "body_hash", "is_expired", "payload_digest"),
         from_fetch=True,
         erased="before index",
     ),
@@ -520,10 +552,12 @@ CATALOG: Final = {
     "robots": TableSpec(
         ROBOTS,
         batch_rows=256,
-        hidden=("lineage", "tdmrep"),
+        hidden=("lineage", "tdmrep", "captured"),
         from_fetch=True,
         erased="before index",
     ),
+    # No commit names its parts: they last as long as an import's transaction.
+    "captures": TableSpec(CAPTURES, weight=8, batch_rows=32, public=False),
     "hostinfo": TableSpec(HOSTINFO, from_fetch=True),
     "pages": TableSpec(
         PAGES,

@@ -21,6 +21,7 @@ from sparkcrawl.bridges.nutch import crawldatum, hostdatum, seqfile
 from sparkcrawl.bridges.nutch.seqfile import MALFORMED, FormatError
 from sparkcrawl.errors import InputError
 from sparkcrawl.spark import sql
+from sparkcrawl.spark.optimizer import balanced_union
 from sparkcrawl.store.filesystem import FileSystem
 
 _HEAD_SIZE = 64 * 1024
@@ -69,7 +70,7 @@ class Database:
             splits.add(seen)
 
         scans = [_stretches(spark, files, part, number) for number, part in enumerate(parts)]
-        self.rows = _balanced_union(scans).mapInArrow(decode, sql.ddl(columns))
+        self.rows = balanced_union(scans).mapInArrow(decode, sql.ddl(columns))
 
     @property
     def identity(self) -> list[bytes]:
@@ -223,14 +224,6 @@ def _stretches(spark: SparkSession, files: FileSystem, part: DataFile, number: i
         F.lit(number).alias("file"),
         F.col("_metadata.file_block_start").alias("start"),
         F.col("value").cast("binary").alias("data"),
-    )
-
-
-def _balanced_union(frames: Sequence[DataFrame]) -> DataFrame:
-    """Returns a balanced union, since a chain of a thousand takes minutes to plan."""
-    half = len(frames) // 2
-    return (
-        _balanced_union(frames[:half]).union(_balanced_union(frames[half:])) if half else frames[0]
     )
 
 

@@ -21,7 +21,7 @@ FRONTIER_BYTES = 256 * 2**20
 BATCH_BYTES = 4 * 1024 * 1024
 MAX_WAITING_BATCHES = 2
 
-_ROW_BYTES = 512  # a row's short columns, roughly
+ROW_BYTES = 512  # a row's short columns, roughly
 
 TableBatch = tuple[str, pa.RecordBatch]  # a table's name, and some of its rows
 
@@ -107,7 +107,7 @@ class BatchWriter:
     def add(self, table: str, row: Row, size: int = 0) -> None:
         """Adds a row, whose long columns take `size` bytes."""
         self._rows[table].append(row)
-        self._bytes[table] += _ROW_BYTES + size
+        self._bytes[table] += ROW_BYTES + size
         if self._bytes[table] >= BATCH_BYTES:
             self._flush(table)
 

@@ -93,12 +93,16 @@ def content_row(item: FetchItem, result: FetchResult, optouts: list[str]) -> Row
     }
 
 
+def body_hash(body: bytes) -> bytes:
+    return sha256(body).digest()[:_HASH_BYTES]
+
+
 def stored_as(item: FetchItem, content: Row) -> tuple[str, Row]:
     """Returns a response's table and row: a repeat, if the URL's stored body has the same bytes.
 
     A rendered page is stored whole, since its bulk is the rendering.
     """
-    row = content | {"body_hash": sha256(content["body"]).digest()[:_HASH_BYTES]}
+    row = content | {"body_hash": content.get("body_hash") or body_hash(content["body"])}
     if row["body_hash"] != item.body_hash or row.get("rendered_html") is not None:
         return "content", row
     return "repeats", row | {"body": None, "body_segment": item.body_segment}

@@ -50,7 +50,7 @@ def parse_pages(
 ) -> Iterator[pa.RecordBatch]:
     """Yields a row of `schema.PAGES` for each row of `schema.CONTENT`, in the same order."""
     with closing(Sandbox(settings, policy, agent)) as sandbox:
-        for batch in _small_batches(batches):
+        for batch in small_batches(batches):
             content = batch.to_pylist()
             results = sandbox.parse([response_of(row) for row in content])
             pages: list[Row] = []
@@ -64,11 +64,11 @@ def parse_pages(
                     pages, size = [], 0
 
 
-def _small_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def small_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         if batch.num_rows > BATCH_ROWS or (batch.num_rows > 1 and batch.nbytes > BATCH_BYTES):
             half = batch.num_rows // 2
-            yield from _small_batches([batch[:half], batch[half:]])
+            yield from small_batches([batch[:half], batch[half:]])
         else:
             yield batch
 
