@@ -35,10 +35,7 @@ def run_crawl(
 ) -> results.CrawlSummary:
     generate.check_rules(context)
     _check_fetch(context)
-    check_parse_settings(context.config.parse)
-    check_function(context.config.index)
-    if context.config.index.engine:
-        EngineClient(context.config.index).close()  # checks its settings, and sends nothing
+    check_after_fetch(context)
     injected = None
     if seeds is not None:
         on_inject(injected := run_inject(context, seeds, "keep", column))
@@ -48,6 +45,14 @@ def run_crawl(
         if is_repeat:
             context.skip_remembering()
         return {"inject": injected, **summary}
+
+
+def check_after_fetch(context: CrawlContext) -> None:
+    """Raises `InputError` if parse or index could not run with these settings."""
+    check_parse_settings(context.config.parse)
+    check_function(context.config.index)
+    if context.config.index.engine:
+        EngineClient(context.config.index).close()  # checks its settings, and sends nothing
 
 
 def budget_of(rounds: int, max_pages: int | None, max_time: Span | None, wait: Span) -> loop.Budget:

@@ -16,9 +16,9 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
-from sparkcrawl.bridges.search.server import EngineClient
 from sparkcrawl.bridges.warc.captures import ReadJob, read_captures
 from sparkcrawl.bridges.warc.files import Archive, find_archives, task_rows
+from sparkcrawl.commands.rounds import check_after_fetch
 from sparkcrawl.config import DAY
 from sparkcrawl.errors import InputError
 from sparkcrawl.results import RoundSummary
@@ -39,7 +39,6 @@ from sparkcrawl.stages.update import is_imported
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import SCRATCH, Transaction
-from sparkcrawl.web.fetcher.parsing import check_parse_settings
 from sparkcrawl.web.fetcher.replay import ReplayJob, replay
 
 _REPLAYED: Final = ("fetches", "content", "repeats", "pages")
@@ -73,10 +72,8 @@ def warc_import(
         raise InputError("warc import needs a PATH: a WARC file, a folder or a glob")
     archives = find_archives(context.callers_spark, listed)
     check_room_for_crawl(context.log, [each.path for each in archives])
-    check_parse_settings(context.config.parse)
     context.check_policy()
-    if context.config.index.engine:
-        EngineClient(context.config.index).close()  # checks its settings, and sends nothing
+    check_after_fetch(context)
     with context.claim("warc import", create=True):
         _refuse_open_rounds(context.log.read())
         index(context)  # an earlier command may have ended between update and index
