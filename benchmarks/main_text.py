@@ -35,13 +35,21 @@ COPIES = 10  # edited ones of each text
 Labelled = dict[str, Any]
 
 
-def figures(folder: Path) -> Iterator[tuple[str, Cost]]:
+def labelled_pages() -> list[Labelled]:
     if not (corpus := os.environ.get("SPARKCRAWL_CORPUS")):
-        print("main text is skipped: SPARKCRAWL_CORPUS is not set", file=sys.stderr)
+        print("this part is skipped: SPARKCRAWL_CORPUS is not set", file=sys.stderr)
+        return []
+    return pq.read_table(Path(corpus, "main-text", "pages.parquet")).to_pylist()
+
+
+def is_held_back(page: Labelled) -> bool:
+    """The rules are tuned on the other two thirds."""
+    return crc32(page["id"].encode()) % 3 == 0
+
+
+def figures(folder: Path) -> Iterator[tuple[str, Cost]]:
+    if not (pages := list(filter(is_held_back, labelled_pages()))):
         return
-    labelled = pq.read_table(Path(corpus, "main-text", "pages.parquet")).to_pylist()
-    # The rules are tuned on the other two thirds.
-    pages = [page for page in labelled if crc32(page["id"].encode()) % 3 == 0]
     for peer in ("trafilatura", "Resiliparse"):
         yield f"{peer}: main text of {len(pages)} pages", _peer(peer, pages, folder)
     for style in ("plain", "markdown", "off"):

@@ -310,8 +310,10 @@ class Parse:
     signature: Choice[Literal["body", "text"]] = "body"
     """The signature hashes the `body`, or the `text`, which ignores changes of markup."""
     main_text: Choice[Literal["markdown", "plain", "off"]] = "markdown"
-    """[Main text](main-text.md) is `markdown` or `plain`. `off` also skips language, author, date
-    and near-duplicates."""
+    """[Main text](main-text.md) is `markdown` or `plain`. `off` also skips language, author, date,
+    words, type, quality and near-duplicates."""
+    quality: Switch = False
+    """Each main text is tested by the [quality rules](main-text.md#quality-flags)."""
 
 
 @dataclass(frozen=True)
@@ -414,6 +416,10 @@ class Index:
     """This PEM file's authorities replace the system's, on the driver and every executor."""
     prefer: Texts = ()
     """These RE2 patterns of URLs, best first, choose which duplicate or near-duplicate is kept."""
+    keep: OrNone[Text] = None
+    """This rule over `documents` says which are [worth having](steering.md#kept-documents)."""
+    chunk_size: OrNone[Annotated[Whole, Range(1, 10_000_000)]] = None
+    """Main texts are cut into [chunks](main-text.md#chunks) of at most this many characters."""
 
     def __post_init__(self) -> None:
         for pattern in self.prefer:

@@ -20,6 +20,7 @@ from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.stages import delivery, fetch, generate, index, inject, loop, parse, update
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.function import check_function, hand_on
+from sparkcrawl.stages.keep import checked_keep
 from sparkcrawl.web.fetcher.parsing import check_parse_settings
 
 Seeds = DataFrame | str | Path | Iterable[str | Path]
@@ -51,6 +52,7 @@ def check_after_fetch(context: CrawlContext) -> None:
     """Raises `InputError` if parse or index could not run with these settings."""
     check_parse_settings(context.config.parse)
     check_function(context.config.index)
+    checked_keep(context.spark, context.config)
     if context.config.index.engine:
         EngineClient(context.config.index).close()  # checks its settings, and sends nothing
 

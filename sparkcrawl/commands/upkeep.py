@@ -17,6 +17,7 @@ from sparkcrawl.spark import sql
 from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.spark.optimizer import at, first_of_each, hashed
 from sparkcrawl.spark.sql import URL_KEY, assign, instant
+from sparkcrawl.stages import chunks
 from sparkcrawl.stages.changes import as_changes, removed, with_current
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, make_due
@@ -24,6 +25,7 @@ from sparkcrawl.stages.delivery import catch_up_with_rollback
 from sparkcrawl.stages.duplicates import signed
 from sparkcrawl.stages.hostdb import miscounted
 from sparkcrawl.stages.index import index
+from sparkcrawl.stages.keep import miscounted_kept
 from sparkcrawl.stages.repeats import RESPONSE_TABLES, expire, parts_of_responses, without_bodies
 from sparkcrawl.stages.rules import checked_rule
 from sparkcrawl.store import schema
@@ -222,6 +224,13 @@ def _inconsistencies(reader: TableReader, state: State) -> Iterator[str]:
     )
     differing = wanted.exceptAll(stored).union(stored.exceptAll(wanted))
     yield from _problem_if_any(differing, "signatures differs from crawldb")
+    if state.kept_by and not state.unsettled:
+        faulty = miscounted_kept(hostdb, reader.table(state, "documents"))
+        yield from _problem_if_any(faulty, "hostdb's kept differs from documents'")
+    if state.chunk_size:
+        tables = reader.table(state, "chunks"), reader.table(state, "documents")
+        faulty = chunks.misfits(*tables, state.chunk_size)
+        yield from _problem_if_any(faulty, "chunks differs from documents")
     if state.table("repeats").parts:
         yield from _problem_if_any(without_bodies(reader, state), "content lacks a repeated body")
 

@@ -31,6 +31,7 @@ from sparkcrawl.stages import hostdb
 from sparkcrawl.stages.changes import HAS_CONTENT
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import make_due
+from sparkcrawl.stages.keep import check_host_rules, checked_keep
 from sparkcrawl.stages.pacing import per_request
 from sparkcrawl.stages.parse import hash_again_if_due
 from sparkcrawl.stages.partitioning import fetch_list, partition, resolve
@@ -530,9 +531,12 @@ def steered_rounds(state: State, settings: Depth, now: datetime) -> int:
 
 def check_rules(context: CrawlContext) -> None:
     """Raises `InputError` if one of the operator's rules is not valid."""
-    if has_rules(context.config.generate):
+    config = context.config
+    checked_keep(context.spark, config)
+    if has_rules(config.generate):
         state = context.log.latest() or State()
         plan(context, State(host_columns=state.host_columns), context.clock.now())
+        check_host_rules(config, state.host_columns)
 
 
 def generate(context: CrawlContext, top_n: int, segments: int = 1) -> GenerateSummary:

@@ -18,7 +18,7 @@ from sparkcrawl.metrics.rounds import record
 from sparkcrawl.results import IndexSummary
 from sparkcrawl.spark.optimizer import UNFOLDED_FALSE, first_of_each, hashed
 from sparkcrawl.spark.sql import NO_LIMIT, URL_KEY, assign, one_of
-from sparkcrawl.stages import delivery, near_duplicates
+from sparkcrawl.stages import chunks, delivery, keep, near_duplicates
 from sparkcrawl.stages.changes import LIVE
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import apply_changes, pages_stored
@@ -168,6 +168,7 @@ def _finished(rows: DataFrame) -> DataFrame:
     return assign(
         rows,
         _deleted="is_deletion",
+        kept="boolean(NULL)",
         anchors="if(is_deletion, NULL, nvl(anchors, array()))",
         latency_ms=f"round(({_NANOSECONDS} - started) / 1e6, 4)",
     )
@@ -180,7 +181,11 @@ def index(
     context: CrawlContext, use_crawldb: bool = True, *, ends_command: bool = True
 ) -> IndexSummary:
     """Indexes each segment that is ready, oldest first, and CrawlDb's other changes."""
+    keep.checked_keep(context.spark, context.config)
     steps = [resent] if (resent := catch_up(context)) else []
+    chunks.cut_again_if_due(context)
+    if context.log.read().kept_by != keep.rule_name(context.config):
+        _apply_new_keep_rule(context)
     if context.log.read().preferred != context.config.index.prefer:
         _choose_keepers_again(context)
     state, after = context.log.read(), "update" if use_crawldb else "parse"
@@ -193,6 +198,7 @@ def index(
             # CrawlDb has since ruled out.
             is_retry = len(ready) > 1 and segment is ready[0]
             summary = IndexStep(context, txn, segment, use_crawldb, is_retry).run()
+            keep.count_kept(txn, segment)
             if segment and use_crawldb:
                 prune_if_due(txn, segment, context.config)
             last = segment is ready[-1]
@@ -271,17 +277,19 @@ class IndexStep:
 
     def _write_documents(self, pages: DataFrame, publisher: Publisher) -> None:
         txn, changes = self._txn, self._changes(pages)
-        with self._context.caching() as keep:
+        config = self._context.config
+        with self._context.caching() as cached:
             if self._may_have_near_duplicates():
-                changes, batches = keep(changes), batches_for(self._urls + self._revived)
+                changes, batches = cached(changes), batches_for(self._urls + self._revived)
                 regrouped = regroup(txn, near_duplicates.in_batches(changes, batches), batches)
             else:
                 changes, regrouped = assign(changes, minhash="binary(NULL)"), Regrouping(txn)
             changes = self._with_anchors(near_duplicates.with_marks(changes, regrouped.marks()))
-            buckets = txn.state.table("documents").buckets
-            publisher.write(assemble(changes, pages, buckets))
+            before = txn.state.table("documents")
+            publisher.write(keep.with_kept(assemble(changes, pages, before.buckets), config))
+        chunks.follow_documents(txn, txn.state.table("documents").parts[len(before.parts) :])
         if regrouped.rewrites:
-            publisher.write(regrouped.stale_documents())
+            publisher.write(keep.with_kept(regrouped.stale_documents(), config))
 
     def _changes(self, pages: DataFrame) -> DataFrame:
         txn, has_engine = self._txn, bool(self._context.config.index.engine)
@@ -343,11 +351,31 @@ def prune_documents(txn: Transaction, config: Config) -> bool:
     stale = documents_with_lost_texts(txn.read("documents"), txn.read("anchors"))
     if stale.isEmpty():
         return False
-    with publishing(txn, config) as publisher:
-        publisher.write(
-            assign(stale, _deleted="false", action="'indexed'", old_sent_hash="sent_hash")
-        )
+    _rewrite(txn, config, stale)
+    keep.count_kept(txn)
     return True
+
+
+def _rewrite(txn: Transaction, config: Config, documents: DataFrame) -> None:
+    """Writes stored documents again, with new values in columns other than their texts."""
+    rows = assign(documents, _deleted="false", action="'indexed'", old_sent_hash="sent_hash")
+    with publishing(txn, config) as publisher:
+        publisher.write(keep.with_kept(rows, config))
+
+
+def _apply_new_keep_rule(context: CrawlContext) -> None:
+    """Applies a changed `index.keep` to all stored documents."""
+    config = context.config
+    with context.transaction() as txn:
+        txn.change(lambda state: replace(state, kept_by=keep.rule_name(config)))
+        txn.expect(pages_stored(txn.state))
+        if txn.state.table("documents").parts:
+            logger.info("index.keep has changed: applying it to the stored documents")
+            documents = txn.reader.table(txn.state, "documents")
+            keep.warn_of_unfilled(documents, config)
+            _rewrite(txn, config, keep.with_other_mark(documents, config))
+        keep.count_afresh(txn)
+        context.commit(txn, "keep", {"rule": config.index.keep}, last=False)
 
 
 def _choose_keepers_again(context: CrawlContext) -> None:
@@ -364,8 +392,8 @@ def _choose_keepers_again(context: CrawlContext) -> None:
             batches = batches_for(stored)
             candidates = near_duplicates.all_in_batches(txn.read("documents"), batches)
             if (regrouped := regroup(txn, candidates, batches)).rewrites:
-                with publishing(txn, context.config) as publisher:
-                    publisher.write(regrouped.stale_documents())
+                _rewrite(txn, context.config, regrouped.stale_documents())
+                keep.count_kept(txn)
         context.commit(txn, "prefer", {"patterns": list(preferred)}, last=False)
 
 

@@ -78,6 +78,12 @@ def to_sql(rule: str) -> str:
     return _TOKEN.sub(respell, rule)
 
 
+def names_in(rule: str) -> set[str]:
+    """Returns the names that a rule uses, in lower case. Its texts and comments have none."""
+    tokens = (it[0] for it in _TOKEN.finditer(rule) if not it["verbatim"] or it[0][0] == "`")
+    return {token.strip("`").lower() for token in tokens}
+
+
 def checked_rule(setting: str, rule: str, rows: DataFrame, kind: type[DataType]) -> str:
     """Returns a rule as SQL in brackets, or raises `InputError` if it does not give a `kind`."""
     sql = to_sql(rule)

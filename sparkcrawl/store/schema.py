@@ -118,6 +118,7 @@ CHANGES: Final = extended(
 HOST_COUNTS: Final = (*STATUSES, "ok")
 
 HOST_RANKS: Final = ("pagerank", "harmonic")
+HOST_KEPT: Final = ("kept", "delta_kept")  # null unless `index.keep` is set
 
 HOSTDB: Final = columns(
     host=TEXT,
@@ -143,6 +144,7 @@ HOSTDB: Final = columns(
     metadata=TEXT_MAP,
     imported=TEXT,
     **dict.fromkeys(HOST_RANKS, DOUBLE),
+    **dict.fromkeys(HOST_KEPT, LONG),
     seed_origins=TEXTS,  # where the host is a literal address or `localhost`
     silent_cause=TEXT,  # why its latest rounds have brought no answer
     silent_since=TIME,
@@ -150,9 +152,11 @@ HOSTDB: Final = columns(
     needs_rendering=BOOL,
     via_room=pa.map_(TEXT, INT),  # `HostYield.room`
     traps=TEXTS,
+    counted_kept=LONG,  # `kept` and `steps` when `delta_kept` was last worked out
+    counted_steps=INT,
 )
 
-# The columns of HostDb that only steer the crawl, and that the view `notices` speaks of.
+# The columns of HostDb that only steer the crawl. The view `notices` speaks of some.
 HOST_HEALTH: Final = tuple(HOSTDB.names[HOSTDB.names.index("seed_origins") :])
 
 # What each host's pages have yielded; see `web.traps`.
@@ -369,6 +373,10 @@ _EXTRACTED: Final = {
     "json_ld": TEXT,  # a JSON array
     "field_values": TEXT_MAP,  # of `[fields]`; see `store.fields`
     "parsed_by": TEXT,  # names the parser and its settings
+    "text_structure": TEXT,  # JSON; see `web.extract.sections`
+    "word_count": INT,
+    "page_type": TEXT,
+    "quality_flags": TEXTS,
 }
 
 PAGES: Final = columns(
@@ -414,6 +422,19 @@ DOCUMENTS: Final = columns(
     minhash=BYTES,
     sent_hash=LONG,  # of what the search engine last accepted for it
     **_EXTRACTED,
+    kept=BOOL,  # by `index.keep`
+)
+
+# The pieces of each document's main text; see `web.extract.chunks`.
+CHUNKS: Final = columns(
+    url=TEXT,
+    id=TEXT,
+    position=INT,
+    anchor=TEXT,
+    heading_path=TEXTS,
+    text=TEXT,
+    hash=TEXT,
+    host=TEXT,
 )
 
 # The URLs that have content, by their signature.
@@ -568,7 +589,7 @@ CATALOG: Final = {
         hidden=(
             *("lineage", "lastmods", "minhash", "text_hash", "link_count"),
             *("unavailable_after", "looks_like", "passages", "pattern", "gist", "notice_hash"),
-            *("field_values", "parsed_by"),
+            *("field_values", "parsed_by", "text_structure"),
         ),
         from_fetch=True,
         erased="before index",
@@ -579,8 +600,11 @@ CATALOG: Final = {
         grows_with="pages",
         weight=8,
         batch_rows=_LARGEST_ROWS,
-        hidden=("text_hash", "minhash", "sent_hash", "field_values", "parsed_by"),
+        hidden=("text_hash", "minhash", "sent_hash", "field_values", "parsed_by", "text_structure"),
         erased="after index",
+    ),
+    "chunks": TableSpec(
+        CHUNKS, (*_BY_URL, "id"), grows_with="pages", weight=8, batch_rows=32, erased="after index"
     ),
     "metrics": TableSpec(METRICS),
     "latency": TableSpec(LATENCY),

@@ -198,6 +198,8 @@ class State:
     pacing_modes: tuple[str, ...] = ()
     host_columns: Mapping[str, str] = field(default_factory=dict)
     preferred: tuple[str, ...] = ()  # the `index.prefer` by which keepers were chosen
+    kept_by: str | None = None  # names the `index.keep` that filled `kept`
+    chunk_size: int | None = None  # the `index.chunk_size` that filled `chunks`
     last_rollback: int = 0  # its version: a search engine may still have what it undid
     shutouts: tuple[Shutout, ...] = ()  # the latest few of `shutout_count`
     shutout_count: int = 0

@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from sparkcrawl.spark.sql import one_of
 from sparkcrawl.store.dialects import Dialect
-from sparkcrawl.store.schema import HOST_RANKS, HOSTDB, STATUSES
+from sparkcrawl.store.schema import HOST_KEPT, HOST_RANKS, HOSTDB, STATUSES
 from sparkcrawl.store.state import WRITES_PER_COMMIT, State
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS, THROTTLING
 
@@ -70,7 +70,9 @@ VIEWS: Final = {"links": View("pages", _links), "notices": View("hostdb", _notic
 
 # HostDb.
 
-_STORED: Final = tuple(name for name in HOSTDB.names if name not in HOST_RANKS)
+# An operator may have loaded a column with one of these names before the crawl had its own.
+_REPLACEABLE: Final = (*HOST_RANKS, *HOST_KEPT)
+_STORED: Final = tuple(name for name in HOSTDB.names if name not in _REPLACEABLE)
 _DERIVED: Final = {
     "num_records": " + ".join(STATUSES),
     "redirs": "redir_temp + redir_perm",
@@ -88,7 +90,7 @@ HOST_COLUMNS: Final = (*_STORED, *_DERIVED, "seconds_since_step")
 def host_columns(sql: Dialect, loaded: Mapping[str, str]) -> list[str]:
     """Returns the columns of `hostdb`, for stored rows with `host_blocked_until` and `latest_pace`.
 
-    Ranks come last, and an operator's column of the same name takes the place of one.
+    Ranks and `kept` come last, and an operator's column of the same name takes the place of one.
     """
     return [
         *_STORED,
@@ -97,7 +99,7 @@ def host_columns(sql: Dialect, loaded: Mapping[str, str]) -> list[str]:
             f"try_cast(metadata[{sql.text(name)}] AS {kind}) AS {sql.name(name)}"
             for name, kind in loaded.items()
         ),
-        *(name for name in HOST_RANKS if name not in map(str.lower, loaded)),
+        *(name for name in _REPLACEABLE if name not in map(str.lower, loaded)),
     ]
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import generators, installs
-from tests.support.markdown import main_text
+from tests.support.markdown import anchored_sections, main_text
 
 pytestmark = pytest.mark.integration
 
@@ -34,3 +34,9 @@ def test_a_drawn_formula_comes_back_as_its_source():
     for way, formulas in json.loads(drawn).items():
         found = [main_text(f"<p>{formula}").strip("$") for formula in formulas]
         assert found == (sources if way == "KaTeX" else list(FORMULAS)), way
+
+
+@pytest.mark.parametrize("build", generators.GENERATORS.values(), ids=generators.GENERATORS)
+def test_each_section_has_its_anchor(build, tmp_path):
+    wanted = ["firing-the-kiln", "installing", "heat", "before-you-start", "related-work"]
+    assert anchored_sections(build(tmp_path).read_text(), wanted) == wanted

@@ -89,3 +89,14 @@ def test_main_text_is_the_whole_body_and_nothing_else(folder, selector):
     assert len(pages) > 500
     found = {str(page.relative_to(root)): losses(page.read_text(), selector) for page in pages}
     assert {page: kinds for page, kinds in found.items() if kinds} == {}
+
+
+@pytest.mark.parametrize("folder", ["python3.11", "python-django-doc"])
+def test_each_chunk_has_the_anchor_that_its_heading_links_to(folder):
+    root = installs.debian_files("debian-sphinx-docs", "python3.11-doc", "python-django-doc")
+    compared = 0
+    for page in sorted((root / "usr/share/doc" / folder / "html").rglob("*.html"))[::5]:
+        linked = markdown.permalinks(source := page.read_text())
+        assert (page.name, markdown.anchored_sections(source, linked)) == (page.name, linked)
+        compared += len(linked)
+    assert compared > 500

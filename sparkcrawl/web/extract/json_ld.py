@@ -90,7 +90,7 @@ def _objects(value: object) -> list[Thing]:
     return [each for each in listed(value) if isinstance(each, dict)]
 
 
-def _types(thing: Thing) -> set[str]:
+def types_of(thing: Thing) -> set[str]:
     """Returns a thing's types, without the vocabulary in `https://schema.org/Product`."""
     return {re.split("[/:#]", str(name))[-1] for name in listed(thing.get("@type"))}
 
@@ -106,13 +106,13 @@ class Graph:
     """A page's JSON-LD things, which may refer to each other by `@id`."""
 
     def __init__(self, blocks: Iterable[Block]) -> None:
-        self._things = sorted(things_of(blocks), key=lambda it: _types(it) <= _FRAME_TYPES)
+        self._things = sorted(things_of(blocks), key=lambda it: types_of(it) <= _FRAME_TYPES)
         self._by_id = {str(it["@id"]): it for it in self._things if "@id" in it and len(it) > 1}
 
     def values(self, steps: Sequence[str]) -> Iterator[Any]:
         """Yields what a path leads to. It may begin with a type, and goes into every list."""
         for thing in self._things:
-            rest = steps[1:] if steps[0] in _types(thing) else steps
+            rest = steps[1:] if steps[0] in types_of(thing) else steps
             yield from self._follow(thing, rest)
 
     def _follow(self, value: Any, steps: Sequence[str]) -> Iterator[Any]:

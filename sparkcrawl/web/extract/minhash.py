@@ -13,6 +13,8 @@ import numpy as np
 import pcre2
 from numpy.typing import NDArray
 
+from sparkcrawl.web.extract.words import UNSPACED_LETTERS, UNSPACED_SYLLABLES, WIDE_PUNCTUATION
+
 SIZE = 256  # bytes in a signature
 BANDS = 16  # of 8 bytes each: a pair at 0.9 shares a band 99.99% of the time, one at 0.5 6%
 THRESHOLD = 0.8
@@ -27,21 +29,12 @@ _EMPTY = np.uint64(2**64 - 1)
 _THROWS = 2048  # about what it takes to hit every slot
 
 _LINK_TARGET = re.compile(r"\]\([^\s()]*\)")
-# Fixed ranges, since what `\w` matches changes with Python's version of Unicode.
 _ASCII_PUNCTUATION = string.punctuation.replace("_", "").encode()
 _TO_WORDS = bytes.maketrans(_ASCII_PUNCTUATION, b" " * len(_ASCII_PUNCTUATION)).lower()
 _ASCII = bytes(range(128))
-_PUNCTUATION = pcre2.compile(
-    "[\x80-\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u0f0b-\u0f12\u1361-\u1368\u2000-\u2bff"
-    "\u3000-\u3004\u3008-\u303f\ufe00-\ufe6f\ufeff-\uff0f\uff1a-\uff20\U0001f000-\U0001faff]".encode(),
-    pcre2.UNICODE,
-)
-# Thai, Lao, Myanmar, Khmer, kana and Han, where each character counts as a word.
-_UNSPACED = pcre2.compile(
-    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
-    "\uff66-\uff9f\U00020000-\U0003ffff]".encode(),
-    pcre2.UNICODE,
-)
+_PUNCTUATION = pcre2.compile(f"[{WIDE_PUNCTUATION}]".encode(), pcre2.UNICODE)
+# Here each character counts as a word, so that a shingle does not depend on where its run began.
+_UNSPACED = pcre2.compile(f"[{UNSPACED_LETTERS}{UNSPACED_SYLLABLES}]".encode(), pcre2.UNICODE)
 
 
 def minhash(text: str) -> bytes | None:

@@ -63,7 +63,9 @@ class Parser:
             # Imported here, since NumPy and CLD2 take as long to load as all the rest.
             from sparkcrawl.web.extract.main_text.fields import MainTextFields
 
-            self._main_text = MainTextFields(as_markdown=settings.main_text == "markdown")
+            self._main_text = MainTextFields(
+                as_markdown=settings.main_text == "markdown", tests_quality=settings.quality
+            )
         self._fields = None
         if isinstance(settings, ParseWithFields) and settings.fields:
             from sparkcrawl.web.extract.fields import Fields  # which loads lxml
@@ -183,7 +185,7 @@ class Parser:
         if self._fields and extraction.markup is not None:
             self._fields.add(page, extraction.markup, blocks, base)
         if self._main_text:
-            self._main_text.add(page, extraction, blocks, base)
+            self._main_text.add(page, extraction, blocks, response.url, base)
         else:
             page.text_hash = text_hash(page.title, extraction.text)
         cut_to_limits(page)

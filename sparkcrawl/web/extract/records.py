@@ -102,6 +102,10 @@ class ParsedPage:
     field_values: list[tuple[str, str]] | None = None
     invalid_fields: list[tuple[str, str]] | None = None
     parsed_by: str | None = None
+    text_structure: str | None = None
+    word_count: int | None = None
+    page_type: str | None = None
+    quality_flags: list[str] | None = None
 
 
 @dataclass(slots=True)
@@ -138,6 +142,8 @@ def cut_to_limits(page: ParsedPage) -> None:
     """Cuts the page's texts and lists. Links and custom fields are bounded as they are made."""
     page.text = page.text and _cut(page.text, MAX_TEXT_BYTES)
     page.main_text = page.main_text and _cut(page.main_text, MAX_TEXT_BYTES)
+    if page.text_structure and len(page.text_structure) > MAX_TEXT_BYTES:
+        page.text_structure = "{}"
     page.author = one_line(page.author)
     del page.robots[MAX_SIGNALS:], page.optouts[MAX_SIGNALS:]
 

@@ -13,7 +13,7 @@ def parsed_by(settings: Parse) -> str:
     """Returns a name for the code and the settings that decide what a page's columns say."""
     fields = settings.fields if isinstance(settings, ParseWithFields) else {}
     keys = sorted(each.key(name) for name, each in fields.items())
-    given = parser_version(), settings.main_text == "off", settings.function, keys
+    given = parser_version(), settings.main_text == "off", settings.quality, settings.function, keys
     return hashlib.sha256(ascii(given).encode()).hexdigest()[:12]
 
 

@@ -28,8 +28,7 @@ class Box:
     """A block element. It has either a line or children, and its sizes count characters.
 
     `text` is the line's words, and `marked` has its links, pictures and emphasis too, as `inline`
-    describes. A heading's attribute `id` is the fragment that leads to it, if it has one of its
-    own. Otherwise that of a section around it serves.
+    describes. A heading's attributes also tell `anchors` which fragment leads to it.
     """
 
     __slots__ = (

@@ -11,10 +11,13 @@ from sparkcrawl.web.extract.main_text.boxes import Box
 from sparkcrawl.web.extract.main_text.code import verbatim
 from sparkcrawl.web.extract.main_text.late_parts import place_late_parts
 from sparkcrawl.web.extract.main_text.selection import main_box
-from sparkcrawl.web.extract.main_text.writers import markdown, plain
+from sparkcrawl.web.extract.main_text.writers import Plain, markdown
 from sparkcrawl.web.extract.minhash import minhash
+from sparkcrawl.web.extract.page_type import DISCUSSION_TYPES, page_type
 from sparkcrawl.web.extract.records import Extraction, ParsedPage, text_hash
+from sparkcrawl.web.extract.sections import text_structure
 from sparkcrawl.web.extract.signs import Sign
+from sparkcrawl.web.extract.words import count_words
 
 MIN_BYTES = 20  # of letters
 
@@ -33,33 +36,47 @@ _DISCUSSION_URL = re.compile(
     r"forum|discussion|//community\.|/(?:threads?|topic|comments|questions)/|viewtopic|showthread"
     r"|/issues/\d+/?$"
 )
-_DISCUSSION_TYPES = ("DiscussionForumPosting", "QAPage")
 
 
 class MainTextFields:
     """Adds the main text to a page. Its language and hashes are the same in either style."""
 
-    def __init__(self, *, as_markdown: bool) -> None:
+    def __init__(self, *, as_markdown: bool, tests_quality: bool) -> None:
         self._as_markdown = as_markdown
+        self._tests_quality = tests_quality
 
-    def add(self, page: ParsedPage, extraction: Extraction, blocks: list[Block], base: str) -> None:
-        """Sets the page's main text, author and date. Links are resolved against `base`."""
+    def add(
+        self, page: ParsedPage, extraction: Extraction, blocks: list[Block], url: str, base: str
+    ) -> None:
+        """Sets the page's main text, type, author and date. Links are resolved against `base`."""
         tree = extraction.tree
         page.author, page.published_at = byline(extraction, blocks)
         if tree and tree.body:
-            root = _choose(tree.body, extraction, base)
-            text, prose = plain(root)
-            page.main_text = markdown(root, base) if self._as_markdown else text
+            is_discussion = _is_discussion(extraction, base)
+            root = _choose(tree.body, extraction, is_discussion)
+            page.page_type = page_type(page, extraction, blocks, root, url, is_discussion)
+            plain = Plain(root)
+            text, prose = plain.text, plain.prose()
+            written = markdown(root, base) if self._as_markdown else (text, plain.structure())
+            page.main_text, page.text_structure = written
         else:
+            page.page_type = "other"
             text = prose = extraction.text
-            page.main_text = (self._as_markdown and extraction.markdown) or text
+            source = self._as_markdown and extraction.markdown
+            page.main_text = source or text
+            page.text_structure = text_structure(text, (), None if source else ())
         self.derive(page, text, prose)
 
     def derive(self, page: ParsedPage, text: str, prose: str) -> None:
         """Sets what follows from the main text. `prose` is the text less its code blocks."""
         page.detected_language = detect_language(prose if _has_prose(text, prose) else text)
+        page.word_count = count_words(text)
         page.minhash = minhash(text)
         page.text_hash = text_hash(page.title, text)
+        if self._tests_quality:
+            from sparkcrawl.web.extract.quality import quality_flags  # whose patterns take a while
+
+            page.quality_flags = quality_flags(text, page.detected_language)
 
 
 def _has_prose(text: str, prose: str) -> bool:
@@ -73,17 +90,17 @@ def _has_prose(text: str, prose: str) -> bool:
     return len(_CODE_SIGN.findall(sample)) > len(sample.split()) * _SIGNS_PER_WORD
 
 
-def _choose(body: LexborNode, extraction: Extraction, url: str) -> Box:
+def _choose(body: LexborNode, extraction: Extraction, is_discussion: bool) -> Box:
     markup = extraction.markup or b""
     if len(markup) > len("<p>") * MAX_TAGS and markup.count(b"<") > MAX_TAGS:
         return verbatim(extraction.text, None)
     if Sign.TEMPLATE in extraction.signs:
         place_late_parts(body, markup)
-    return main_box(body, extraction.signs, is_discussion=_is_discussion(extraction, url))
+    return main_box(body, extraction.signs, is_discussion=is_discussion)
 
 
 def _is_discussion(extraction: Extraction, url: str) -> bool:
-    declared = (kind in script for script in extraction.json_ld for kind in _DISCUSSION_TYPES)
+    declared = (kind in script for script in extraction.json_ld for kind in DISCUSSION_TYPES)
     return Sign.DISCUSSION in extraction.signs or bool(_DISCUSSION_URL.search(url)) or any(declared)
 
 

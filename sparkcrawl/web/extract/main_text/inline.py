@@ -15,6 +15,7 @@ import pcre2
 from ada_url import join_url
 
 from sparkcrawl.web.extract.formulas import MARK
+from sparkcrawl.web.extract.main_text.anchors import note_ids
 from sparkcrawl.web.extract.main_text.boxes import CONTAINERS, STRUCTURE
 from sparkcrawl.web.extract.main_text.hints import TELLING_WORDS
 from sparkcrawl.web.urls.normalize import PLAIN_NAME
@@ -195,7 +196,8 @@ _tags_alone = _Rules(
         r"""\ (?: (?<=dt\ |li\ |dd\ ) id
                | style (?! ="[^"\0]*?(?i:none|hidden) )
                | (?! style= | (?:class|id|role|itemprop|(?:aria-)?hidden|href|(?:col|row)span|start
-                        |value|reversed|variant|(?:data-)?type|data-callout(?:-type)?) = )
+                        |value|reversed|variant|(?:data-)?type|data-callout(?:-type)?
+                        |id-before|id-within) = )
                  [^\ =\0]++
                | [^\ =\0]++ ="[^"\0]*+" (*SKIP)(*FAIL)
               ) ="[^"\0]*+" """,
@@ -259,7 +261,7 @@ def tags_and_lines(html: str) -> tuple[list[str], list[str], list[str], list[int
     They have each tag, the line after it as plain words and with marks, and how many of that
     line's characters are outside links.
     """
-    page = _drop_unmarked_tags(b"<>%b<>" % html.encode()).translate(_TO_TABS)
+    page = _drop_unmarked_tags(note_ids(b"<>%b<>" % html.encode())).translate(_TO_TABS)
     for rules in _TO_MARKS:
         page = rules(page)
     marked = _join_targets(_narrow_spaces(_decode(_lines_alone(page))))

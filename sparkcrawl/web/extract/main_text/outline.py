@@ -184,14 +184,16 @@ _PERMALINK = re.compile(
 
 
 def _heading(tag: _Tag, text: str, marked: str, unlinked: int) -> Box | None:
-    """Returns a heading's box. A link to the heading itself only gives a hint and an `id`."""
+    """Returns a heading's box. A link to itself only gives a hint and a `permalink`."""
     _, name, attributes, found = tag
-    for link in list(_PERMALINK.finditer(marked))[:2] if "#" in marked else ():
+    links = list(_PERMALINK.finditer(marked)) if "#" in marked else []
+    del links[1:-1]  # a permalink comes first or last
+    for link in links:
         words, page, fragment = link.groups()
         if words and (page or fragment != attributes.get("id")):
             continue
         marked, text = marked.replace(link[0], words or "").strip(), text.strip()
         unlinked = len(text) if LINK not in marked else min(unlinked, len(text))
         if fragment and not page:
-            attributes, found = {"id": fragment, **attributes}, found | hints.PERMALINK
+            attributes, found = {**attributes, "permalink": fragment}, found | hints.PERMALINK
     return Box(name, attributes, found, text, marked, unlinked) if marked else None

@@ -2,49 +2,99 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
 
+from sparkcrawl.web.extract.main_text.anchors import anchor_of
 from sparkcrawl.web.extract.main_text.boxes import HEADINGS, LISTS, Box
 from sparkcrawl.web.extract.main_text.inline import PICTURE, as_markdown, fence, words_of
 from sparkcrawl.web.extract.main_text.numbering import count_up, labels
 from sparkcrawl.web.extract.main_text.tables import CellRow, grid, is_data
+from sparkcrawl.web.extract.sections import CODE, Anchored, text_structure
 
 MAX_INDENTS = 10  # lists and quotes inside more of them are written as paragraphs
 
 _BLOCK_SIGNS = frozenset("0123456789>#-+=:|")
 _BLOCK_START = re.compile(r"\d{1,9}(?=[.)](?: |$))|(?=>|(?:#{1,6}|[-+])(?: |$)|[-=:| ]+$)")
 _SPECIAL = LISTS | HEADINGS | {"pre", "blockquote", "table"}
+_NOTED = HEADINGS | {"pre"}
+_NOTED_WHOLES = HEADINGS | {"blockquote"}
 _CLOSING_HASHES = re.compile(r"(?<![^ ])(?=#+$)")
 
 
-def plain(root: Box) -> tuple[str, str]:
-    """Returns the text with its code blocks, and without. Tabs separate a row's cells."""
-    lines: list[str] = []
-    code: list[int] = []
-    _add_plain([root], lines, code)
-    text = "\n".join(lines)
-    for number in code:
-        lines[number] = ""
-    return text, "\n".join(filter(None, lines)) if code else text
+class Noted(NamedTuple):
+    """A heading or a code block, and the range of its lines."""
+
+    box: Box
+    first: int
+    end: int
 
 
-def _add_plain(boxes: Sequence[Box], lines: list[str], code: list[int]) -> None:
-    for box in boxes:
-        if box.text:
-            if box.tag == "pre":
-                code.append(len(lines))
-            lines.append(box.text)
-        elif box.tag == "table" and is_data(box):
-            _add_plain(_captions(box), lines, code)
-            lines += ["\t".join([_plain_cell(it) if it else "" for it in row]) for row in grid(box)]
-        elif box.tag == "ol":
-            for child, label in zip(box.children, labels(box), strict=True):
-                first, code_blocks = len(lines), len(code)
-                _add_plain([child], lines, code)
-                if label and len(lines) > first:
-                    gap = "\n" if code[code_blocks : code_blocks + 1] == [first] else " "
-                    lines[first] = f"{label}.{gap}{lines[first]}"
-        else:
-            _add_plain(box.children, lines, code)
+class Plain:
+    """An outline as plain text. Tabs separate a row's cells."""
+
+    def __init__(self, root: Box) -> None:
+        self._lines: list[str] = []
+        self._noted: list[Noted] = []
+        self._add([root])
+        self.text = "\n".join(self._lines)
+
+    def prose(self) -> str:
+        """Returns the text without its code blocks."""
+        code = {first for box, first, _ in self._noted if box.tag == "pre"}
+        if not code:
+            return self.text
+        return "\n".join([line for n, line in enumerate(self._lines) if line and n not in code])
+
+    def structure(self) -> str:
+        starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+        headings, spans = [], []
+        for box, first, end in self._noted:
+            level = CODE if box.tag == "pre" else int(box.tag[1])
+            spans.append((starts[first], starts[end] - 1, level))
+            if level != CODE:
+                headings.append(("\n".join(self._lines[first:end]), anchor_of(box.attributes)))
+        return text_structure(self.text, headings, spans)
+
+    def _add(self, boxes: Sequence[Box]) -> None:
+        lines, noted = self._lines, self._noted
+        for box in boxes:
+            tag = box.tag
+            if box.text:
+                if tag in _NOTED:
+                    noted.append(Noted(box, len(lines), len(lines) + 1))
+                lines.append(box.text)
+            elif tag == "table" and is_data(box):
+                self._add(_captions(box))
+                lines += ["\t".join([_plain_cell(it) if it else "" for it in r]) for r in grid(box)]
+            elif tag == "ol":
+                self._add_numbered(box)
+            elif tag in _NOTED_WHOLES:
+                self._add_whole(box)
+            else:
+                self._add(box.children)
+
+    def _add_whole(self, box: Box) -> None:
+        """Adds a quote, whose headings count only with an anchor, or a heading of several lines."""
+        first, count = len(self._lines), len(self._noted)
+        self._add(box.children)
+        if box.tag == "blockquote":
+            inner = self._noted[count:]
+            self._noted[count:] = [
+                it for it in inner if it.box.tag == "pre" or anchor_of(it.box.attributes)
+            ]
+        elif len(self._lines) > first and _is_one_line(box):
+            self._noted[count:] = [Noted(box, first, len(self._lines))]
+
+    def _add_numbered(self, box: Box) -> None:
+        lines = self._lines
+        for child, label in zip(box.children, labels(box), strict=True):
+            first, count = len(lines), len(self._noted)
+            self._add([child])
+            if label and len(lines) > first:
+                opening = self._noted[count : count + 1]
+                is_code = any(it.first == first and it.box.tag == "pre" for it in opening)
+                lines[first] = label + (".\n" if is_code else ". ") + lines[first]
 
 
 def _plain_cell(cell: Box) -> str:
@@ -59,19 +109,22 @@ def _captions(table: Box) -> list[Box]:
     return [child for child in table.children if child.tag == "caption"]
 
 
-def markdown(root: Box, base: str) -> str:
-    """Writes CommonMark with GitHub's additions. Links are resolved against `base`.
+def markdown(root: Box, base: str) -> tuple[str, str]:
+    """Returns CommonMark with GitHub's additions, and its `text_structure`.
 
-    Each box's marked line is replaced by its Markdown.
+    Links are resolved against `base`. Each box's marked line is replaced by its Markdown.
     """
     boxes = [box for box in root.lines() if box.tag != "pre"]
     for box, line in zip(boxes, as_markdown([box.marked for box in boxes], base), strict=False):
         box.marked = line
-    return "\n\n".join(_MarkdownWriter().blocks([root], [], 0))
+    writer = _MarkdownWriter()
+    text = "\n\n".join(writer.blocks([root], [], 0))
+    return text, text_structure(text, writer.headings, None)
 
 
 class _MarkdownWriter:
     def __init__(self) -> None:
+        self.headings: list[Anchored] = []
         self._dotted_list = ""  # the last one that was numbered "1."
 
     def blocks(self, boxes: Sequence[Box], blocks: list[str], indents: int) -> list[str]:
@@ -105,6 +158,7 @@ class _MarkdownWriter:
             if title.endswith("#"):
                 title = _CLOSING_HASHES.sub(r"\\", title)
             blocks.append(f"{'#' * int(tag[1])} {title}")
+            self.headings.append((title, anchor_of(box.attributes) if box.attributes else None))
         elif tag in LISTS and box.children and indents < MAX_INDENTS:
             self._add_list(box, blocks, indents + 1)
         elif tag == "blockquote" and indents < MAX_INDENTS:
