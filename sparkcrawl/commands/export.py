@@ -140,7 +140,8 @@ class Destination:
 
     def __init__(self, context: CrawlContext, folder: str | Path, arguments: object) -> None:
         self.path = locate(folder)
-        self.files = open_filesystem(context.callers_spark, self.path)
+        is_alone = context.config.store.single_writer
+        self.files = open_filesystem(context.callers_spark, self.path, single_writer=is_alone)
         if (found := self.files.stat(self.path)) and not found.is_folder:
             raise InputError(f"{self.path} is a file, not a folder")
         command = fingerprint((context.log.root, context.run_id, arguments))

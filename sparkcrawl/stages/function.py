@@ -9,7 +9,7 @@ import inspect
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, Final, cast
+from typing import Any, cast
 
 from pyspark.sql import DataFrame
 
@@ -23,11 +23,9 @@ from sparkcrawl.stages.crawldb import pages_stored
 from sparkcrawl.stages.extract import Choice, Extract, Keep
 from sparkcrawl.stages.feed import counted, differences, total
 from sparkcrawl.store.parquet import stream_records
-from sparkcrawl.store.transaction import SCRATCH
+from sparkcrawl.store.transaction import SCRATCH, Transaction
 
 Row = dict[str, Any]
-
-_NOTHING: Final = ChangeCounts(added=0, changed=0, deleted=0)
 
 
 def check_function(settings: Index) -> None:
@@ -47,23 +45,19 @@ def hand_on(
         choice = Choice("documents", include_opted_out=settings.include_opted_out)
         extract = Extract(context, choice, state, state, keep)
         name = f"{choice.table} {settings.function}"
-        changes, rows = _owed(context, extract, keep, state.function == name and not resend)
-        counts = _NOTHING if changes is None else counted(changes)
-        if changes is not None and total(counts):
-            logger.info(f"index.function: {total(counts):,} changes")
-            function = load_function("index.function", settings.function)
-            with context.transaction() as txn:
-                txn.upsert("handed", _marks(changes, is_done=False), sort=False)
-                txn.change(lambda it: replace(it, function=name, function_at=None))
-                context.commit(txn, "feed", {}, last=False)
+        is_known = state.function == name and not resend
+        counts = ChangeCounts(added=0, changed=0, deleted=0)
+        if not (is_known and extract.is_unchanged_since(state.function_at)):
+            changes, rows = _owed(context, extract, keep, is_known)
+            counts = counted(changes)
+        if total(counts):
+            _announce(context, changes, name)
         with context.transaction() as txn:
-            if changes is not None and total(counts):
-                parts = txn.write(SCRATCH, extract.with_change(changes, rows, total(counts)))
-                for batch in _batches(stream_records(txn.log.files, txn.log.root, parts), settings):
-                    _call(function, batch, settings)
+            if total(counts):
+                _deliver(txn, extract.with_change(changes, rows, total(counts)), settings)
                 txn.upsert("handed", _marks(changes, is_done=True), sort=False)
-                if state.unsettled:  # or the files would keep the URLs that were taken down
-                    txn.merge("handed", txn.state.table("handed").parts)
+            if state.unsettled:  # or the files would keep the URLs that were taken down
+                txn.merge("handed", txn.state.table("handed").parts)
             bookmark = extract.bookmark()
             txn.change(lambda it: replace(it, function=name, function_at=bookmark))
             summary = cast(AnySummary, {**summary, "function": counts})
@@ -72,24 +66,38 @@ def hand_on(
 
 def _owed(
     context: CrawlContext, extract: Extract, keep: Keep, is_known: bool
-) -> tuple[DataFrame | None, DataFrame]:
-    """Returns the changes that the function lacks, if it may lack any, and rows that have them.
+) -> tuple[DataFrame, DataFrame]:
+    """Returns the changes that the function lacks, and some rows among which they all are.
 
     Unless it `is_known` what the function has, every row is added.
     """
     state, key = extract.state, extract.key
-    at = state.function_at if is_known else None
-    if extract.is_unchanged_since(at):
-        return None, extract.unchosen
     of_this_table = "id != ''" if "id" in key else "id = ''"
-    held = context.reader.current(state, "handed").where(of_this_table)
     said = ("hash _hash", "is_new") if is_known else ("bigint(NULL) _hash", "true is_new")
-    rows, keys = extract.compare(held := held.selectExpr(*key, *said), at)
+    held = context.reader.current(state, "handed").where(of_this_table).selectExpr(*key, *said)
+    rows, keys = extract.compare(held, state.function_at if is_known else None)
     if keys is not None:
         held = held.join(keys, key, "left_semi")
     found = differences(held, extract.hashes(rows), key)
     change = "if(change = 'changed' AND _old.is_new, 'added', change)"
     return keep(found.selectExpr(*key, f"{change} change", "_new._hash hash")), rows
+
+
+def _announce(context: CrawlContext, changes: DataFrame, name: str) -> None:
+    """Commits that these changes may have reached the function, before any does."""
+    with context.transaction() as txn:
+        txn.upsert("handed", _marks(changes, is_done=False), sort=False)
+        txn.change(lambda state: replace(state, function=name, function_at=None))
+        context.commit(txn, "feed", {}, last=False)
+
+
+def _deliver(txn: Transaction, rows: DataFrame, settings: Index) -> None:
+    """Has the executors write the rows, and streams them through the function."""
+    logger.info("index.function")
+    function = load_function("index.function", settings.function or "")
+    written = txn.write(SCRATCH, rows)
+    for batch in _batches(stream_records(txn.log.files, txn.log.root, written), settings):
+        _call(function, batch, settings)
 
 
 def _marks(changes: DataFrame, *, is_done: bool) -> DataFrame:
