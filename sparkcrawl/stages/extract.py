@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, cast
 
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame
@@ -218,7 +218,7 @@ def _origins(rows: DataFrame, select: str | None) -> dict[str, str | None]:
     try:
         chosen = _as_struct(marked, select)
         marked.where(f"struct({select}\n) IS NULL")  # refuses aggregates and windows
-        fields = chosen.select("_selected.*").schema.fields
+        fields = cast(StructType, chosen.schema[0].dataType).fields
     except (ParseException, AnalysisException) as error:
         raise InputError(f"--select: {_fault(error, rows)} in {select!r}") from None
     _check_names(fields, select)
