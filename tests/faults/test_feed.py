@@ -15,18 +15,10 @@ from tests.support.web import Web
 HOSTS = ("a.test", "b.test", "c.test")
 URLS = [f"http://{host}/{number}" for host in HOSTS for number in range(4)]
 RULE = "title != 'Draft'"
-STEPS = {
-    "round": 6,
-    "killed_round": 3,
-    "failed_round": 1,
-    "rollback": 3,
-    "takedown": 2,
-    "restore": 1,
-    "vacuum": 1,
-    "compact": 1,
-    "deny": 1,
-    "parse_again": 1,
-}
+STEPS = (
+    *("round", "round", "killed_round", "killed_round", "failed_round", "rollback", "rollback"),
+    *("takedown", "restore", "vacuum", "compact", "deny", "parse_again"),
+)
 
 
 class History:
@@ -114,13 +106,12 @@ class History:
     ("seed", "steps"),
     [
         pytest.param(0, ["killed_round", "rollback", "takedown"], marks=pytest.mark.slow),
-        *(pytest.param(seed, 14, marks=pytest.mark.long) for seed in range(1, 5)),
+        *(pytest.param(seed, None, marks=pytest.mark.long) for seed in range(1, 5)),
     ],
 )
 def test_every_copy_comes_to_equal_a_fresh_export(spark, tmp_path, monkeypatch, seed, steps):
     chance, done = random.Random(seed), []
-    if isinstance(steps, int):
-        steps = chance.choices(list(STEPS), list(STEPS.values()), k=steps)
+    steps = steps or chance.sample(STEPS, len(STEPS))
     function, since = FunctionCopy(tmp_path, monkeypatch), SinceCopy(tmp_path, where=RULE)
 
     def check(crawl, *, indexes):
