@@ -1,6 +1,7 @@
 """`warc import` beside datatrove's WARC reader with trafilatura, and its memory on a large file.
 
-The pages are those of WCXB, as in `main_text.py`. Each comes several times, under other hosts.
+The archives hold either the manuals of `whole/sites.py`, or the far heavier pages of WCXB, as in
+`main_text.py`. Each page comes several times, under other hosts.
 """
 
 import gzip
@@ -10,34 +11,49 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import pyarrow.parquet as pq
 
 from benchmarks.meter import Cost, expect, run_cold
+from benchmarks.whole.sites import MANUALS
 from tests.support import warcs
-from tests.support.installs import python_environment, run
+from tests.support.installs import debian_files, python_environment, run
 
 PEER = (
     *("datatrove==0.10.1", "trafilatura==2.4.0", "lxml_html_clean"),
     *("warcio", "faust-cchardet", "python-magic", "orjson"),
 )
-COPIES = 10
 CORES = 2
 
 Figures = Iterator[tuple[str, Cost]]
+Page = tuple[str, str, bytes]  # its site's name, its path and its body
 
 
-def beside_datatrove(folder: Path) -> Figures:
+def on_manuals(folder: Path) -> Figures:
+    root = debian_files("bench-manuals", *(package for package, _ in MANUALS.values()))
+    sites = {name: root / "usr/share/doc" / path for name, (_, path) in MANUALS.items()}
+    pages = [
+        (name, f"/{quote(str(file.relative_to(site)))}", file.read_bytes())
+        for name, site in sites.items()
+        for file in sorted(site.rglob("*.html"))
+        if file.is_file()
+    ]
+    return _beside_datatrove(folder, pages, 3, "manuals")
+
+
+def on_the_web(folder: Path) -> Figures:
+    return _beside_datatrove(folder, pages, 10, "WCXB") if (pages := _wcxb()) else iter(())
+
+
+def _beside_datatrove(folder: Path, pages: Sequence[Page], copies: int, kind: str) -> Figures:
     """datatrove gives a file to one task, so there is a file for each core."""
-    if not (pages := _pages()):
-        return
     archives = folder / "warcs"
     archives.mkdir()
     for core in range(CORES):
-        _write(archives / f"{core}.warc.gz", pages, range(core, COPIES, CORES))
-    name = f"{COPIES * len(pages):,} pages"
-    ours = _import(folder, archives, COPIES * len(pages))
+        _write(archives / f"{core}.warc.gz", pages[core::CORES], copies)
+    name = f"{copies * len(pages):,} pages of {kind}"
+    ours = _import(folder, archives, copies * len(pages))
     yield f"warc import of {name}", ours
 
     python, out = python_environment("warc-peer", *PEER) / "python", folder / "out"
@@ -53,31 +69,32 @@ def beside_datatrove(folder: Path) -> Figures:
 
 def memory(folder: Path) -> Figures:
     """One file of some 250 MB, and one of 1 GB, before compression."""
-    if not (pages := _pages()):
+    if not (pages := _wcxb()):
         return
-    size = sum(len(body) for _, body in pages)
+    size = sum(len(body) for _, _, body in pages)
     for wanted in (250 * 10**6, 10**9):
         copies = -(-wanted // size)
-        _write(file := folder / "one.warc.gz", pages, range(copies))
+        _write(file := folder / "one.warc.gz", pages, copies)
         name = f"warc import of one file, {copies * size / 1e9:.2f} GB"
         yield name, _import(folder, file, copies * len(pages))
 
 
-def _pages() -> list[tuple[str, bytes]]:
+def _wcxb() -> list[Page]:
     if not (corpus := os.environ.get("SPARKCRAWL_CORPUS")):
         print("warc import is skipped: SPARKCRAWL_CORPUS is not set", file=sys.stderr)
         return []
     table = pq.read_table(Path(corpus, "main-text", "pages.parquet"), columns=["url", "html"])
-    return [(urlsplit(row["url"] or "").path or "/", row["html"]) for row in table.to_pylist()]
+    rows = enumerate(table.to_pylist())
+    return [(f"site{n}", urlsplit(row["url"] or "").path or "/", row["html"]) for n, row in rows]
 
 
-def _write(file: Path, pages: Sequence[tuple[str, bytes]], copies: range) -> None:
+def _write(file: Path, pages: Sequence[Page], copies: int) -> None:
     """As Common Crawl does: a request, a response and metadata, each a gzip member."""
     headers = {"Content-Type": "text/html; charset=utf-8"}
     with file.open("wb") as stream:
-        for copy in copies:
-            for number, (path, html) in enumerate(pages):
-                url = f"http://site{number}-{copy}.test{path}"
+        for copy in range(copies):
+            for site, path, html in pages:
+                url = f"http://h{copy}.{site}.test{path}"
                 body = html + b"<!-- %d -->" % copy  # so that none is an exact duplicate
                 for record in (
                     warcs.record("request", url, f"GET {path} HTTP/1.1\r\n\r\n".encode()),

@@ -6,7 +6,9 @@ fetch. `stages/imports.py` then chooses among the captures of each URL.
 
 import hashlib
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Final
@@ -19,6 +21,7 @@ from sparkcrawl.config import MAX_SITEMAP_BYTES
 from sparkcrawl.store import schema
 from sparkcrawl.web.dates import micros, parse_date
 from sparkcrawl.web.fetcher import outcomes
+from sparkcrawl.web.fetcher.context import TableBatch
 from sparkcrawl.web.fetcher.job import FetchItem, Row
 from sparkcrawl.web.fetcher.replay import in_batches, unlisted
 from sparkcrawl.web.fetcher.robots_cache import MAX_FILE_BYTES, rules_body, tdmrep_body
@@ -48,6 +51,7 @@ _REQUEST_SECRETS: Final = re.compile(rb"(?im)^(cookie|(?:proxy-)?authorization):
 _RANGE: Final = re.compile(r"bytes 0-(\d{1,18})/(\d{1,18}|\*)")
 _OF_AN_EMPTY_BODY: Final = ("content-type", "content-length", "content-encoding")
 _NO_ANSWER: Final = b"no answer"
+_BATCHES_AHEAD: Final = 4  # a row group's worth
 _IDS_OF_A_TASK: Final = 2**40
 
 
@@ -72,7 +76,16 @@ def read_captures(
         row | {"id": id} for id, row in enumerate(rows, task * _IDS_OF_A_TASK)
     )
     sized = (("captures", row, len(row.get("body") or b"")) for row in numbered)
-    return in_batches(sized, {"captures": schema.CAPTURES})
+    return _read_ahead(in_batches(sized, {"captures": schema.CAPTURES}))
+
+
+def _read_ahead(batches: Iterator[TableBatch]) -> Iterator[TableBatch]:
+    """Inflates the next batches on a second core, while the caller compresses the last ones."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, batches, None) for _ in range(_BATCHES_AHEAD))
+        while batch := coming.popleft().result():
+            coming.append(thread.submit(next, batches, None))
+            yield batch
 
 
 def of_file(name: str, chunks: Iterable[bytes], job: ReadJob) -> Iterator[Row]:
