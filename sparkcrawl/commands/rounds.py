@@ -18,6 +18,7 @@ from sparkcrawl.errors import InputError
 from sparkcrawl.results import AnySummary, NoSegment
 from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.stages import delivery, fetch, generate, index, inject, loop, parse, update
+from sparkcrawl.stages.chunks import cut_again_if_due
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.function import check_function, hand_on
 from sparkcrawl.stages.keep import checked_keep
@@ -134,6 +135,7 @@ def run_index(context: CrawlContext, no_crawldb: bool, resend: bool) -> results.
         summary = results.IndexSummary(indexed=0, deleted=0, rejected=0)
         if settings.engine:
             summary = delivery.resend(context, ends_command=not settings.function)
+        cut_again_if_due(context)
         return hand_on(context, summary, resend=True)
 
     return context.once("index resend", (), work)

@@ -42,7 +42,8 @@ def hand_on(
         return summary
     context.reader.expect(state, pages_stored(state))
     with context.caching() as keep:
-        choice = Choice("documents", include_opted_out=settings.include_opted_out)
+        table = "chunks" if settings.chunk_size else "documents"
+        choice = Choice(table, include_opted_out=settings.include_opted_out)
         extract = Extract(context, choice, state, state, keep)
         name = f"{choice.table} {settings.function}"
         is_known = state.function == name and not resend

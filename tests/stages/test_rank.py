@@ -80,7 +80,7 @@ def test_ranks_match_networkx_and_commit_like_any_command(ranked, copy_of):
     counts = [summary[key] for key in ("hosts", "host_links", "harmonic", "pages", "page_links")]
     assert counts == [5, 4, "exact", 11, 10]
     assert [host["host"] for host in summary["top_hosts"][:2]] == ["d.test", "c.test"]
-    assert crawl.table("hostdb").columns[-2:] == ["pagerank", "harmonic"]
+    assert crawl.table("hostdb").columns[-4:-2] == ["pagerank", "harmonic"]
     assert not list(Path(path).glob("data/scratch/*"))
     assert crawl.rank(pages=True) == summary | {"already_done": True}
 

@@ -75,6 +75,16 @@ def python_environment(name, *requirements):
     return installed(name, requirements, install) / "bin"
 
 
+def python_packages(name, *requirements):
+    """A folder for PYTHONPATH, which adds these packages to the running environment."""
+
+    def install(folder):
+        pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile"]
+        run(*pip, "--target", folder, *requirements)
+
+    return installed(name, requirements, install)
+
+
 def go_program(source, *modules):
     """The program that one Go file makes, with these modules."""
 

@@ -5,6 +5,7 @@ import pytest
 from sparkcrawl import InputError
 from tests.support.crawls import crawl_of, rows
 from tests.support.engines import assert_engines_agree
+from tests.support.feeds import FUNCTION, FunctionCopy, SinceCopy, by_key, delta_rows, exported
 from tests.support.web import Web
 
 GUIDE, OLD, SHOP = "http://a.test/guide", "http://a.test/old", "http://shop.test/"
@@ -33,6 +34,33 @@ def test_a_bad_rule_is_refused_before_anything_is_stored(spark, tmp_path, settin
     with pytest.raises(InputError, match=complaint):
         crawl_of(spark, tmp_path, settings=settings).crawl([GUIDE])
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.slow
+def test_every_copy_of_the_chunks_gets_the_edited_section_alone(spark, tmp_path, monkeypatch):
+    function, since = FunctionCopy(tmp_path, monkeypatch), SinceCopy(tmp_path, "chunks", "id")
+    settings = {"index.chunk_size": 100, "index.function": FUNCTION}
+
+    def news():
+        given = [row for batch in function.follow() for row in batch]
+        since.follow(crawl)
+        crawl.export("chunks", tmp_path / "lake", "delta")
+        fresh = by_key(exported(crawl, tmp_path, "chunks")[1], "id")
+        assert function.rows == since.rows == by_key(delta_rows(tmp_path / "lake"), "id") == fresh
+        return sorted((row["url"], row["change"], row["anchor"] or "") for row in given)
+
+    with Web() as web:
+        publish(web, GUIDE, clay="Dig it up.", kiln="Fire it.")
+        publish(web, SHOP, sale="Buy.")
+        crawl = crawl_of(spark, tmp_path / "crawl", web, settings)
+        crawl.crawl([GUIDE, SHOP], 1)
+        assert len(news()) == 3
+
+        publish(web, GUIDE, clay="Dig it up.", kiln="Fire it twice.")
+        web.reply(SHOP, headers={"X-Robots-Tag": "noai"}, body="<h2 id=sale-id>sale</h2><p>Buy.")
+        crawl.recrawl()
+        crawl.crawl(rounds=1)
+    assert news() == [(GUIDE, "changed", "kiln-id"), (SHOP, "deleted", "")]
 
 
 @pytest.mark.slow
