@@ -9,7 +9,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -34,7 +34,7 @@ from sparkcrawl.stages.screen import PAGE_COLUMNS, RESPONSE
 from sparkcrawl.store import schema
 from sparkcrawl.store.blobs import write_blobs
 from sparkcrawl.store.filesystem import TEMPORARY_NAME, FileSystem, is_local, locate, temporary_name
-from sparkcrawl.store.history import FED_TABLES, last_round, url_lists, versions_at_round
+from sparkcrawl.store.history import FED_TABLES, agent_of, last_round, url_lists, versions_at_round
 from sparkcrawl.store.log import fingerprint
 from sparkcrawl.store.parquet import stream_records
 from sparkcrawl.store.tables import PartWriter, write_options
@@ -123,9 +123,12 @@ def _since(
     after, found = keep(now.hashes(now.rows)), []
     for state in versions:
         same_lists = url_lists(state) == lists
-        then = Extract(context, now.choice, state, state, keep, by_lists=same_lists, like=now)
+        same_agent = agent_of(state) in (None, context.config.fetch.agent)
+        choice = now.choice if same_agent else replace(now.choice, include_opted_out=True)
+        then = Extract(context, choice, state, state, keep, by_lists=same_lists, like=now)
         before = then.hashes(then.rows)
-        if url_lists(state) and not same_lists:  # nothing records which pages they left out
+        # Nothing records which pages other lists or another agent left out.
+        if (url_lists(state) and not same_lists) or not same_agent:
             before = assign(before, _hash="bigint(NULL)")
         found.append(differences(before, after, now.key).select(*quoted(now.key), "change"))
     counts = counted(changes := keep(merged(found, now.key)))

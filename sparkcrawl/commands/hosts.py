@@ -23,7 +23,7 @@ from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.crawldb import amend_hosts, apply_changes
 from sparkcrawl.stages.function import hand_on
 from sparkcrawl.stages.hostdb import relist_notices, with_host_row
-from sparkcrawl.stages.index import index, prune_anchors, prune_documents
+from sparkcrawl.stages.index import index, index_documents, prune_anchors, prune_documents
 from sparkcrawl.stages.shutouts import confirmed, relist
 from sparkcrawl.store import schema
 from sparkcrawl.store.schema import CATALOG
@@ -105,11 +105,11 @@ def remove_host(context: CrawlContext, name: str) -> RemoveHostSummary:
         txn.change(lambda state: state.with_takedowns({*listed, *names}, names))
         summary = RemoveHostSummary(host=host, urls=_erase_pages(context, txn))
         context.commit(txn, "remove host", summary, last=False)
-    summary["documents"] = index(context, ends_command=False)["deleted"]
+    summary["documents"] = index_documents(context, ends_command=False)["deleted"]
     with context.transaction() as txn:
         _erase_documents(context, txn)
         context.commit(txn, "erase documents", summary)
-    hand_on(context, {}, last=False)  # the documents that have lost its anchor texts
+    hand_on(context, {}, last=False)  # last, so that a failing function cannot delay the erasure
     return summary
 
 
@@ -138,11 +138,10 @@ def settle(context: CrawlContext) -> None:
     with context.transaction() as txn:
         _erase_pages(context, txn)
         context.commit(txn, "settle takedowns", summary, last=False)
-    index(context, ends_command=False)
+    index_documents(context, ends_command=False)
     with context.transaction() as txn:
         _erase_documents(context, txn)
         context.commit(txn, "erase documents", summary, last=False)
-    hand_on(context, {}, last=False)
 
 
 def _checked_host(name: str) -> str:

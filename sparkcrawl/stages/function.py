@@ -7,7 +7,7 @@ before they are handed on, so whatever a kill interrupts is handed on again.
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -17,7 +17,7 @@ from sparkcrawl.config import Index
 from sparkcrawl.errors import CrawlError, InputError
 from sparkcrawl.plugins.loading import load_function
 from sparkcrawl.results import AnySummary, ChangeCounts
-from sparkcrawl.spark.sql import assign
+from sparkcrawl.spark.sql import assign, one_of
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.crawldb import pages_stored
 from sparkcrawl.stages.extract import Choice, Extract, Keep
@@ -37,15 +37,17 @@ def hand_on(
     context: CrawlContext, summary: AnySummary, *, resend: bool = False, last: bool = True
 ) -> AnySummary:
     """Calls the function, if one is set, and returns the summary with what it was given."""
-    settings, state = context.config.index, context.log.read()
+    settings = context.config.index
     if not settings.function:
         return summary
+    table = "chunks" if settings.chunk_size else "documents"
+    _forget_other_table(context, table)
+    state = context.log.read()
     context.reader.expect(state, pages_stored(state))
     with context.caching() as keep:
-        table = "chunks" if settings.chunk_size else "documents"
         choice = Choice(table, include_opted_out=settings.include_opted_out)
         extract = Extract(context, choice, state, state, keep)
-        name = f"{choice.table} {settings.function}"
+        name = f"{table} {settings.function}"
         is_known = state.function == name and not resend
         counts = ChangeCounts(added=0, changed=0, deleted=0)
         if not (is_known and extract.is_unchanged_since(state.function_at)):
@@ -57,12 +59,27 @@ def hand_on(
             if total(counts):
                 _deliver(txn, extract.with_change(changes, rows, total(counts)), settings)
                 txn.upsert("handed", _marks(changes, is_done=True), sort=False)
-            if state.unsettled:  # or the files would keep the URLs that were taken down
-                txn.merge("handed", txn.state.table("handed").parts)
+            if erases := counts["deleted"] and _has_any_of(changes, state.takedowns or ()):
+                txn.merge("handed", txn.state.table("handed").parts)  # so that no file has its URLs
             bookmark = extract.bookmark()
             txn.change(lambda it: replace(it, function=name, function_at=bookmark))
             summary = cast(AnySummary, {**summary, "function": counts})
-            return context.commit(txn, "feed", summary, last=last)
+            return context.commit(txn, "erase handed" if erases else "feed", summary, last=last)
+
+
+def _forget_other_table(context: CrawlContext, table: str) -> None:
+    """Empties `handed` when the function goes from documents to chunks, or back."""
+    known = context.log.read().function
+    if known and not known.startswith(f"{table} "):
+        with context.transaction() as txn:
+            txn.swap("handed", txn.state.table("handed").parts)
+            txn.change(lambda state: replace(state, function=None, function_at=None))
+            context.commit(txn, "feed", {}, last=False)
+
+
+def _has_any_of(changes: DataFrame, hosts: Sequence[str]) -> bool:
+    host = r"regexp_extract(url, '//\\[?([^/]*?)\\]?(:\\d+)?/')"
+    return bool(hosts) and not changes.where(one_of(host, hosts)).isEmpty()
 
 
 def _owed(

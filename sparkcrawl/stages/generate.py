@@ -575,7 +575,8 @@ def generate(context: CrawlContext, top_n: int, segments: int = 1) -> GenerateSu
 
 def _follow_url_rules(context: CrawlContext, txn: Transaction, now: datetime) -> None:
     """Makes the URLs that the operator's rules denied due again, once those rules have changed."""
-    rules = f"{context.policy.fingerprint()} {context.config.fetch.allow_private}"
+    fetch = context.config.fetch
+    rules = f"{context.policy.fingerprint()} {fetch.allow_private} {fetch.agent}"
     if rules == txn.state.url_rules:
         return
     txn.change(lambda state: replace(state, url_rules=rules))

@@ -110,7 +110,9 @@ def with_originals(captures: DataFrame, stored: DataFrame) -> DataFrame:
 
 def _with_copy(rows: DataFrame, condition: str) -> DataFrame:
     """Completes the revisits that meet a condition from their `copy`, if it has what they need."""
-    fits = "if(site_file IS NULL, copy.body_hash IS NOT NULL, copy.site_file = site_file)"
+    fits = (
+        "if(site_file IS NULL, copy.body_hash IS NOT NULL, startswith(copy.site_file, site_file))"
+    )
     takes = f"({condition} AND {fits}) IS TRUE"
     values = {
         **{name: f"copy.{name}" for name in ("source", "body_hash", "broken", "rules")},
@@ -221,7 +223,7 @@ def choose(captures: DataFrame, held: DataFrame, ruled: DataFrame, bodies: DataF
     is_out = "skipped IS NOT NULL OR at IS NULL OR at <=> known.failed_at"
     whole = f"if({is_out} OR broken, NULL, struct(at, tie, outcome = 'fetched' AS is_page))"
     rows = assign(rows, is_out=is_out, whole=f"max({whole}) OVER ({_BY_URL})")
-    is_worse = "(broken AND whole.is_page) IS TRUE"
+    is_worse = "(broken AND may_opt_out IS NOT TRUE AND whole.is_page) IS TRUE"
     order = f"is_out, {is_worse}, at DESC, tie DESC, is_held DESC, http_status, location, id"
     rows = assign(rows, place=f"row_number() OVER ({_BY_URL} ORDER BY {order})")
 

@@ -180,6 +180,15 @@ def _finished(rows: DataFrame) -> DataFrame:
 def index(
     context: CrawlContext, use_crawldb: bool = True, *, ends_command: bool = True
 ) -> IndexSummary:
+    """Brings `documents` up to date, and then `index.function`."""
+    is_last = ends_command and not context.config.index.function
+    summary = index_documents(context, use_crawldb, ends_command=is_last)
+    return hand_on(context, summary, last=ends_command)
+
+
+def index_documents(
+    context: CrawlContext, use_crawldb: bool = True, *, ends_command: bool
+) -> IndexSummary:
     """Indexes each segment that is ready, oldest first, and CrawlDb's other changes."""
     keep.checked_keep(context.spark, context.config)
     steps = [resent] if (resent := catch_up(context)) else []
@@ -204,9 +213,8 @@ def index(
             last = segment is ready[-1]
             if last and use_crawldb:  # the earlier segments leave these changes for the next
                 txn.change(lambda state: replace(state, unindexed=()))
-            ends = last and ends_command and not context.config.index.function
-            steps.append(context.commit(txn, "index", summary, last=ends))
-    return hand_on(context, _total(steps), last=ends_command)
+            steps.append(context.commit(txn, "index", summary, last=last and ends_command))
+    return _total(steps)
 
 
 _REVIVED: Final = schema.columns(revived=schema.BOOL)

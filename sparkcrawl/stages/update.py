@@ -219,7 +219,7 @@ def update(context: CrawlContext, number: int, *, counts_as_round: bool = False)
         values = {**counts, **totals, **statuses, "seconds": time.monotonic() - started}
         record(txn, number, "update", values, now)
         txn.change(lambda state: state.with_segment(state.segment(number).after("update")))
-        if counts_as_round:
+        if counts_as_round and not is_imported(segment):
             pages = requests_made(segment)
             txn.change(lambda state: state.with_run(context.run_id, rounds=1, pages=pages))
         summary = UpdateSummary(

@@ -107,7 +107,7 @@ def first_whole_round(newest_first: Iterator[State]) -> int:
 
 def _has_other_rows(before: State, state: State, *tables: str) -> bool:
     def rules(it: State) -> object:
-        return it.takedowns or (), it.fields, url_lists(it)
+        return it.takedowns or (), it.fields, url_lists(it), agent_of(it)
 
     return rules(before) != rules(state) or _changes_tables(before, state, tables)
 
@@ -122,3 +122,8 @@ def url_lists(state: State) -> str:
     """Returns the `UrlPolicy.lists_hash` that the last generate before a commit went by."""
     lists, colon, _ = state.url_rules.partition(":")
     return lists if colon and " " not in lists else ""
+
+
+def agent_of(state: State) -> str | None:
+    """Returns the `fetch.agent` of the last generate before a commit, if that was recorded."""
+    return next(iter(state.url_rules.split(" ", 2)[2:]), None)

@@ -303,7 +303,7 @@ CAPTURES: Final = columns(
     url=TEXT,
     host=TEXT,
     domain=TEXT,
-    site_file=TEXT,  # `robots` or `tdmrep`; null for a page
+    site_file=TEXT,  # `robots`, `robots elsewhere` or `tdmrep`; null for a page
     rules=BYTES,  # of such a file
     at=TIME,
     **{name: FETCHES.field(name).type for name in ("outcome", "reason", "http_status")},
@@ -315,6 +315,7 @@ CAPTURES: Final = columns(
     body_hash=BYTES,
     truncated=BOOL,
     broken=BOOL,
+    may_opt_out=BOOL,  # of a broken one, which then counts although there is a whole copy
     payload_digest=TEXT,
     record_id=TEXT,
     # Of a revisit, whose body is another capture's:

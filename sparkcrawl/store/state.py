@@ -209,7 +209,7 @@ class State:
     rendering_since: float | None = None  # an ETag from before then may be an unrendered page's
     notices: tuple[Notice, ...] = ()  # the first few of `notice_count`
     notice_count: int = 0
-    url_rules: str = ""  # a hash of the operator's rules on what may be requested
+    url_rules: str = ""  # a hash of the operator's rules on what may be requested, and the agent
     engine: str | None = None  # identifies the search index that has been sent every document
     function: str | None = None  # identifies the `index.function` that the table `handed` is of
     function_at: Bookmark | None = None  # None while it may have been given only some changes

@@ -3,6 +3,7 @@
 from decimal import Decimal
 from types import SimpleNamespace
 
+import pyarrow.parquet as pq
 import pytest
 
 from sparkcrawl import CrawlError, InputError
@@ -190,3 +191,38 @@ def test_a_copy_learns_of_what_has_been_undone_or_is_told_to_start_again(
     assert function.rows == since.rows == by_key(exported(crawl, tmp_path)[1])
     with pytest.raises(InputError, match="removed the end of round 1: --since can be 0"):
         exported(crawl, tmp_path, since=1)
+
+
+def test_a_takedown_erases_its_text_though_the_function_fails(spark, tmp_path, monkeypatch):
+    function, gone = FunctionCopy(tmp_path, monkeypatch), "http://gone.test/"
+    with Web() as web:
+        publish(web, "a")
+        web.page(gone, text="withdrawn")
+        crawl = crawl_of(spark, tmp_path / "crawl", web, {"index.function": FUNCTION})
+        crawl.crawl([url("a"), gone], rounds=1)
+
+    def is_on_disk(words):
+        crawl.vacuum(keep_versions=0)
+        files = (tmp_path / "crawl").rglob("*.parquet")
+        return any(words in repr(pq.read_table(file).to_pylist()) for file in files)
+
+    function.fails(True)
+    with pytest.raises(CrawlError, match="the store is down"):
+        crawl.remove_host("gone.test")
+    assert not is_on_disk("withdrawn")
+    function.fails(False)
+    assert crawl.index()["function"]["deleted"] == 1
+    assert not is_on_disk(gone)
+
+
+def test_a_copy_loses_what_robots_txt_forbids_to_a_new_agent(spark, tmp_path):
+    since = SinceCopy(tmp_path)
+    with Web() as web:
+        web.robots("shop.test", "User-agent: newbot\nDisallow: /closed")
+        for name in ("open", "closed"):
+            publish(web, name)
+        crawl = crawl_of(spark, tmp_path / "crawl", web)
+        crawl.crawl(map(url, ("open", "closed")), rounds=1)
+    since.follow(crawl)
+    since.follow(crawl_of(spark, crawl.path, settings={"fetch.agent": "newbot"}))
+    assert list(since.rows) == [url("open")]

@@ -25,6 +25,7 @@ OLDER = [
     *(page(f"{A}/{name}", f"Good {name}", headers=ETAG) for name in ("cut", "busy", "members")),
     *(page(f"{A}/{name}", f"Still {name}", headers=ETAG) for name in ("same", "304", "other304")),
     page(f"{A}/tie", "Tie one", 5),
+    page(f"{A}/long", "Free"),
     page(f"{B}/private", "Private"),
     page(f"{B}/reserved", "Reserved"),
 ]
@@ -33,13 +34,15 @@ NEWER = [
     response(f"{A}/gone", day=2, status=404),
     response(f"{A}/moved", day=2, status=301, headers={"Location": "/edited"}),
     page(f"{A}/cut", "Half", 2, **CUT),
+    page(f"{A}/long", "Reserved", 2, head='<meta name="robots" content="noai">', **CUT),
     page(f"{A}/only-cut", "Only half", 2, headers=ETAG, **CUT),
     response(f"{A}/busy", day=2, status=429, headers={"Retry-After": "99999999"}),
     response(f"{A}/refused", day=2, status=403),
     response(f"{A}/members", day=2, status=302, headers={"Location": "/account/signin"}),
     page(f"{A}/tie", "Tie two", 5),
     page(f"{A}/cookie", "Cookie", 2, headers={"Set-Cookie": f"id={SECRET}", "X-Csrf": SECRET}),
-    response(f"{B}/robots.txt", b"User-agent: *\nDisallow: /private", 2, headers=TEXT),
+    response(f"{B}/robots.txt", day=2, status=301, headers={"Location": "/cdn/robots.txt?v=1"}),
+    response(f"{B}/cdn/robots.txt?v=1", b"User-agent: *\nDisallow: /private", 2, headers=TEXT),
     page("http://127.0.0.1:9/", "Local", 2),
     page("http://denied.test/", "Denied", 2),
 ]
@@ -91,6 +94,7 @@ def test_each_url_gets_its_newest_good_capture(imported, files):
         **{f"{A}/{name}": f"Still {name}" for name in ("same", "304", "other304")},
         f"{A}/only-cut": "Only half",
         f"{A}/cookie": "Cookie",
+        f"{A}/long": "Reserved",
         f"{B}/reserved": "Reserved",
         "http://127.0.0.1:9/": "Local",
     }
@@ -103,6 +107,7 @@ def test_each_url_gets_its_newest_good_capture(imported, files):
     }
     assert {url: row.optouts for url, row in documents.items() if row.optouts} == {
         f"{A}/edited": ["noai"],
+        f"{A}/long": ["noai"],
         f"{A}/same": ["noai"],
         f"{B}/reserved": ["tdm-reservation"],
     }
@@ -115,11 +120,11 @@ def test_each_url_gets_its_newest_good_capture(imported, files):
     assert etags == ['"1"', '"1"', '"2"', None]
     assert summary["skipped"] == {
         **dict.fromkeys(("cut_body", "http_429", "http_403", "redirect_to_login", "excluded"), 1),
-        "superseded": 6,
+        "superseded": 7,
         "no_original": 2,
     }
     assert summary["damaged_files"] == {str(files[1]): 1}
-    assert (summary["files"], summary["captures"], summary["imported"]) == (3, 32, 17)
+    assert (summary["files"], summary["captures"], summary["imported"]) == (3, 35, 18)
 
 
 @pytest.mark.slow
@@ -185,12 +190,13 @@ def test_wgets_archive_is_kept_current_with_conditional_requests(spark, tmp_path
         warcs.write(tmp_path / "w3.warc.gz", page(local, "Local"))
         web.log.clear()
 
-        assert main(["warc", "import", str(folder), f"{tmp_path}/w?.warc.gz"]) == 0
+        arguments = [str(folder), f"{tmp_path}/w?.warc.gz", "--run-id", "nightly"]
+        assert main(["warc", "import", *arguments]) == 0
         assert "Read 6 captures in 3 files: 4 imported" in capsys.readouterr().out
         assert not web.log
 
         web.robots("a.test", "User-agent: *\nDisallow: /two")
-        crawl = crawl_of(spark, folder, web)
+        crawl = crawl_of(spark, folder, web, run_id="nightly")
         crawl.recrawl()
         crawl.generate()
         with pytest.raises(InputError, match="segment 2 is still open"):

@@ -21,7 +21,7 @@ PROMISED = {
     "5-vector-store": ["http://manual.test/shutil#copytree", "1% of the first time's"],
 }
 # These notebooks install more, and download a model.
-PACKAGES = {"5-vector-store": ("lancedb", "onnxruntime", "tokenizers", "huggingface-hub")}
+PACKAGES = {"5-vector-store": ("lancedb", "onnxruntime", "tokenizers>=1", "huggingface-hub")}
 CASES = [
     pytest.param(
         path,

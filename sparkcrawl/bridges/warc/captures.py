@@ -20,6 +20,7 @@ from sparkcrawl.bridges.warc.records import Record, plain_digest, read_records
 from sparkcrawl.config import MAX_SITEMAP_BYTES
 from sparkcrawl.store import schema
 from sparkcrawl.web.dates import micros, parse_date
+from sparkcrawl.web.extract.signals import SIGNAL_HEADERS
 from sparkcrawl.web.fetcher import outcomes
 from sparkcrawl.web.fetcher.context import TableBatch
 from sparkcrawl.web.fetcher.job import FetchItem, Row
@@ -42,12 +43,27 @@ from sparkcrawl.web.urls.normalize import UrlParts, parse
 from sparkcrawl.web.urls.policy import UrlPolicy
 
 _SITE_FILES: Final = {"/robots.txt": "robots", TDMREP_PATH: "tdmrep"}
-_PAGE_RESOURCES: Final = ("document", "other")  # Browsertrix says what the browser asked for
+_ROBOTS_ELSEWHERE: Final = "robots elsewhere"  # such as a robots.txt may redirect to
+
+# Browsertrix says what the browser asked for. It records a URL once, so a page that a script has
+# loaded ahead has no record as a document.
+_PAGE_RESOURCES: Final = ("document", "other")
+_LOADED_AHEAD: Final = ("prefetch", "fetch", "xhr")
+_WHOLE_PAGE: Final = re.compile(
+    rb"(?is)[^<{\[]{0,64}+(?:<!--.{0,999}?-->\s*+)?<(?:!doctype h|html)"
+)
+
+_SIGN_OF_REFUSAL: Final = (
+    r"\b(?:noai|noimageai|noml|noindex|tdm-reservation|ai-\w+=no|train-ai=n)\b"
+)
+_REFUSING_HEADER: Final = re.compile(_SIGN_OF_REFUSAL, re.IGNORECASE)
+_REFUSING_TAG: Final = re.compile(rf"(?i)<meta\s[^<>]{{0,300}}?{_SIGN_OF_REFUSAL}".encode())
 
 # Common Crawl, Browsertrix and our export store a decoded body, and rename its old headers.
 _RENAMED: Final = re.compile(r"x-(?:crawler|orig)-(content-(?:encoding|length)|transfer-encoding)")
 _CREDENTIAL: Final = re.compile(r"(?:.*-)?(?:cookie2?|authorization|authentication-info)")
 _REQUEST_SECRETS: Final = re.compile(rb"(?im)^(cookie|(?:proxy-)?authorization):(.*)")
+_NEXT_COOKIE: Final = re.compile(r",\s*+(?=[^;,=\s]++=)")  # some tools join repeated headers
 _RANGE: Final = re.compile(r"bytes 0-(\d{1,18})/(\d{1,18}|\*)")
 _OF_AN_EMPTY_BODY: Final = ("content-type", "content-length", "content-encoding")
 _NO_ANSWER: Final = b"no answer"
@@ -124,10 +140,10 @@ def _capture(record: Record, request: bytes, job: ReadJob) -> Row:
     parts, target = parse(record.uri), job.policy.check(record.uri)
     if not (parts and target):
         return {"rejected": "bad_url"}
-    site_file = None if parts.query else _SITE_FILES.get(parts.path)
-    if site_file:
+    resource = record.fields.get("warc-resource-type", "document").lower()
+    if site_file := _site_file(parts, record):
         target = target._replace(url=parts.url, rejected=job.policy.host_rejection(parts.host))
-    elif record.fields.get("warc-resource-type", "document").lower() not in _PAGE_RESOURCES:
+    elif resource not in (*_PAGE_RESOURCES, *_LOADED_AHEAD):
         return {"rejected": "part_of_a_page"}
     if target.rejected:
         return {"rejected": target.rejected}
@@ -140,6 +156,8 @@ def _capture(record: Record, request: bytes, job: ReadJob) -> Row:
     limit = max(job.max_body, MAX_SITEMAP_BYTES if "sitemap" in parts.path.lower() else 0)
     recorded = _response(record)
     result = _result(record, recorded, limit, _without_secrets(recorded.head, parts, request))
+    if resource in _LOADED_AHEAD and not (site_file or _WHOLE_PAGE.match(result.body)):
+        return {"rejected": "part_of_a_page"}
     row: Row = {"url": item.url, "host": item.host, "domain": item.domain, "site_file": site_file}
     row |= {"at": micros(at), "http_status": result.status}
     row |= {
@@ -151,6 +169,15 @@ def _capture(record: Record, request: bytes, job: ReadJob) -> Row:
     if result.is_success and not result.failure:
         row |= _body(record, recorded, result)
     return row | (_rules(site_file, parts, result) if site_file else _outcome(item, result, job))
+
+
+def _site_file(place: UrlParts, record: Record) -> str | None:
+    if not place.query and place.path in _SITE_FILES:
+        return _SITE_FILES[place.path]
+    if not place.path.endswith("robots.txt"):
+        return None
+    is_page = "html" in _response(record).head.headers.get("content-type", "")
+    return None if is_page else _ROBOTS_ELSEWHERE
 
 
 def _time(date: str | None) -> float | None:
@@ -178,7 +205,7 @@ def _without_secrets(head: ResponseHead, page: UrlParts, request: bytes) -> dict
     for name in list(headers):
         if renamed := _RENAMED.fullmatch(name):
             headers[renamed[1]] = headers.pop(name)
-    secrets = list(head.cookies)
+    secrets = [cookie for line in head.cookies for cookie in _NEXT_COOKIE.split(line)]
     for name, value in _REQUEST_SECRETS.findall(request):
         text = value.decode(errors="replace").strip()
         secrets += (
@@ -225,10 +252,19 @@ def _body(record: Record, recorded: Recorded, result: FetchResult) -> Row:
         "body_hash": outcomes.body_hash(result.body),
         "truncated": result.truncated,
         "broken": result.broken,
+        "may_opt_out": result.broken and _may_opt_out(result),
         "payload_digest": digest
         or f"sha1:{hashlib.sha1(recorded.payload, usedforsecurity=False).hexdigest()}",
         "record_id": record.fields.get("warc-record-id"),
     }
+
+
+def _may_opt_out(result: FetchResult) -> bool:
+    """Looks for the words alone. If this capture is chosen, the parser says what they mean."""
+    headers = (
+        f"{name}: {result.headers[name]}" for name in SIGNAL_HEADERS if name in result.headers
+    )
+    return any(map(_REFUSING_HEADER.search, headers)) or bool(_REFUSING_TAG.search(result.body))
 
 
 def _revisit(record: Record, result: FetchResult, policy: UrlPolicy) -> Row:
@@ -263,7 +299,7 @@ def _rules(site_file: str, place: UrlParts, result: FetchResult) -> Row:
         return {"outcome": "revisit", "refers_to": [target.url] if target else []}
     is_long = len(result.body) > MAX_FILE_BYTES
     kept = replace(result, body=result.body[:MAX_FILE_BYTES], truncated=is_long)
-    rules = rules_body(kept) if site_file == "robots" else tdmrep_body(kept, _NO_ANSWER)
+    rules = tdmrep_body(kept, _NO_ANSWER) if site_file == "tdmrep" else rules_body(kept)
     is_refusal = result.status in (401, 403)  # of the other crawler, which hides the rules from it
     if rules is None or rules is _NO_ANSWER or result.broken or is_refusal:
         return {"skipped": result.failure or "no_rules"}

@@ -58,7 +58,7 @@ def blocks_of(text: str, structure: str | None) -> list[Block]:
     if is_plain := "spans" in noted and noted["of"] == _checksum(text):
         found = ((start, end, level, text[start:end]) for start, end, level in noted["spans"])
     else:
-        found = _markdown_blocks(text)
+        found = _markdown_blocks(text, _OUR_BLOCK if anchors else _MARKDOWN_BLOCK)
     blocks, taken = [], set()
     for start, end, level, written in found:
         if level == CODE:
@@ -81,15 +81,21 @@ def _checksum(text: str) -> int:
 # Markdown is scanned in linear time, since a task does this with no sandbox around it.
 
 _BULLET = r"(?:[-*+]|\d{1,9}[.)])\ "
-_FENCE = rf"(?:[\ >]|{_BULLET})*+ (?P<fence> `{{3,}}+ (?![^`\n]*+`) | ~{{3,}}+ )"
+_NESTING = rf"(?:[\ >]|{_BULLET})*+"
+_BEFORE_HASHES = rf"\ {{0,3}}+ (?:>\ ?|{_BULLET})*+"
+_FENCE = rf"{_NESTING} (?P<fence> `{{3,}}+ (?![^`\n]*+`) | ~{{3,}}+ )"
 _INDENTED = rf"(?!{_FENCE.replace('?P<fence>', '?:')}) (?:\ {{4}}|\t) .*+"
 _MARKDOWN_BLOCK = re.compile(
     rf"""^(?: {_FENCE} .*+
               (?: \n (?![\ >]*+(?P=fence)[`~]*+[\ \t]*+$) .*+ )*+ (?:\n.*+)?
-            | \ {{0,3}}+ (?:>\ ?|{_BULLET})*+ (?P<hashes>\#{{1,6}}+) [\ \t]++ (?P<title>\S.*+)
+            | {_BEFORE_HASHES} (?P<hashes>\#{{1,6}}+) [\ \t]++ (?P<title>\S.*+)
             | (?<![^\n]\n) (?: (?P<line>[^\s>|*+-].*+) \n (?P<rule>=++|-{{2,}}+) \ *+ $
                              | {_INDENTED} (?: \n++ {_INDENTED} )*+ ) )""",
     re.VERBOSE | re.MULTILINE,
+)
+# Our writer fences its code, so there an indented heading is one within a list.
+_OUR_BLOCK = re.compile(
+    _MARKDOWN_BLOCK.pattern.replace(_BEFORE_HASHES, _NESTING), _MARKDOWN_BLOCK.flags
 )
 _QUOTED = re.compile(r"[^#\n>]*+>[^#\n]*+#")
 _CLOSING_HASHES = re.compile(r" #++$")
@@ -97,8 +103,8 @@ _INLINE_SIGN = re.compile(r"[][\\`*_<&~]")
 _MAX_HEADING = 2_000  # characters, with the targets of its links
 
 
-def _markdown_blocks(text: str) -> Iterator[tuple[int, int, int, str]]:
-    for found in _MARKDOWN_BLOCK.finditer(text):
+def _markdown_blocks(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, int, int, str]]:
+    for found in pattern.finditer(text):
         if found["hashes"]:
             level, written = len(found["hashes"]), _CLOSING_HASHES.sub("", found["title"].rstrip())
         elif found["rule"]:

@@ -1,5 +1,6 @@
 """Reads a recorded HTTP/1.x response, with the code that reads a live one."""
 
+import re
 from collections.abc import Coroutine
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -8,6 +9,9 @@ from sparkcrawl.web.http.result import IncompleteBodyError
 from sparkcrawl.web.http.wire import ResponseHead, Wire
 
 T = TypeVar("T")
+
+# This is stricter than a live response's rule, since a decoded text may begin with "A" or "Add".
+_FIRST_CHUNK = re.compile(rb"\s*+(?:[0-9A-Fa-f]++[ \t]*+(?:;[^\n]*)?\r\n|\d++\n|$)")
 
 
 class Recorded(NamedTuple):
@@ -44,6 +48,8 @@ class _Replay(Http1Connection):
         payload, body = bytes(self.wire.buffer), bytearray()
         if not head.is_chunked:
             return Recorded(head, payload, payload, len(payload) < (head.length or 0))
+        if not _FIRST_CHUNK.match(payload):
+            return Recorded(head, payload, payload, False)
         try:
             await self._read_chunks(body, len(payload))
         except IncompleteBodyError:

@@ -101,6 +101,19 @@ def test_what_is_no_answer_for_a_page_has_its_reason(records, reason):
     assert row.get("rejected", row.get("skipped")) == reason
 
 
+@pytest.mark.parametrize("kind", ["prefetch", "fetch", "xhr"])
+def test_a_page_that_a_browser_loaded_ahead_is_a_page_but_a_fragment_is_not(kind):
+    bodies = b"<!DOCTYPE html>" + BODY, b"<li>More", b'{"html": "<html>"}'
+    rows = read(*(response(URL, body, WARC_Resource_Type=kind) for body in bodies))
+    assert [row.get("rejected") for row in rows] == [None, "part_of_a_page", "part_of_a_page"]
+
+
+@pytest.mark.parametrize("body", [b"A guide to pots\nand much more", b"Add\nwater to it"])
+def test_a_decoded_text_that_begins_like_a_chunk_stays_whole(body):
+    (row,) = read(response(URL, body, headers=CHUNKED))
+    assert (row["body"], row["truncated"]) == (body, False)
+
+
 def test_another_responses_request_is_not_taken_for_this_ones():
     posted = response(URL, WARC_Record_ID="<r>"), request(b"POST /", WARC_Concurrent_To="<r>")
     assert read(*posted, response(URL, BODY))[1]["body"] == BODY
@@ -115,7 +128,8 @@ def test_cookies_and_logins_reach_no_row():
         "X-Echo": f"{SECRET}",
     }
     url = f"http://me:{SECRET}@a.test/page"
-    echoes = {"X-User": f"{SECRET}b", "X-Token": f"{SECRET}c"}
+    echoes = {"X-User": f"{SECRET}b", "X-Token": f"{SECRET}c", "X-Csrf": f"{SECRET}d"}
+    echoes["Set-Cookie"] = f"a=1; Expires=Wed, 21 Oct 2026 07:28:00 GMT, csrf={SECRET}d; Secure"
     rows = read(
         response(url, BODY, headers=headers),
         request(sent.encode()),

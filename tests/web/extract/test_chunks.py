@@ -49,6 +49,7 @@ def texts(text, size):
         (f"<h2 id=twice>Clay</h2>{WORDS}<h2 id=twice>Kiln</h2>", None),
         (f"<blockquote><h2>Kiln</h2>{WORDS}</blockquote><h2 id=own>Kiln</h2>", "own"),
         ("<blockquote><h2 id=quoted>Kiln</h2>", "quoted"),
+        (f"<ul><li>A<ul><li>B<h2 id=deep>Kiln</h2>{WORDS}</ul></ul><h2 id=own>Kiln</h2>", "own"),
     ],
 )
 def test_the_anchor_is_the_one_in_the_markup(markup, anchor, style):
