@@ -171,7 +171,8 @@ def held_copies(
     Its time is that of the last answer. If requests have failed since, it is that of the copy.
     """
     rows = crawldb.join(hashed(urls), URL_KEY, how="left_semi")
-    page = pages.selectExpr(*URL_KEY, "segment", "fetched_at AS copied_at")
+    opts_out = "noindex OR exists(optouts, it -> NOT startswith(it, 'robots.txt:')) AS may_opt_out"
+    page = pages.selectExpr(*URL_KEY, "segment", "fetched_at AS copied_at", opts_out)
     rows = hashed(rows).join(page, URL_KEY, how="left")
     body = stored.selectExpr(*URL_KEY, "segment", "id AS source", "body_hash")
     rows = hashed(rows).join(body, [*URL_KEY, "segment"], how="left")
@@ -179,7 +180,7 @@ def held_copies(
     has_failed = f"(on_hold OR retries > 0 AND ({_HAS_CONTENT} OR {is_given_up})) IS TRUE"
     has_page = f"({_HAS_CONTENT} OR {STANDS_FOR_NONE} OR status = 'parse_failed')"
     return rows.selectExpr(
-        *(*URL_KEY, "domain", "source", "body_hash", "true AS is_held"),
+        *(*URL_KEY, "domain", "source", "body_hash", "may_opt_out", "true AS is_held"),
         # A row from Nutch has a time, but no page.
         f"""CASE WHEN status = 'unfetched' OR ({has_page} AND copied_at IS NULL) THEN NULL
             WHEN {has_failed} THEN copied_at ELSE last_fetch END AS at""",
@@ -218,6 +219,7 @@ def choose(captures: DataFrame, held: DataFrame, ruled: DataFrame, bodies: DataF
         # the crawl's own, if its body is no longer there to compare.
         tie="if(outcome = 'fetched', nvl(hex(body_hash), '~'), '')",
         known=f"first(known, true) OVER ({_BY_URL})",
+        may_opt_out=f"max(may_opt_out) OVER ({_BY_URL}, at)",  # alike in a capture and its copy
     )
     # At `failed_at`, update has read this very capture as a wall.
     is_out = "skipped IS NOT NULL OR at IS NULL OR at <=> known.failed_at"
