@@ -23,10 +23,15 @@ os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process has the Spark session and its tests. A second runs the others meanwhile."""
+    """One process runs most tests that need a Spark session, and a second the others meanwhile.
+
+    The slow ones are too many for one process, so there the second has those of `whole` too.
+    """
     for item in items:
         if not item.get_closest_marker("xdist_group"):
-            group = "spark" if "spark" in item.fixturenames else item.path.stem
+            is_whole = item.path.parent.name == "whole" and item.get_closest_marker("slow")
+            with_spark = "whole" if is_whole else "spark"
+            group = with_spark if "spark" in item.fixturenames else item.path.stem
             item.add_marker(pytest.mark.xdist_group(group))
 
 

@@ -53,7 +53,7 @@ def endless(path, _headers):
     [
         (1, 7, {"scope.max_depth": 2, "scope.max_hops": 1}),
         pytest.param(2, 25, {}, marks=pytest.mark.slow),
-        pytest.param(3, 12, {"partition.mode": "domain", "fetch.slice": 1}, marks=pytest.mark.slow),
+        pytest.param(3, 12, {"partition.mode": "domain", "fetch.slice": 1}, marks=pytest.mark.long),
     ],
 )
 def test_following_gives_what_rounds_give(spark, tmp_path, seed, size, settings):

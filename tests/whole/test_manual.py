@@ -3,26 +3,27 @@
 Those that need a cluster or a server are run beside that server's own tests.
 """
 
-import json
+import io
 import os
 import re
 import shlex
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 
+import pandas
 import pytest
 
 from sparkcrawl import Crawl
 from sparkcrawl.cli.main import main
 from sparkcrawl.demo.sites import SEEDS, demo_web
+from tests.support.crawls import rows
 from tests.support.feeds import delta_rows
 from tests.support.installs import ROOT
 
-# In a group of their own, since the process with the other Spark tests has the most to do.
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("manual")]
+pytestmark = pytest.mark.slow
 
 
 def examples(page, language):
@@ -56,6 +57,20 @@ def shell(script):
     return done.stdout
 
 
+def commands(*blocks):
+    """Runs each command, and returns what each printed. A plain one shares this process's Java."""
+    printed = []
+    for command in re.split(r"(?m)^(?=\S)", "".join(blocks).replace("\\\n", ""))[1:]:
+        program, *words = shlex.split(command, comments=True)
+        if program != "sparkcrawl" or {">", "|"} & set(words):
+            printed.append(shell(command))
+            continue
+        with redirect_stdout(io.StringIO()) as output:
+            assert main(words) == 0
+        printed.append(output.getvalue())
+    return printed
+
+
 def python(script, **names):
     exec(script, names)
     return names
@@ -76,14 +91,14 @@ def test_seeds(demo):
 
 
 def test_tables(demo):
-    in_spark, in_duckdb = map(shell, examples("docs/tables.md", "sh"))
+    in_spark, in_duckdb = commands(*examples("docs/tables.md", "sh"))
     assert "unfetched" in in_spark and "garden.test" in in_duckdb
     for example in examples("docs/tables.md", "python"):
         assert len(python(example)["documents"]) == demo.table("documents").count()
 
 
 def test_exports(demo, capsys):
-    shell(examples("docs/indexing.md", "sh")[-1])
+    commands(examples("docs/indexing.md", "sh")[-1])
     python(examples("docs/indexing.md", "python")[-1])
     assert "garden.test" in capsys.readouterr().out
     assert list(Path("archive").glob("*.warc.gz"))
@@ -91,7 +106,7 @@ def test_exports(demo, capsys):
 
 def test_the_feed(demo):
     Path("store.py").write_text(examples("docs/indexing.md", "python")[0])
-    printed = shell("".join(examples("docs/indexing.md", "sh")[:-1]))
+    *_, printed = commands(*examples("docs/indexing.md", "sh")[:-1])
     demo.config(unset="index.function")
     with closing(sqlite3.connect("pages.db")) as db:
         (count,) = db.execute("SELECT count(*) FROM pages").fetchone()
@@ -106,7 +121,7 @@ def test_metrics(demo):
 
 def test_a_parse_function(demo):
     Path("shop.py").write_text(examples("docs/parsing.md", "python")[0])
-    shell("".join(examples("docs/parsing.md", "sh")))
+    commands(*examples("docs/parsing.md", "sh"))
     assert demo.table("documents").where("segment = 1 AND fields.words > 0").count() > 0
 
 
@@ -115,12 +130,12 @@ def test_from_nutch_and_back(demo, corpus):
     Path("nutch/conf/nutch-site.xml").write_text("<configuration/>")
     Path("nutch/crawldb").symlink_to(corpus / "nutch/golden/crawldb-block")
     Path("nutch/hostdb").symlink_to(corpus / "nutch/golden/hostdb")
-    assert "picked" in shell(*examples("docs/nutch.md", "sh"))
+    assert "picked" in commands(*examples("docs/nutch.md", "sh"))[-2]
     assert Path("back-to-nutch/crawldb/current").is_dir()
 
 
 @pytest.fixture
-def follow_guide(spark, tmp_path, monkeypatch, capsys):
+def follow_guide(spark, tmp_path, monkeypatch):
     """Runs a guide's commands against a new demo web, and returns what each one printed."""
 
     def follow(guide, crawl):
@@ -128,12 +143,10 @@ def follow_guide(spark, tmp_path, monkeypatch, capsys):
         Path(crawl, "crawl.toml").write_text(f'fetch = {{proxy = "{web.proxy}", delay = 0}}')
         printed = []
         for block in examples(f"docs/guides/{guide}.md", "sh"):
-            if not block.startswith("sparkcrawl "):
+            if block.startswith("sparkcrawl "):
+                printed += commands(block)
+            else:
                 shell(block)
-                continue
-            for command in re.split(r"(?m)^sparkcrawl ", block.replace("\\\n", ""))[1:]:
-                assert main(shlex.split(command)) == 0, capsys.readouterr().err
-                printed.append(capsys.readouterr().out)
         return printed
 
     monkeypatch.chdir(tmp_path)
@@ -149,13 +162,13 @@ def test_keeping_an_index_fresh(follow_guide, spark):
     assert sitemap.interval == 3600
 
 
-def test_building_a_corpus(follow_guide):
+def test_building_a_corpus(follow_guide, spark):
     Path("seeds.txt").write_text("\n".join(SEEDS))
-    _, counts, _ = follow_guide("corpus", "texts")
+    _, counts, _, _ = follow_guide("corpus", "texts")
     assert "garden.test" in counts
-    files = Path("english").glob("*.json*")
-    documents = [json.loads(line) for file in files for line in file.read_text().splitlines()]
-    assert {document["detected_language"] for document in documents} == {"en"}
+    kept = rows(Crawl(spark, "texts"), "documents", "url", where="kept")
+    assert sorted(pandas.read_parquet("english").url) == kept != []
+    assert sorted(row["url"] for row in delta_rows("lake")) == kept
 
 
 def test_finding_broken_links(follow_guide):
