@@ -104,8 +104,14 @@ def demo(spark, tmp_path_factory):  # noqa: F811
     return crawl
 
 
-@pytest.mark.parametrize("format", ["parquet", "jsonl"])
-@pytest.mark.parametrize("select", [None, "url, title, main_text AS text, to_json(fields) fields"])
+WITHOUT_MAPS = (
+    "url, title, main_text AS text, to_json(fields) fields"  # `datasets` has no such type
+)
+
+
+@pytest.mark.parametrize(
+    ("format", "select"), [("parquet", WITHOUT_MAPS), ("jsonl", WITHOUT_MAPS), ("jsonl", None)]
+)
 def test_a_corpus_loads_in_datasets_pandas_and_duckdb(demo, tmp_path, format, select):
     demo.export("documents", folder := tmp_path / "corpus", format, select=select)
     urls, files = sorted(by_key(exported(demo, tmp_path)[1])), f"{folder}/*.{format}"

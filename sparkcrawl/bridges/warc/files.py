@@ -45,6 +45,8 @@ _UNSPLIT: Final = dict.fromkeys(
 _AS_STORED: Final = {
     "io.compression.codecs": "org.apache.hadoop.io.compress.PassthroughCodec",
     "io.compress.passthrough.extension": ".gz",
+    # Spark's own Hadoop jars are shaded, which has renamed that setting by accident.
+    "org.apache.hadoop.shaded.io.compress.passthrough.extension": ".gz",
     "encoding": "ISO-8859-1",  # of the separator alone
     "ignoreMissingFiles": "false",
     "ignoreCorruptFiles": "false",

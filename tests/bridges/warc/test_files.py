@@ -4,6 +4,7 @@ import zipfile
 import pyarrow as pa
 import pytest
 
+from sparkcrawl.bridges.warc import files
 from sparkcrawl.bridges.warc.files import find_archives, warcs_of
 from sparkcrawl.cli.main import main
 from tests.support.warcs import by_record, page, record, write
@@ -68,3 +69,13 @@ def test_a_file_that_is_no_warc_is_refused_by_name(tmp_path, capsys, data, messa
     assert main(["warc", "import", f"{tmp_path}/crawl", str(good), str(bad)]) == 2
     said = capsys.readouterr().err
     assert message in said and str(bad) in said and not (tmp_path / "crawl").exists()
+
+
+@pytest.mark.slow
+def test_a_gzipped_file_comes_through_spark_as_it_is_stored(spark, tmp_path, monkeypatch):
+    path = write(tmp_path / "a.warc.gz", page("http://a.test/1", "1"), page("http://a.test/2", "2"))
+    archives = find_archives(None, [path])
+    monkeypatch.setattr(files, "is_local", lambda _: False)
+    with files.task_rows(spark, archives, 1) as rows:
+        batch = pa.RecordBatch.from_pylist([row.asDict() for row in rows.collect()])
+    assert [b"".join(pieces) for _, pieces in warcs_of([batch], archives)] == [path.read_bytes()]
