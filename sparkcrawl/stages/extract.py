@@ -214,6 +214,8 @@ def _origins(rows: DataFrame, select: str | None) -> dict[str, str | None]:
     """Checks `--select`, and maps each of its names to the column that it copies, if it does."""
     if select is None:
         return {name: name for name in rows.columns}
+    if not re.search(r"\w|\*", re.sub(r"--.*", "", select)):
+        raise InputError("--select is empty: name some columns, or leave it out for all")
     marked = rows.select(*(rows[it].alias(it, metadata={_IS_COLUMN: it}) for it in rows.columns))
     try:
         chosen = _as_struct(marked, select)
@@ -236,8 +238,6 @@ def _fault(error: Exception, rows: DataFrame) -> str:
 
 def _check_names(fields: Sequence[StructField], select: str) -> None:
     names = [field.name.lower() for field in fields]
-    if not names:
-        raise InputError("--select is empty: name some columns, or leave it out for all")
     for place, field in enumerate(fields, 1):
         if field.name == f"col{place}" and field.name not in select:
             raise InputError(f"--select: give column {place} a name, with AS")
