@@ -576,7 +576,7 @@ def generate(context: CrawlContext, top_n: int, segments: int = 1) -> GenerateSu
 def _follow_url_rules(context: CrawlContext, txn: Transaction, now: datetime) -> None:
     """Makes the URLs that the operator's rules denied due again, once those rules have changed."""
     fetch = context.config.fetch
-    rules = f"{context.policy.fingerprint()} {fetch.allow_private} {fetch.agent}"
+    rules = f"{context.policy.fingerprint()} {fetch.allow_private} agent={fetch.agent}"
     if rules == txn.state.url_rules:
         return
     txn.change(lambda state: replace(state, url_rules=rules))

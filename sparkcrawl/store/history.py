@@ -126,4 +126,4 @@ def url_lists(state: State) -> str:
 
 def agent_of(state: State) -> str | None:
     """Returns the `fetch.agent` of the last generate before a commit, if that was recorded."""
-    return next(iter(state.url_rules.split(" ", 2)[2:]), None)
+    return state.url_rules.partition(" agent=")[2] or None

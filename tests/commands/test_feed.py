@@ -221,8 +221,10 @@ def test_a_copy_loses_what_robots_txt_forbids_to_a_new_agent(spark, tmp_path):
         web.robots("shop.test", "User-agent: newbot\nDisallow: /closed")
         for name in ("open", "closed"):
             publish(web, name)
-        crawl = crawl_of(spark, tmp_path / "crawl", web)
+        settings = {"fetch.allow_private": ["one.test", "two.test"]}
+        crawl = crawl_of(spark, tmp_path / "crawl", web, settings)
         crawl.crawl(map(url, ("open", "closed")), rounds=1)
     since.follow(crawl)
+    assert since.follow(crawl) == []
     since.follow(crawl_of(spark, crawl.path, settings={"fetch.agent": "newbot"}))
     assert list(since.rows) == [url("open")]
