@@ -60,7 +60,7 @@ class Parser:
         self._function = load_function("parse.function", name) if name else None
         self._main_text = None
         if settings.main_text != "off":
-            # Imported here, since NumPy and CLD2 take as long to load as all the rest.
+            # Imported here, since NumPy and the language model load more slowly than the rest.
             from sparkcrawl.web.extract.main_text.fields import MainTextFields
 
             self._main_text = MainTextFields(

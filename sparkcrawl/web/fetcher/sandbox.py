@@ -27,6 +27,7 @@ from sparkcrawl.web.extract.records import ParsedPage, Response
 from sparkcrawl.web.urls.policy import UrlPolicy
 
 START_TIMEOUT = 300  # seconds; the user's function may load a model
+_LEAST_MB_FOR_MAIN_TEXT = 384  # the language model would leave little of 256 for a page
 
 PAGE_COLUMNS = tuple(field.name for field in fields(ParsedPage))
 page_values = attrgetter(*PAGE_COLUMNS)  # a tuple pickles several times faster than the page
@@ -127,7 +128,8 @@ def serve(descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     with Connection(descriptor) as connection, suppress(EOFError, OSError):
         settings, policy, agent = connection.recv()
-        _cap_memory(settings.memory_mb * 2**20)
+        least_mb = 0 if settings.main_text == "off" else _LEAST_MB_FOR_MAIN_TEXT
+        _cap_memory(max(settings.memory_mb, least_mb) * 2**20)
         try:
             parser = Parser(settings, policy, agent)
         except InputError as error:

@@ -87,6 +87,17 @@ def test_a_page_that_breaks_or_stalls_the_parser_costs_one_row(capfd):
     assert capfd.readouterr().out == ""
 
 
+def take_150_mb(page):
+    bytearray(150 * 2**20)
+
+
+def test_the_language_model_leaves_the_smallest_parser_room_for_a_page(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # or NumPy takes memory for each core
+    function = "tests.web.fetcher.test_parsing:take_150_mb"
+    (page,) = pages([content_row(b"fine")], function=function, memory_mb=256)
+    assert (page["outcome"], page["reason"]) == ("parsed", None)
+
+
 def test_an_abandoned_task_leaves_no_process():
     output = batches([content_row(b"fine")], function="tests.support.pages:misbehave")
     pid = int(dict(next(output)["fields"][0].as_py())["pid"])

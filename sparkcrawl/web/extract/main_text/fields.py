@@ -1,8 +1,9 @@
 """Sets a page's main text and the columns that are derived from it."""
 
 import re
+from collections import defaultdict
 
-import pycld2
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 from selectolax.lexbor import LexborNode
 
 from sparkcrawl.web.extract.byline import byline
@@ -23,12 +24,29 @@ MIN_BYTES = 20  # of letters
 
 _SAMPLES = 8
 _SAMPLE_SIZE = 200
-_MIN_PERCENT = 40
+_MIN_PROBABILITY = 0.7
 _MOSTLY_CODE = 20  # a page has this many times as much text as it has outside code
 _SIGNS_PER_WORD = 0.2
 _CODE_SIGN = re.compile(r"[=;{}\[\]<>$\\|]|\w[(.]\w|\(\)")
-_ISO_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}
-_NO_LANGUAGE = ("un", "xx", "zzp")  # unknown, a script alone, and Pig Latin
+# The model tells varieties apart that a reader who asks for `ar` or `zh` expects to get.
+_ISO_CODES = {
+    "ary": "ar",
+    "arz": "ar",
+    "fuv": "ff",
+    "grc": "el",
+    "gug": "gn",
+    "hbo": "he",
+    "kik": "ki",
+    "ltg": "lv",
+    "pcm": "en",
+    "sdh": "ku",
+    "uzs": "uz",
+    "wuu": "zh",
+    "yue": "zh",
+}
+_NO_LANGUAGE = "zxx"  # numbers, markup and identifiers
+# Loaded with the module, so that the first page does not pay for it out of its time limit.
+_IDENTIFIER = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 MAX_TAGS = 500_000  # with more, the outline could cost a page its time or memory
 
@@ -106,11 +124,14 @@ def _is_discussion(extraction: Extraction, url: str) -> bool:
 
 def detect_language(text: str) -> str | None:
     """Returns an ISO 639 code such as `de`, or None if the text is too short or too mixed."""
-    is_reliable, size, guesses = pycld2.detect(_printable(_sample(text)), isPlainText=True)
-    _, code, percent, _ = guesses[0]
-    if not is_reliable or size < MIN_BYTES or percent < _MIN_PERCENT:
+    sample = _printable(_sample(text))
+    if len("".join(filter(str.isalpha, sample)).encode()) < MIN_BYTES:
         return None
-    return None if code.partition("-")[0] in _NO_LANGUAGE else _ISO_CODES.get(code, str(code))
+    probabilities: defaultdict[str, float] = defaultdict(float)
+    for label, probability in _IDENTIFIER.rank(sample):
+        probabilities[_ISO_CODES.get(label, label)] += probability
+    code = max(probabilities, key=probabilities.__getitem__)
+    return code if code != _NO_LANGUAGE and probabilities[code] > _MIN_PROBABILITY else None
 
 
 def _sample(text: str) -> str:
@@ -122,6 +143,6 @@ def _sample(text: str) -> str:
 
 
 def _printable(text: str) -> str:
-    """Removes control characters and noncharacters, for which CLD2 would refuse the text."""
+    """Removes control characters and noncharacters, whose bytes the model would weigh too."""
     text = text.replace("\n", " ").replace("\t", " ")
     return text if text.isprintable() else "".join(filter(str.isprintable, " ".join(text.split())))

@@ -66,7 +66,7 @@ def test_off_loads_nothing_for_main_text():
         "parse('<p>a', settings=Parse(main_text='off')); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert "selectolax" in loaded and not {"numpy", "pycld2"} & set(loaded)
+    assert "selectolax" in loaded and not {"numpy", "py3langid"} & set(loaded)
 
 
 ENGLISH = "The river rises in the mountains and flows through many small towns to the sea. "
@@ -80,13 +80,29 @@ FRENCH = "Le fleuve prend sa source dans les montagnes et traverse beaucoup de p
         ("הנהר מתחיל בהרים וזורם דרך ערים קטנות רבות עד שהוא מגיע אל הים", "he"),
         ("這條河發源於山區，流經許多小鎮，最後從國家的北部進入大海。", "zh"),
         ("この川は山から流れ出し、多くの小さな町を通って海に注ぎます。", "ja"),
+        ("呢條河喺山度開始，流過好多細嘅市鎮，最後喺北面流入大海。", "zh"),
+        ("Elva starter i fjellene og renner gjennom mange små byer før den når havet.", "no"),
+        ("El río nace en las montañas y atraviesa muchos pueblos antes de llegar al mar.", "es"),
+        ("O rio nasce nas montanhas e atravessa muitas aldeias antes de chegar ao mar.", "pt"),
+        ("Rzeka wypływa z gór i płynie przez wiele małych miast aż do morza.", "pl"),
+        ("Nehir dağlarda doğar ve denize ulaşmadan önce birçok küçük kasabadan geçer.", "tr"),
+        ("Река берёт начало в горах и течёт через множество небольших городов к морю.", "ru"),
+        ("Річка бере початок у горах і тече через багато невеликих міст до моря.", "uk"),
+        ("ينبع النهر من الجبال ويمر بالعديد من المدن الصغيرة قبل أن يصل إلى البحر", "ar"),
+        ("النهر ده بيبدأ من الجبال وبيعدي على مدن صغيرة كتير قبل ما يوصل للبحر", "ar"),
+        ("यह नदी पहाड़ों से निकलती है और कई छोटे शहरों से होकर समुद्र तक पहुँचती है।", "hi"),
+        ("이 강은 산에서 시작하여 여러 작은 마을을 지나 바다로 흘러갑니다.", "ko"),
+        ("แม่น้ำสายนี้เริ่มต้นจากภูเขาและไหลผ่านเมืองเล็กหลายแห่งก่อนลงสู่ทะเล", "th"),
         (f"\x00\x1b\x85\ufffe\ud800<{FRENCH}", "fr"),
         (ENGLISH * 40 + FRENCH * 400, "fr"),
         ("", None),
         ("404 Not Found", None),
         ("12 345 67.8 " * 50, None),
+        ("你好世界", None),
+        ("a3f9 bc01 77de 9f0a " * 30, None),
+        ("def f(x): return x[0] + g(y);\n" * 9, None),
     ],
-    ids=range(9),
+    ids=range(25),
 )
 def test_language_is_an_iso_code_or_none(text, code):
     assert detect_language(text) == code
