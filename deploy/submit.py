@@ -24,6 +24,7 @@ from shipping import UsageError, cache_folder, link, protected, with_shipped_fil
 ROOT = Path(__file__).resolve().parents[1]
 APPLICATION_IN_IMAGE = "local:///opt/sparkcrawl/application.py"
 UPLOAD_PATH = "spark.kubernetes.file.upload.path"
+OVERHEAD = "spark.executor.memoryOverhead"
 
 # An option replaces these properties, so what they list must be repeated in it.
 LISTS = {
@@ -48,7 +49,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="ARCHIVE",
         help="the nodes' Python: a file, a URI or 'none' (yarn: dist/environment.tar.gz)",
     )
-    for name in ("--master", "--deploy-mode", "--properties-file"):
+    for name in ("--master", "--deploy-mode", "--properties-file", "--executor-cores"):
         add(name, help=argparse.SUPPRESS)
     add("--conf", "-c", action="append", default=[], help=argparse.SUPPRESS)
     for name in LISTS:
@@ -123,6 +124,22 @@ def cluster_defaults(options: argparse.Namespace) -> dict[str, str]:
     return read_properties(Path(options.properties_file or folder / "spark-defaults.conf"))
 
 
+def profile_properties(
+    profile: str, chosen: dict[str, str], defaults: dict[str, str]
+) -> dict[str, str]:
+    """The profile, with its memory overhead taken once for each of an executor's cores."""
+    properties = read_properties(ROOT / "conf" / f"{profile}.properties")
+    given = {**defaults, **chosen}
+    # A cluster's own factor is meant for Java, but one given for this command is meant for us.
+    is_set = OVERHEAD in given or f"{OVERHEAD}Factor" in chosen
+    if (for_one := properties.pop(OVERHEAD, None)) and not is_set:
+        cores = given.get("spark.executor.cores", "1").strip()
+        if not cores.isdecimal():
+            raise UsageError(f"an executor's cores must be a whole number, not {cores!r}")
+        properties[OVERHEAD] = re.sub(r"\d+", lambda size: str(int(size[0]) * int(cores)), for_one)
+    return properties
+
+
 def placement(
     options: argparse.Namespace, properties: dict[str, str], defaults: dict[str, str]
 ) -> tuple[str, str]:
@@ -138,8 +155,10 @@ def placement(
 def build(options: argparse.Namespace, others: list[str], command: list[str]) -> list[str]:
     defaults = cluster_defaults(options)
     chosen = dict(pair.partition("=")[::2] for pair in options.conf)
+    if options.executor_cores:
+        chosen["spark.executor.cores"] = options.executor_cores
     # Given as --conf pairs, because --properties-file would hide spark-defaults.conf.
-    properties = {**read_properties(ROOT / "conf" / f"{options.profile}.properties"), **chosen}
+    properties = {**profile_properties(options.profile, chosen, defaults), **chosen}
     master, mode = placement(options, properties, defaults)
     on_cluster = mode == "cluster"
     in_image = on_cluster and options.profile == "k8s"

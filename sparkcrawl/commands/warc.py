@@ -24,6 +24,7 @@ from sparkcrawl.errors import InputError
 from sparkcrawl.results import RoundSummary
 from sparkcrawl.spark.optimizer import hashed
 from sparkcrawl.spark.sizing import task_slots
+from sparkcrawl.spark.sizing import fitted_parser
 from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages import imports, loop
 from sparkcrawl.stages.changes import HAS_CONTENT, IMPORTED, replacing
@@ -188,7 +189,8 @@ def _replay(
 ) -> dict[str, TableParts]:
     logger.info(f"warc import: parsing, round {number}")
     config, renders = context.config, context.config.fetch.render != "never"
-    job = ReplayJob(number, config.parsing, context.policy, config.fetch.agent, renders)
+    parsing = fitted_parser(context.spark, config.parsing)
+    job = ReplayJob(number, parsing, context.policy, config.fetch.agent, renders)
     written = txn.split(responses, partial(replay, job=job), _REPLAYED)
     for name, parts in written.items():
         txn.swap(name, new=parts)

@@ -9,6 +9,7 @@ from typing import Final
 
 from pyspark.sql import SparkSession
 
+from sparkcrawl.config import LEAST_PARSER_MB, ParseWithFields
 from sparkcrawl.spark.cluster import is_local_master
 from sparkcrawl.store.schema import TableSpec
 
@@ -128,6 +129,7 @@ def _allocatable_cores(spark: SparkSession) -> int:
 
 
 _INTERPRETER_MIB: Final = 150
+_BESIDE_PARSER_MIB: Final = 400  # the bodies that a task holds, and Java's memory outside its heap
 _LEAST_OVERHEAD_MIB: Final = 384
 _PYTHON_OVERHEAD_FACTORS: Final = {"yarn": 0.1, "k8s": 0.4}  # Spark's defaults
 
@@ -147,3 +149,9 @@ def within_overhead(spark: SparkSession, wanted_bytes: int) -> int:
     overhead += conf.getSizeAsMb("spark.executor.pyspark.memory", "0")
     tasks = conf.getInt("spark.executor.cores", 1) / conf.getDouble("spark.task.cpus", 1.0)
     return min(wanted_bytes, int(max(overhead / tasks - _INTERPRETER_MIB, 0) * 2**20))
+
+
+def fitted_parser(spark: SparkSession, settings: ParseWithFields) -> ParseWithFields:
+    """Cuts a parser's memory to what there is, so that a huge page costs a row, not an executor."""
+    share = within_overhead(spark, (settings.memory_mb + _BESIDE_PARSER_MIB) * 2**20) // 2**20
+    return replace(settings, memory_mb=max(share - _BESIDE_PARSER_MIB, LEAST_PARSER_MB))

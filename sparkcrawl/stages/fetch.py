@@ -33,7 +33,7 @@ from sparkcrawl.results import FetchSummary
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.cluster import driver_addresses
 from sparkcrawl.spark.optimizer import hashed, one_task_each
-from sparkcrawl.spark.sizing import executor_cores
+from sparkcrawl.spark.sizing import executor_cores, fitted_parser
 from sparkcrawl.spark.sql import URL_KEY, assign, instant
 from sparkcrawl.stages import following
 from sparkcrawl.stages.context import CrawlContext, logger
@@ -395,7 +395,7 @@ def _job(
         context.clock.offset,
         seconds=min(left, settings.slice),
         final=left <= settings.slice,
-        parse=context.config.parsing if parse else None,
+        parse=fitted_parser(context.spark, context.config.parsing) if parse else None,
         follow=following.follow_rules(context.config, state, segment),
         render=render_job(context),
         proxy_variables={} if settings.proxy else proxy_variables(),

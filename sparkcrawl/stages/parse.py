@@ -19,6 +19,7 @@ from sparkcrawl.metrics.rounds import count_outcomes, outcomes_and_reasons, pref
 from sparkcrawl.results import FunctionError, ParseNotes, ParseSummary
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.optimizer import broadcast_if_few, hashed
+from sparkcrawl.spark.sizing import fitted_parser
 from sparkcrawl.spark.sql import URL_KEY, assign
 from sparkcrawl.stages.changes import as_changes, remembering
 from sparkcrawl.stages.context import CrawlContext, logger
@@ -44,7 +45,7 @@ WHOLE_CRAWL: Final = 0
 
 def parse_content(content: DataFrame, config: Config, policy: UrlPolicy) -> DataFrame:
     """Returns the `pages` rows for these rows of `content`."""
-    settings, agent = config.parsing, config.fetch.agent
+    settings, agent = fitted_parser(content.sparkSession, config.parsing), config.fetch.agent
 
     def parse_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         from sparkcrawl.web.fetcher.parsing import parse_pages

@@ -122,6 +122,30 @@ def test_options_override_the_profile_and_unknown_ones_go_to_spark(fake):
     assert "spark.speculation=false" in values(words, "--conf")
 
 
+OVERHEAD = "spark.executor.memoryOverhead"
+
+
+@pytest.mark.parametrize("profile", [["yarn", "--environment", "none"], K8S], ids=["yarn", "k8s"])
+@pytest.mark.parametrize(
+    ("options", "defaults", "asked"),
+    [
+        ([], f"{OVERHEAD}Factor 0.1875", ["2g"]),
+        (["--executor-cores", "4"], "spark.executor.cores 2", ["8g"]),
+        ([], "spark.executor.cores 3", ["6g"]),
+        (["--conf", f"{OVERHEAD}=3g", "--executor-cores=4"], "", ["3g"]),
+        (["--conf", f"{OVERHEAD}Factor=1"], "", []),
+        ([], f"{OVERHEAD} 9g", []),
+    ],
+)
+def test_python_gets_memory_for_each_core_unless_an_overhead_is_set(
+    fake, profile, options, defaults, asked
+):
+    (fake.home / "conf" / "spark-defaults.conf").write_text(defaults)
+    pairs = values(fake.given(*profile, *options, "--", "status", CRAWL), "--conf")
+    assert [it.partition("=")[2] for it in pairs if it.startswith(f"{OVERHEAD}=")] == asked
+    assert ("spark.executor.cores=4" in pairs) == ("--executor-cores" in " ".join(options))
+
+
 @pytest.mark.parametrize(
     ("mode", "driver"), [("cluster", "./environment/bin/python"), ("client", sys.executable)]
 )

@@ -3,7 +3,8 @@ from unittest.mock import Mock
 import pytest
 from pyspark import SparkConf
 
-from sparkcrawl.spark.sizing import within_overhead
+from sparkcrawl.config import Config
+from sparkcrawl.spark.sizing import fitted_parser, within_overhead
 
 FOUR_CORES = {"executor.memory": "10g", "executor.cores": "4"}
 
@@ -22,8 +23,26 @@ FOUR_CORES = {"executor.memory": "10g", "executor.cores": "4"}
     ],
 )
 def test_a_task_gets_at_most_its_share_of_the_overhead(spark, master, settings, mib):
+    assert within_overhead(session_on(master, settings), 1000 * 2**20) == mib * 2**20
+
+
+@pytest.mark.parametrize(
+    ("master", "settings", "mib"),
+    [
+        ("local[2]", {}, 2048),
+        ("yarn", {}, 256),
+        ("yarn", FOUR_CORES | {"executor.memoryOverhead": "8g"}, 1498),
+        ("k8s://https://127.0.0.1:1", {"executor.memoryOverhead": "1g"}, 474),
+        ("k8s://https://127.0.0.1:1", {"executor.memoryOverhead": "8g"}, 2048),
+    ],
+)
+def test_a_parser_gets_what_its_container_has_room_for(spark, master, settings, mib):
+    assert fitted_parser(session_on(master, settings), Config().parsing).memory_mb == mib
+
+
+def session_on(master, settings):
     conf = SparkConf(loadDefaults=False).setMaster(master)
     conf.setAll([(f"spark.{name}", value) for name, value in settings.items()])
     session = Mock()
     session.sparkContext._jsc.sc().conf.return_value = conf._jconf
-    assert within_overhead(session, 1000 * 2**20) == mib * 2**20
+    return session
