@@ -27,8 +27,6 @@ DAY = 24 * HOUR
 
 MAX_SITEMAP_BYTES: Final = 50 * 1024 * 1024  # the protocol's own limit
 
-LEAST_PARSER_MB: Final = 256
-
 # The settings whose values name files.
 FILE_SETTINGS: Final = (
     *("urls.allow_domains", "urls.deny_domains", "index.ca_bundle"),
@@ -305,9 +303,9 @@ class Parse:
     """This `package.module:function` adds fields of your own."""
     timeout: Annotated[Duration, Range(0.001, DAY)] = 30
     """One page may take this long, your function included."""
-    memory_mb: Annotated[Whole, Range(LEAST_PARSER_MB)] = 2048
-    """Each parser gets this much memory, or what its [container](sizing.md#memory) has room for.
-    There is at most one for each core."""
+    memory_mb: Annotated[Whole, Range(256)] = 2048
+    """Each parser gets this much memory, or what its [container](sizing.md#memory) has room for,
+    and never less than 384. There is at most one for each core."""
     max_links: Positive = 100_000
     """A page or sitemap keeps its first links, up to this many."""
     signature: Choice[Literal["body", "text"]] = "body"

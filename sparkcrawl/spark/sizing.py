@@ -9,7 +9,7 @@ from typing import Final
 
 from pyspark.sql import SparkSession
 
-from sparkcrawl.config import LEAST_PARSER_MB, ParseWithFields
+from sparkcrawl.config import ParseWithFields
 from sparkcrawl.spark.cluster import is_local_master
 from sparkcrawl.store.schema import TableSpec
 
@@ -154,4 +154,4 @@ def within_overhead(spark: SparkSession, wanted_bytes: int) -> int:
 def fitted_parser(spark: SparkSession, settings: ParseWithFields) -> ParseWithFields:
     """Cuts a parser's memory to what there is, so that a huge page costs a row, not an executor."""
     share = within_overhead(spark, (settings.memory_mb + _BESIDE_PARSER_MIB) * 2**20) // 2**20
-    return replace(settings, memory_mb=max(share - _BESIDE_PARSER_MIB, LEAST_PARSER_MB))
+    return replace(settings, memory_mb=max(share - _BESIDE_PARSER_MIB, 0))

@@ -30,7 +30,7 @@ def test_a_task_gets_at_most_its_share_of_the_overhead(spark, master, settings, 
     ("master", "settings", "mib"),
     [
         ("local[2]", {}, 2048),
-        ("yarn", {}, 256),
+        ("yarn", {}, 0),
         ("yarn", FOUR_CORES | {"executor.memoryOverhead": "8g"}, 1498),
         ("k8s://https://127.0.0.1:1", {"executor.memoryOverhead": "1g"}, 474),
         ("k8s://https://127.0.0.1:1", {"executor.memoryOverhead": "8g"}, 2048),

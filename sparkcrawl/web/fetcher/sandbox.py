@@ -27,7 +27,7 @@ from sparkcrawl.web.extract.records import ParsedPage, Response
 from sparkcrawl.web.urls.policy import UrlPolicy
 
 START_TIMEOUT = 300  # seconds; the user's function may load a model
-_LEAST_MB_FOR_MAIN_TEXT = 384  # the language model would leave little of 256 for a page
+_LEAST_MB = 384  # the language model would leave little of less for a page
 
 PAGE_COLUMNS = tuple(field.name for field in fields(ParsedPage))
 page_values = attrgetter(*PAGE_COLUMNS)  # a tuple pickles several times faster than the page
@@ -128,11 +128,10 @@ def serve(descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     with Connection(descriptor) as connection, suppress(EOFError, OSError):
         settings, policy, agent = connection.recv()
-        least_mb = 0 if settings.main_text == "off" else _LEAST_MB_FOR_MAIN_TEXT
-        _cap_memory(max(settings.memory_mb, least_mb) * 2**20)
+        _cap_memory(max(settings.memory_mb, _LEAST_MB) * 2**20)
         try:
             parser = Parser(settings, policy, agent)
-        except InputError as error:
+        except (InputError, OSError) as error:  # the model is unpacked in a temporary file
             connection.send(str(error))
             return
         collect_garbage_rarely()

@@ -1,12 +1,13 @@
 import hashlib
 import json
+import resource
 
 import psutil
 import pyarrow as pa
 import pytest
 
 from sparkcrawl.config import Parse
-from sparkcrawl.errors import InputError
+from sparkcrawl.errors import CrawlError, InputError
 from sparkcrawl.store import schema
 from sparkcrawl.web.fetcher import parsing
 from sparkcrawl.web.fetcher.parsing import check_parse_settings, parse_pages
@@ -96,6 +97,16 @@ def test_the_language_model_leaves_the_smallest_parser_room_for_a_page(monkeypat
     function = "tests.web.fetcher.test_parsing:take_150_mb"
     (page,) = pages([content_row(b"fine")], function=function, memory_mb=256)
     assert (page["outcome"], page["reason"]) == ("parsed", None)
+
+
+def test_a_parser_with_no_room_to_unpack_the_language_model_names_the_cause():
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (32 * 2**20, before[1]))
+    try:
+        with pytest.raises(CrawlError, match="File too large"):
+            pages([content_row(b"fine")])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_an_abandoned_task_leaves_no_process():

@@ -23,7 +23,7 @@ from sparkcrawl.web.extract.words import count_words
 MIN_BYTES = 20  # of letters
 
 _SAMPLES = 8
-_SAMPLE_SIZE = 200
+_SAMPLE_SIZE = 75  # more takes longer, and is no more often right
 _MIN_PROBABILITY = 0.7
 _MOSTLY_CODE = 20  # a page has this many times as much text as it has outside code
 _SIGNS_PER_WORD = 0.2
