@@ -14,60 +14,19 @@ from benchmarks import (
     database,
     database_check,
     feed,
-    fetching,
-    indexing,
     large_pages,
     main_text,
     main_text_meaning,
     nutch,
     query,
     rendering,
-    scale_out,
     twins,
     warc,
 )
-from benchmarks.fixtures import EVEN, LARGE, SKEWED, Web
+from benchmarks.fixtures import EVEN, LARGE, Web
 from benchmarks.meter import Cost, in_own_process
 from benchmarks.whole import crawls, own_site
 
-PARTS = (
-    "real",
-    "polite",
-    "own-site",
-    "real-160",
-    "real-tls",
-    "one-site",
-    "polite-10x",
-    "trafilatura",
-    "5m",
-    "nutch",
-    "skew",
-    "cold",
-    "query",
-    "feed",
-    "fetch",
-    "bad-hosts",
-    "large-pages",
-    "long",
-    "render",
-    "render-plain",
-    "render-memory",
-    "text",
-    "meaning",
-    "quality",
-    "page-type",
-    "keep",
-    "index",
-    "warc",
-    "warc-web",
-    "warc-memory",
-    "scale-out",
-    "update-twin",
-    "inject-twin",
-    "compact-twin",
-    "rank-twin",
-    "50m",
-)
 ROUNDS = 10
 
 Figures = Iterator[tuple[str, Cost]]
@@ -82,13 +41,6 @@ def at_50m(folder: Path, with_nutch: bool) -> Figures:
     return _database(LARGE, folder, nutch_rounds=int(with_nutch))
 
 
-def cold(folder: Path) -> Figures:
-    database.inject(EVEN, folder)
-    yield from _named("{}, cold", database.cold_commands(folder))
-    nutch.inject(folder)
-    yield "nutch import of 5M, cold", nutch.import_crawldb(EVEN, folder)
-
-
 def _database(web: Web, folder: Path, nutch_rounds: int = 0) -> Figures:
     yield f"inject {web.name}", database.inject(web, folder)
     rounds = in_own_process(database.consecutive_rounds, web, folder, ROUNDS)
@@ -101,32 +53,7 @@ def _database(web: Web, folder: Path, nutch_rounds: int = 0) -> Figures:
     database_check.verify(web, folder, rounds)
 
 
-def on_the_web(folder: Path) -> Figures:
-    with fetching.sites() as port:
-        costs = in_own_process(fetching.in_session, port, folder)
-        yield "round of 100 URLs, warm", costs.pop("small")
-        yield from _named("fetch and parse 20,000, {}", costs)
-        yield "Scrapy: fetch and parse 20,000", fetching.scrapy(port, folder)
-        for pages in (10_000, 50_000):
-            yield f"one fetch task of {pages:,}", in_own_process(fetching.one_task, port, pages)
-
-
-def over_time(folder: Path) -> Figures:
-    with fetching.sites() as port:
-        yield from _named("rounds {}", in_own_process(fetching.many_rounds, port, folder))
-
-
-def _named(pattern: str, costs: dict[str, Cost]) -> Figures:
-    return ((pattern.format(name), cost) for name, cost in costs.items())
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument(
-        "--only", nargs="+", choices=PARTS, default=PARTS, help="nutch adds Nutch to 5m and 50m"
-    )
-    parser.add_argument("--out", type=Path, default=Path("build/bench"), help="for JSON and chart")
-    options = parser.parse_args()
     parts = {
         "real": crawls.real_sites,
         "polite": crawls.polite_sites,
@@ -134,17 +61,11 @@ def main() -> None:
         "real-160": crawls.more_real_sites,
         "real-tls": crawls.real_sites_over_tls,
         "one-site": crawls.one_site,
-        "polite-10x": crawls.more_polite_sites,
-        "trafilatura": crawls.with_trafilatura,
         "5m": lambda folder: at_5m(folder, "nutch" in options.only),
-        "skew": lambda folder: _database(SKEWED, folder),
-        "cold": cold,
         "query": query.figures,
         "feed": feed.figures,
-        "fetch": on_the_web,
         "bad-hosts": bad_hosts.figures,
         "large-pages": large_pages.figures,
-        "long": over_time,
         "render": rendering.beside_peer,
         "render-plain": rendering.on_plain_sites,
         "render-memory": rendering.memory,
@@ -153,17 +74,22 @@ def main() -> None:
         "quality": corpus.quality,
         "page-type": corpus.page_types,
         "keep": corpus.steering,
-        "index": indexing.figures,
         "warc": warc.on_manuals,
         "warc-web": warc.on_the_web,
         "warc-memory": warc.memory,
-        "scale-out": scale_out.figures,
         "update-twin": twins.update_in_arrow,
         "inject-twin": twins.inject_in_arrow,
         "compact-twin": twins.compaction_in_arrow,
         "rank-twin": twins.rank_in_one_task,
         "50m": lambda folder: at_50m(folder, "nutch" in options.only),
     }
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    names = [*parts, "nutch"]
+    parser.add_argument(
+        "--only", nargs="+", choices=names, default=names, help="nutch adds Nutch to 5m and 50m"
+    )
+    parser.add_argument("--out", type=Path, default=Path("build/bench"), help="for JSON and chart")
+    options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     figures = {}
     print("| Work | Seconds | CPU seconds | Peak GiB | Detail |\n|---|--:|--:|--:|---|")

@@ -37,15 +37,6 @@ def inject(web: Web, folder: Path) -> Cost:
     return cost
 
 
-def cold_commands(folder: Path) -> dict[str, Cost]:
-    crawl = folder / "crawl"
-    costs = {"generate": command("generate", crawl)[0]}
-    costs |= {name: command(name, crawl)[0] for name in ("status", "history")}
-    costs["--help"] = run_cold([sys.executable, "-m", "sparkcrawl", "--help"])[0]
-    command("rollback", crawl)
-    return costs
-
-
 def consecutive_rounds(web: Web, folder: Path, count: int) -> list[Round]:
     """Rounds in one new session, as `crawl` runs them. The first pays for the session's start."""
     with ExitStack() as session:

@@ -17,19 +17,15 @@ CAP_RULE = "if(num_records > 20, 8, 4)"
 class Web:
     name: str
     urls: int
-    skewed: bool = False  # one host holds 30%
 
     @property
     def hosts(self) -> int:
-        """Besides the large one."""
-        return (self.urls * 7 // 10 if self.skewed else self.urls) // URLS_PER_HOST
+        return self.urls // URLS_PER_HOST
 
     @property
     def query(self) -> str:
         """`url`, `host` and `score`, with hosts scattered and scores between 0 and 10."""
-        small = self.hosts * URLS_PER_HOST
-        host = f"if(n < {small}, printf('h%05d', n * 7919 % {self.hosts}), 'large')"
-        page = f"if(n < {small}, n // {self.hosts}, n - {small})"
+        host, page = f"printf('h%05d', n * 7919 % {self.hosts})", f"(n // {self.hosts})"
         return f"""
             SELECT {host} || '.bench.invalid' AS host, 'http://' || host || '/p' || {page} AS url,
                    (n * 2654435761 % 4294967291 / 429496729.1)::float AS score
@@ -37,7 +33,6 @@ class Web:
 
 
 EVEN = Web("5M", 5_000_000)
-SKEWED = Web("5M skewed", 5_000_000, skewed=True)
 LARGE = Web("50M", 50_000_000)
 
 

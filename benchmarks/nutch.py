@@ -1,13 +1,13 @@
-"""Nutch's own database rounds on the same URLs and links, and the import of its CrawlDb."""
+"""Nutch's own database rounds on the same URLs and links."""
 
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import database, fixtures, nutch_peer
+from benchmarks import fixtures, nutch_peer
 from benchmarks.database import Round
-from benchmarks.fixtures import TOP_N, Web
-from benchmarks.meter import Cost, expect, run_cold
+from benchmarks.fixtures import TOP_N
+from benchmarks.meter import Cost, run_cold
 
 
 def inject(folder: Path) -> Cost:
@@ -15,13 +15,6 @@ def inject(folder: Path) -> Cost:
     work = folder / "nutch"
     work.mkdir()
     return run_cold(nutch_peer.inject(work, folder / "seeds.txt"), cwd=work)[0]
-
-
-def import_crawldb(web: Web, folder: Path) -> Cost:
-    imported, crawldb = folder / "imported", folder / "nutch/crawldb"
-    cost, summary = database.command("nutch", "import", imported, "--crawldb", crawldb)
-    expect(database.command("status", imported)[1]["urls"], web.urls, str(summary))
-    return cost
 
 
 def rounds(folder: Path, ours: list[Round]) -> Iterator[Cost]:

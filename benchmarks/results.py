@@ -45,10 +45,6 @@ def _outlinks(web: Web) -> str:
             path = f"concat('/new-', {draw} % 1000000000)"
         elif number > 6:
             host = f"format_string('h%05d.bench.invalid', ({draw} div 64) % {web.hosts})"
-            if web.skewed:
-                to_large = f"({draw} div 7) % 10 < 3"
-                host = f"if({to_large}, 'large.bench.invalid', {host})"
-                path = f"if({to_large}, concat('/p', {draw} % {web.urls * 3 // 10}), {path})"
         target = f"concat('http://', {host}, {path})"
         return f"struct({target}, {host}, 'bench.invalid', 'page {number}', NULL, NULL)"
 

@@ -16,15 +16,7 @@ from tests.support.installs import go_program, python_environment, run
 
 POLITE_DELAY = 0.5
 COLLY = "github.com/gocolly/colly/v2@v2.3.0"
-PEERS = (
-    "scrapy>=2.13",
-    "trafilatura>=2",
-    "lxml_html_clean",
-    "aiohttp",
-    "ada-url",
-    "selectolax",
-    "pyarrow",
-)
+PEERS = ("scrapy>=2.13", "aiohttp", "ada-url", "selectolax", "pyarrow")
 
 _HERE = Path(__file__).parent
 _LOG_ROUNDING = 0.002  # nginx logs milliseconds
@@ -67,26 +59,12 @@ def _beside_colly(web: Web, folder: Path, name: str) -> Generator[tuple[str, Cos
     return pages
 
 
-def with_trafilatura(folder: Path) -> Figures:
-    """One name for each site, since eight would take the peer most of an hour."""
-    with sites.manuals(folder, 1) as web:
-        cost, pages = sparkcrawl(web, folder, 0)
-        yield "real sites, beside trafilatura", cost
-        arguments = 0, folder / "pages.jsonl", "--main-text"
-        yield "Scrapy with trafilatura: real sites", _peer(web, pages, "scrapy_peer.py", *arguments)
-
-
 def polite_sites(folder: Path) -> Figures:
     with sites.small_sites(folder, 15) as web:
         cost, pages = sparkcrawl(web, folder, POLITE_DELAY)
         yield "polite sites", cost
         arguments = POLITE_DELAY, folder / "pages.jsonl"
         yield "Scrapy: polite sites", _peer(web, pages, "scrapy_peer.py", *arguments)
-
-
-def more_polite_sites(folder: Path) -> Figures:
-    with sites.small_sites(folder, 150) as web:
-        yield "polite sites, ten times the hosts", sparkcrawl(web, folder, POLITE_DELAY)[0]
 
 
 def sparkcrawl(web: Web, folder: Path, delay: float, *more: str) -> tuple[Cost, Pages]:
@@ -111,7 +89,7 @@ def sparkcrawl(web: Web, folder: Path, delay: float, *more: str) -> tuple[Cost, 
 
 def _peer(web: Web, ours: Pages, script: str, *arguments: object) -> Cost:
     python = python_environment("crawl-peers", *PEERS) / "python"
-    imports = "import aiohttp, pyarrow.parquet, scrapy.crawler, trafilatura"
+    imports = "import aiohttp, pyarrow.parquet, scrapy.crawler"
     run(python, "-W", "ignore", "-c", imports)  # compiles them, which is no part of a crawl
     cost, _ = run_cold([python, "-P", _HERE / script, web.seeds, web.proxy, *arguments])
     return _checked(cost, web, ours, script)

@@ -1,6 +1,6 @@
 """Scrapy, in an environment of its own, crawling whole sites by its fastest way.
 
-It stores each page's title, text and links; with `--main-text`, also what trafilatura extracts.
+It stores each page's title, text and links.
 """
 
 import argparse
@@ -14,12 +14,8 @@ from scrapy.http import HtmlResponse
 parser = argparse.ArgumentParser()
 for name in ("seeds", "proxy", "delay", "out"):
     parser.add_argument(name)
-parser.add_argument("--main-text", action="store_true")
 parser.add_argument("--at-once", type=int, help="requests in flight, for a crawl of one site")
 options = parser.parse_args()
-
-if options.main_text:
-    import trafilatura
 
 
 class ThroughProxy:
@@ -43,8 +39,6 @@ class WholeSites(scrapy.Spider):
         links = {response.urljoin(href): a.text_content() for href, a in by_href.items()}
         page = {"url": response.url, "title": root.findtext(".//title"), "links": links}
         page["text"] = root.text_content()
-        if options.main_text:
-            page["main_text"] = trafilatura.extract(root, output_format="markdown")
         yield page
         site = urlsplit(response.url).netloc
         new = [url for url in links if url not in self.met]
