@@ -9,9 +9,13 @@ ARG RENDER=""
 COPY pyproject.toml README.md LICENSE /source/
 COPY deploy/build-environment.sh /source/deploy/
 COPY sparkcrawl /source/sparkcrawl
-RUN /source/deploy/build-environment.sh /environment.tar.gz $REQUIREMENTS \
-        ${RENDER:+playwright psutil} \
-    && mkdir /environment && tar -xzf /environment.tar.gz -C /environment
+RUN PIP_COMPILE=0 PIP_ROOT_USER_ACTION=ignore /source/deploy/build-environment.sh \
+        /environment.tar $REQUIREMENTS ${RENDER:+playwright psutil} \
+    && mkdir /environment && tar -xf /environment.tar -C /environment && rm /environment.tar
+# Spark's user cannot store bytecode, and what is checked by a file's time goes stale in a copy.
+# As with pip, a package's file that does not compile is no error.
+RUN /environment/bin/python -m compileall -qq -f -j 0 --invalidation-mode checked-hash \
+        /environment/lib/python3.?? || true
 
 FROM $SPARK_IMAGE
 COPY --from=build /environment /opt/sparkcrawl/environment
@@ -23,6 +27,8 @@ ARG RENDER=""
 ARG SPARK_UID=185
 ENV PLAYWRIGHT_BROWSERS_PATH=/opt/sparkcrawl/browsers
 USER root
+# COPY keeps the checkout's permissions, which may shut out other users.
+RUN chmod 644 /opt/sparkcrawl/application.py
 RUN if [ -n "$RENDER" ]; then \
         "$PYSPARK_PYTHON" -m playwright install --with-deps --only-shell chromium \
         && rm -rf /var/lib/apt/lists/*; \

@@ -1,4 +1,4 @@
-"""A Kubernetes API server on loopback. It has no node, so no pod ever starts."""
+"""A Kubernetes API server on loopback. It has no node: a pod starts only if node.py runs it."""
 
 import json
 import subprocess
@@ -50,6 +50,9 @@ class Kubernetes:
             "state": {"terminated": {"exitCode": code}},
         }
         status = {"phase": "Failed" if code else "Succeeded", "containerStatuses": [container]}
+        self.set_status(name, status)
+
+    def set_status(self, name, status):
         patch = json.dumps({"status": status})
         self.kubectl("patch", "pod", name, "--subresource=status", "--type=merge", "--patch", patch)
 
