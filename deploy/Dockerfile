@@ -14,7 +14,7 @@ RUN PIP_COMPILE=0 PIP_ROOT_USER_ACTION=ignore /source/deploy/build-environment.s
     && mkdir /environment && tar -xf /environment.tar -C /environment && rm /environment.tar
 # Spark's user cannot store bytecode, and what is checked by a file's time goes stale in a copy.
 # As with pip, a package's file that does not compile is no error.
-RUN /environment/bin/python -m compileall -qq -f -j 0 --invalidation-mode checked-hash \
+RUN /environment/bin/python -W ignore -m compileall -qq -f -j 0 --invalidation-mode checked-hash \
         /environment/lib/python3.?? || true
 
 FROM $SPARK_IMAGE
