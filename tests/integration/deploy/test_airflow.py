@@ -31,7 +31,9 @@ trial = crawl_dag("trial", retry_delay=timedelta(0), **{arguments!r})  # an airf
 if __name__ == "__main__":
     run = trial.test()
     tasks = {{task.task_id: [task.state, task.try_number] for task in run.get_task_instances()}}
-    outcome = dict(tasks=tasks, run_id=run.run_id, max_active_runs=trial.max_active_runs)
+    del tasks["done"]
+    outcome = dict(tasks=tasks, run_id=run.run_id, state=run.state)
+    outcome["max_active_runs"] = trial.max_active_runs
     Path("outcome.json").write_text(json.dumps(outcome))
 """
 
@@ -90,10 +92,19 @@ def test_task_that_dies_midway_is_retried_and_repeats_no_round(airflow, web, cra
     assert state.run(f"trial-{outcome['run_id']}").rounds == 2
 
 
-@pytest.mark.parametrize(("code", "state"), [(0, "success"), (1, "failed")])
-def test_on_kubernetes_a_task_ends_as_its_driver_pod_did(airflow, tmp_path, code, state):
-    """This spark-submit does as the real one: it logs the pod's exit code, and exits with 0."""
-    (tmp_path / "spark-submit").write_text(f"#!/bin/sh\necho '\t exit code: {code}' >&2\n")
+# As the real one does, it logs the pod's exit code, and exits with 0.
+SPARK_SUBMIT = """#!/bin/sh
+echo "$@" >> {folder}/submitted
+case "$*" in *"application.py {failing} "*) code=1;; *) code=0;; esac
+printf '\\t exit code: %s\\n' $code >&2
+"""
+
+
+@pytest.mark.parametrize("failing", [None, "crawl", "vacuum"])
+def test_on_kubernetes_vacuum_always_runs_and_a_failed_pod_fails_the_run(
+    airflow, tmp_path, failing
+):
+    (tmp_path / "spark-submit").write_text(SPARK_SUBMIT.format(folder=tmp_path, failing=failing))
     (tmp_path / "spark-submit").chmod(0o755)
     connection = {"conn_type": "spark", "host": "k8s://https://127.0.0.1:1"}
     outcome = airflow(
@@ -104,7 +115,12 @@ def test_on_kubernetes_a_task_ends_as_its_driver_pod_did(airflow, tmp_path, code
         AIRFLOW_CONN_SPARK_DEFAULT=json.dumps(connection),
         PATH=f"{tmp_path}:{os.environ['PATH']}",
     )
-    assert outcome["tasks"]["crawl"][0] == state
+    assert outcome["tasks"] == {
+        name: ["failed", 4] if name == failing else ["success", 1] for name in ("crawl", "vacuum")
+    }
+    assert outcome["state"] == ("failed" if failing else "success")
+    for line in (tmp_path / "submitted").read_text().splitlines():
+        assert "executor.serviceAccountName=sparkcrawl-executor " in line
 
 
 def test_nothing_due_is_a_success(airflow, web, crawl):
