@@ -20,6 +20,7 @@ from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.stages import delivery, fetch, generate, index, inject, loop, parse, update
 from sparkcrawl.stages.chunks import cut_again_if_due
 from sparkcrawl.stages.context import CrawlContext
+from sparkcrawl.stages.fetch_checks import check_fetch
 from sparkcrawl.stages.function import check_function, hand_on
 from sparkcrawl.stages.keep import checked_keep
 from sparkcrawl.web.fetcher.parsing import check_parse_settings
@@ -160,4 +161,4 @@ def _on_oldest_segment(
 def _check_fetch(context: CrawlContext) -> None:
     context.settings.require_secrets()
     context.check_policy()
-    fetch.check_fetch(context)
+    check_fetch(context)

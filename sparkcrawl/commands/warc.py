@@ -23,8 +23,7 @@ from sparkcrawl.config import DAY
 from sparkcrawl.errors import InputError
 from sparkcrawl.results import RoundSummary
 from sparkcrawl.spark.optimizer import hashed
-from sparkcrawl.spark.sizing import task_slots
-from sparkcrawl.spark.sizing import fitted_parser
+from sparkcrawl.spark.sizing import fitted_parser, task_slots
 from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages import imports, loop
 from sparkcrawl.stages.changes import HAS_CONTENT, IMPORTED, replacing

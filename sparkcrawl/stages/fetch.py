@@ -24,8 +24,8 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.config import DAY, Config, Fetch
-from sparkcrawl.errors import CrawlError, InputError, StorageError
+from sparkcrawl.config import DAY
+from sparkcrawl.errors import CrawlError, StorageError
 from sparkcrawl.metrics.depth import DepthHistory, depth_metrics
 from sparkcrawl.metrics.latency import latency_by_host
 from sparkcrawl.metrics.rounds import amend, count_outcomes, outcomes_and_reasons, prefixed, record
@@ -53,13 +53,10 @@ from sparkcrawl.store import schema
 from sparkcrawl.store.heartbeat import beating
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import Transaction
-from sparkcrawl.web.concurrency import Concurrency
 from sparkcrawl.web.coordination import Coordinator, DriverAddress, TaskAttempt, TaskCounts, serving
 from sparkcrawl.web.fetcher.job import INPUT, TABLES, FetchJob, RenderJob
-from sparkcrawl.web.fetcher.parsing import check_parse_settings
 from sparkcrawl.web.http.cookies import Cookie, read_cookie_file
-from sparkcrawl.web.http.network import check_fetch_settings
-from sparkcrawl.web.http.proxies import Proxies, proxy_variables
+from sparkcrawl.web.http.proxies import proxy_variables
 from sparkcrawl.web.politeness import Pacing
 from sparkcrawl.web.urls.domains import domain_of
 
@@ -153,70 +150,6 @@ def fetch_task(
     task = TaskContext.get()
     assert task
     return fetch_list(batches, job, TaskAttempt(task.partitionId(), task.taskAttemptId()))
-
-
-# Checks that run before a fetch.
-
-
-def check_fetch(context: CrawlContext) -> None:
-    """Raises `InputError` if a fetch could not run with these settings."""
-    config = context.config
-    check_fetch_settings(config.fetch)
-    if config.partition.mode == "ip" and Proxies(config.fetch):
-        raise InputError(
-            "partition.mode=ip cannot be used with HTTP_PROXY or HTTPS_PROXY, since a proxy "
-            "resolves names itself; choose another mode, or set NO_PROXY=* to go without"
-        )
-    _cookies(context)
-    following.check_follow_settings(config)
-    if config.fetch.follow:
-        check_parse_settings(config.parse)
-    if context.spark.sparkContext.getConf().get("spark.speculation", "false").lower() == "true":
-        raise InputError("set spark.speculation=false: a second copy of a task would fetch twice")
-    check_rendering(context)
-    _explain_delay(config)
-
-
-def _explain_delay(config: Config) -> None:
-    """Tells a user who has raised the concurrency alone why the crawl is still slow."""
-    concurrency = Concurrency(config.fetch)
-    most = max(concurrency.by_host.values(), default=concurrency.default)
-    if most > 1 and config.fetch.delay == Fetch.delay and not config.generate.delay_expr:
-        logger.warning(
-            f"each request in flight is followed by fetch.delay, which is {Fetch.delay} s, so a "
-            f"site gives at most {most / Fetch.delay:g} pages a second; for a site of your own, "
-            "set fetch.delay=0"
-        )
-
-
-# These Spark applications have started their browser, with these settings.
-_checked: set[tuple[str, str | None, bool]] = set()
-
-
-def check_rendering(context: CrawlContext) -> None:
-    """Starts the browser once on an executor, since the driver's machine may need none."""
-    settings, spark = context.config.fetch, context.spark.sparkContext
-    asked = spark.applicationId, settings.browser, settings.browser_sandbox
-    if settings.render == "never" or asked in _checked:
-        return
-    [problem] = spark.parallelize([settings], 1).map(_try_browser).collect()
-    if problem:
-        raise InputError(problem)
-    _checked.add(asked)
-
-
-def _try_browser(settings: Fetch) -> str | None:
-    """Returns what is wrong with the browser, or None.
-
-    It does not raise, since Spark would retry the task and log each trace.
-    """
-    from sparkcrawl.web.fetcher.rendering import check_browser
-
-    try:
-        check_browser(settings)
-    except InputError as error:
-        return str(error)
-    return None
 
 
 # Watching the tasks from the driver.
@@ -344,7 +277,7 @@ def _run_slice(
             job = replace(job, driver=driver, restricted=restricted)
             txn.expect(before.urls)
             rows, placed = _task_input(context, txn, before, job)
-            job = replace(job, cookies=cookies_for(placed, _cookies(context)))
+            job = replace(job, cookies=cookies_for(placed, login_cookies(context)))
             written = txn.split(rows, partial(fetch_task, job=job), list(TABLES))
         segment = _keep(txn, before, written, time.monotonic() - started)
         keep_shared_pacing(txn, supervisor.shared_pacing, before.mode)
@@ -411,7 +344,7 @@ def render_job(context: CrawlContext) -> RenderJob | None:
     return RenderJob(context.writer.token)
 
 
-def _cookies(context: CrawlContext) -> tuple[Cookie, ...]:
+def login_cookies(context: CrawlContext) -> tuple[Cookie, ...]:
     """Reads the cookie file. Each slice does so, so that a login can be renewed during a crawl."""
     if not (path := context.config.fetch.cookie_file):
         return ()

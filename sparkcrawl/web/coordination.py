@@ -63,6 +63,17 @@ class DriverAddress:
     port: int
     secret: str = field(repr=False)
 
+    def answers(self) -> bool:
+        with suppress(OSError), socket.create_connection((self.host, self.port), CONNECT_SECONDS):
+            return True
+        return False
+
+    def unreachable(self) -> CrawlError:
+        return CrawlError(
+            f"an executor cannot reach the driver at {self.host}:{self.port}, so it made no "
+            "request: open a port to the executors, and name it in fetch.driver_port"
+        )
+
 
 class TaskAttempt(NamedTuple):
     partition: int = 0
@@ -157,10 +168,7 @@ class Reporter:
                 hello = Hello(driver.secret, *self._attempt)
                 welcome = Welcome(**await self._exchange(hello))
         except (OSError, ValueError, TypeError):
-            raise CrawlError(
-                f"a fetch task cannot reach the driver at {driver.host}:{driver.port}, so it made "
-                "no request: open a port to the executors, and name it in fetch.driver_port"
-            ) from None
+            raise driver.unreachable() from None
         self.retried = welcome.retried
         self.inherited = {key: Pacing(*values) for key, values in welcome.learnt.items()}
         return _unless_replaced(welcome.order)

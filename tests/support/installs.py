@@ -128,8 +128,8 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def listening(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+def listening(port, address="127.0.0.1"):
+    with suppress(OSError), socket.create_connection((address, port), timeout=1):
         return True
     return False
 

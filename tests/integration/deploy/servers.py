@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,7 +12,7 @@ import psutil
 
 from tests.deploy.submitting import QUICK_JVM
 from tests.integration.deploy import software
-from tests.support.installs import free_port, run, server
+from tests.support.installs import free_port, listening, run, server
 
 ACCESS_KEY, SECRET_KEY = "test-access", "test-secret-key"
 
@@ -54,12 +55,17 @@ def hadoop(folder):
 
 @dataclass
 class S3:
+    address: str
     port: int
+
+    @property
+    def url(self):
+        return f"http://{self.address}:{self.port}"
 
     def settings(self):
         """Static credentials and a fixed region, so that S3A asks nobody else for either."""
         return {
-            "fs.s3a.endpoint": f"http://127.0.0.1:{self.port}",
+            "fs.s3a.endpoint": self.url,
             "fs.s3a.endpoint.region": "us-east-1",
             "fs.s3a.path.style.access": "true",
             "fs.s3a.aws.credentials.provider": (
@@ -72,14 +78,14 @@ class S3:
     def put(self, path, body=""):
         signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{ACCESS_KEY}:{SECRET_KEY}"]
         signed += ["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--noproxy", "*"]
-        url = f"http://127.0.0.1:{self.port}/{path}"
+        url = f"{self.url}/{path}"
         run("curl", "-sS", "--fail-with-body", "--retry", 20, *signed, "-X", "PUT", "-d", body, url)
 
 
 @contextmanager
-def s3(folder):
-    store = S3(free_port())
-    command = [software.minio() / "minio", "server", "--address", f"127.0.0.1:{store.port}"]
+def s3(folder, address="127.0.0.1"):
+    store = S3(address, free_port())
+    command = [software.minio() / "minio", "server", "--address", f"{address}:{store.port}"]
     settings = {
         "HOME": str(folder),
         "MINIO_ROOT_USER": ACCESS_KEY,
@@ -88,6 +94,7 @@ def s3(folder):
         "MINIO_UPDATE": "off",
         "MINIO_CALLHOME_ENABLE": "off",
     }
-    with server([*command, folder / "data"], ready=store.port, log=folder / "log", env=settings):
+    ready = partial(listening, store.port, address)
+    with server([*command, folder / "data"], ready=ready, log=folder / "log", env=settings):
         store.put("crawls")
         yield store
