@@ -23,6 +23,7 @@ from shipping import UsageError, cache_folder, link, protected, with_shipped_fil
 
 ROOT = Path(__file__).resolve().parents[1]
 APPLICATION_IN_IMAGE = "local:///opt/sparkcrawl/application.py"
+PYTHON_IN_IMAGE = "/opt/sparkcrawl/environment/bin/python"
 UPLOAD_PATH = "spark.kubernetes.file.upload.path"
 OVERHEAD = "spark.executor.memoryOverhead"
 
@@ -102,6 +103,8 @@ def python_properties(profile: str, on_cluster: bool, has_archive: bool) -> dict
         properties["spark.pyspark.python"] = "./environment/bin/python"
     elif profile == "local":
         properties["spark.pyspark.python"] = sys.executable
+    elif profile == "k8s":  # or Spark would copy this machine's PYSPARK_PYTHON into the pods
+        properties["spark.pyspark.python"] = PYTHON_IN_IMAGE
     if not on_cluster:
         properties["spark.pyspark.driver.python"] = sys.executable
     elif has_archive:

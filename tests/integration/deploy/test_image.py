@@ -53,7 +53,8 @@ def one_machine(cluster, shared):
 def run_pods(cluster, home, *arguments):
     """Submits, runs the pods until the driver ends, and gives the executor's name."""
     with ThreadPoolExecutor(1) as pool, Node(cluster, home / "pods") as node:
-        submitted = pool.submit(submit, home, "k8s", *arguments, KUBECONFIG=cluster.admin)
+        submitter = {"KUBECONFIG": cluster.admin, "PYSPARK_PYTHON": "/not/in/the/image"}
+        submitted = pool.submit(submit, home, "k8s", *arguments, **submitter)
         try:
             name, driver = node.start("driver", while_=lambda: not submitted.done())
             executor, _ = node.start("executor", while_=lambda: driver.poll() is None)
