@@ -1,11 +1,13 @@
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from sparkcrawl.spark.launch import JAVA_OPTIONS
+from sparkcrawl.errors import CrawlError
+from sparkcrawl.spark.launch import JAVA_OPTIONS, check_java
 from sparkcrawl.store.filesystem import LocalFileSystem
 from sparkcrawl.store.log import CommitLog
 from tests.support.installs import ROOT
@@ -19,6 +21,14 @@ settings.load_profile("seeded")
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["PYTHONPATH"] = str(ROOT)
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+
+
+def pytest_configure():
+    """Says once that Java is missing, where a thousand tests would each fail."""
+    try:
+        check_java(version("pyspark"))
+    except CrawlError as error:
+        raise pytest.UsageError(str(error)) from None
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -71,18 +71,15 @@ def pyspark(version):
 def lowest_versions():
     """The bin/ of an environment with the oldest release of each dependency that we allow."""
     extras = project()["optional-dependencies"]
-    wanted = [
-        *dependencies(),
-        *extras["pdf"],
-        *extras["office"],
-        *extras["render"],
-        *extras["frontier"],
-    ]
+    wanted = dependencies()
+    for name in ("pdf", "office", "render", "frontier", "delta"):
+        wanted += extras[name]
     tools = [name for name in extras["test"] if not name.startswith("sparkcrawl")]
 
     def install(folder):
         run(sys.executable, "-m", "venv", "--without-pip", folder)
-        uv = [python_environment("uv", "uv") / "uv", "--quiet", "--system-certs", "pip"]
+        uv = [python_environment("uv", "uv") / "uv", "--quiet", "--system-certs"]
+        uv += ["--no-python-downloads", "pip"]
         into = ["--python", folder / "bin" / "python"]
         run(*uv, "install", *into, "--resolution", "lowest-direct", *wanted)
         frozen = run(*uv[:1], "pip", "freeze", *into, capture_output=True, text=True).stdout
