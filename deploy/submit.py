@@ -73,6 +73,8 @@ def spark_submit(master: str) -> Path:
         return Path(on_path)
     if pyspark is None or pyspark.origin is None:
         raise UsageError("found no Spark: set SPARK_HOME, or install pyspark")
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise UsageError("found no Java: install Java 17 (`apt install openjdk-17-jre-headless`)")
     home = Path(pyspark.origin).parent
     return (linked(home) if master.startswith("local-cluster") else home) / "bin" / "spark-submit"
 

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -92,6 +93,14 @@ def test_each_submission_gets_a_run_id_of_its_own(fake):
     first, second = (values(fake.given("local", "--", "crawl", "c"), "--run-id") for _ in range(2))
     assert len(first) == len(second) == 1
     assert first != second
+
+
+def test_missing_java_is_one_line_that_says_how_to_get_it(tmp_path):
+    for program in ("bash", "dirname"):
+        (tmp_path / program).symlink_to(shutil.which(program))
+    refused = submit(tmp_path, "local", "--", "status", "c", PATH=tmp_path, JAVA_HOME="")
+    (line,) = refused.stderr.splitlines()
+    assert (refused.returncode, "openjdk-17" in line) == (2, True)
 
 
 def test_run_id_of_the_user_is_kept(fake):
