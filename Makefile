@@ -26,7 +26,7 @@ long: .venv/.test
 	$(BIN)/pytest -m long
 
 integration: .venv/.test
-	$(BIN)/pytest -m integration
+	$(BIN)/pytest -m integration -n 2 --dist loadgroup --durations 15
 
 bench: .venv/.test
 	$(BIN)/python -m benchmarks $(ARGS)

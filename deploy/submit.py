@@ -26,6 +26,7 @@ APPLICATION_IN_IMAGE = "local:///opt/sparkcrawl/application.py"
 PYTHON_IN_IMAGE = "/opt/sparkcrawl/environment/bin/python"
 UPLOAD_PATH = "spark.kubernetes.file.upload.path"
 OVERHEAD = "spark.executor.memoryOverhead"
+FACTOR = re.compile(r"spark\.(executor|kubernetes)\.memoryOverheadFactor")
 
 # An option replaces these properties, so what they list must be repeated in it.
 LISTS = {
@@ -99,14 +100,16 @@ def environment_archive(options: argparse.Namespace) -> str | None:
     return Path(archive).resolve().as_uri()
 
 
-def python_properties(profile: str, on_cluster: bool, has_archive: bool) -> dict[str, str]:
+def python_properties(
+    profile: str, on_cluster: bool, has_archive: bool, defaults: dict[str, str]
+) -> dict[str, str]:
     properties = {}
     if has_archive:
         properties["spark.pyspark.python"] = "./environment/bin/python"
     elif profile == "local":
         properties["spark.pyspark.python"] = sys.executable
     elif profile == "k8s":  # or Spark would copy this machine's PYSPARK_PYTHON into the pods
-        properties["spark.pyspark.python"] = PYTHON_IN_IMAGE
+        properties["spark.pyspark.python"] = defaults.get("spark.pyspark.python", PYTHON_IN_IMAGE)
     if not on_cluster:
         properties["spark.pyspark.driver.python"] = sys.executable
     elif has_archive:
@@ -130,14 +133,16 @@ def cluster_defaults(options: argparse.Namespace) -> dict[str, str]:
 
 
 def profile_properties(
-    profile: str, chosen: dict[str, str], defaults: dict[str, str]
+    options: argparse.Namespace, chosen: dict[str, str], defaults: dict[str, str]
 ) -> dict[str, str]:
     """The profile, with its memory overhead taken once for each of an executor's cores."""
-    properties = read_properties(ROOT / "conf" / f"{profile}.properties")
-    given = {**defaults, **chosen}
+    properties = read_properties(ROOT / "conf" / f"{options.profile}.properties")
+    for_one = properties.pop(OVERHEAD, None)
+    given = {**defaults, **properties, **chosen}
     # A cluster's own factor is meant for Java, but one given for this command is meant for us.
-    is_set = OVERHEAD in given or f"{OVERHEAD}Factor" in chosen
-    if (for_one := properties.pop(OVERHEAD, None)) and not is_set:
+    for_us = given if options.properties_file else {**properties, **chosen}
+    has_factor = any(map(FACTOR.fullmatch, for_us))
+    if for_one and OVERHEAD not in given and not has_factor:
         cores = given.get("spark.executor.cores", "1").strip()
         if not cores.isdecimal():
             raise UsageError(f"an executor's cores must be a whole number, not {cores!r}")
@@ -163,7 +168,7 @@ def build(options: argparse.Namespace, others: list[str], command: list[str]) ->
     if options.executor_cores:
         chosen["spark.executor.cores"] = options.executor_cores
     # Given as --conf pairs, because --properties-file would hide spark-defaults.conf.
-    properties = {**profile_properties(options.profile, chosen, defaults), **chosen}
+    properties = {**profile_properties(options, chosen, defaults), **chosen}
     master, mode = placement(options, properties, defaults)
     on_cluster = mode == "cluster"
     in_image = on_cluster and options.profile == "k8s"
@@ -177,7 +182,8 @@ def build(options: argparse.Namespace, others: list[str], command: list[str]) ->
         "--files": [file.as_uri() for file in files],
         "--archives": [f"{archive}#environment"] if archive else [],
     }
-    properties = {**python_properties(options.profile, on_cluster, bool(archive)), **properties}
+    pythons = python_properties(options.profile, on_cluster, bool(archive), defaults)
+    properties = {**pythons, **properties}
 
     words = [str(spark_submit(master)), "--master", master, "--deploy-mode", mode]
     for name, keys in LISTS.items():

@@ -20,7 +20,7 @@ from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.stages import delivery, fetch, generate, index, inject, loop, parse, update
 from sparkcrawl.stages.chunks import cut_again_if_due
 from sparkcrawl.stages.context import CrawlContext
-from sparkcrawl.stages.fetch_checks import check_fetch
+from sparkcrawl.stages.fetch_checks import check_driver_port, check_fetch
 from sparkcrawl.stages.function import check_function, hand_on
 from sparkcrawl.stages.keep import checked_keep
 from sparkcrawl.web.fetcher.parsing import check_parse_settings
@@ -43,6 +43,7 @@ def run_crawl(
     if seeds is not None:
         on_inject(injected := run_inject(context, seeds, "keep", column))
     with context.claim("crawl"):
+        check_driver_port(context)
         is_repeat = context.log.read().run(context.run_id).rounds > 0
         summary = loop.run_rounds(context, budget, on_round)
         if is_repeat:
@@ -99,7 +100,9 @@ def run_generate(
 
 def run_fetch(context: CrawlContext) -> results.FetchSummary | NoSegment:
     _check_fetch(context)
-    return _on_oldest_segment(context, "fetch", fetch.fetch, after=None)
+    with context.claim("fetch"):
+        check_driver_port(context)
+        return _on_oldest_segment(context, "fetch", fetch.fetch, after=None)
 
 
 def run_parse(

@@ -3,13 +3,15 @@
 A stage says how many rows it expects, and the rest is decided here.
 """
 
+import logging
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Final
 
 from pyspark.sql import SparkSession
 
-from sparkcrawl.config import ParseWithFields
+from sparkcrawl.config import Parse, ParseWithFields
 from sparkcrawl.spark.cluster import is_local_master
 from sparkcrawl.store.schema import TableSpec
 
@@ -130,6 +132,7 @@ def _allocatable_cores(spark: SparkSession) -> int:
 
 _INTERPRETER_MIB: Final = 150
 _BESIDE_PARSER_MIB: Final = 400  # the bodies that a task holds, and Java's memory outside its heap
+_LARGEST_PAGE_MIB: Final = 1024  # to parse dense markup of the default `fetch.max_body`
 _LEAST_OVERHEAD_MIB: Final = 384
 _PYTHON_OVERHEAD_FACTORS: Final = {"yarn": 0.1, "k8s": 0.4}  # Spark's defaults
 
@@ -143,6 +146,7 @@ def within_overhead(spark: SparkSession, wanted_bytes: int) -> int:
     conf = spark.sparkContext._jsc.sc().conf()
     if not (usual := _PYTHON_OVERHEAD_FACTORS.get(conf.get("spark.master").partition(":")[0])):
         return wanted_bytes
+    usual = conf.getDouble("spark.kubernetes.memoryOverheadFactor", usual)
     factor = conf.getDouble("spark.executor.memoryOverheadFactor", usual)
     by_factor = max(factor * conf.getSizeAsMb("spark.executor.memory", "1g"), _LEAST_OVERHEAD_MIB)
     overhead = conf.getSizeAsMb("spark.executor.memoryOverhead", "0") or by_factor
@@ -153,5 +157,18 @@ def within_overhead(spark: SparkSession, wanted_bytes: int) -> int:
 
 def fitted_parser(spark: SparkSession, settings: ParseWithFields) -> ParseWithFields:
     """Cuts a parser's memory to what there is, so that a huge page costs a row, not an executor."""
-    share = within_overhead(spark, (settings.memory_mb + _BESIDE_PARSER_MIB) * 2**20) // 2**20
-    return replace(settings, memory_mb=max(share - _BESIDE_PARSER_MIB, 0))
+    wanted = settings.memory_mb
+    share = within_overhead(spark, (wanted + _BESIDE_PARSER_MIB) * 2**20) // 2**20
+    room = max(share - _BESIDE_PARSER_MIB, 0)
+    if room < (needed := _LARGEST_PAGE_MIB if wanted == Parse.memory_mb else wanted):
+        _warn_of_little_overhead(needed)
+    return replace(settings, memory_mb=room)
+
+
+@cache
+def _warn_of_little_overhead(needed_mib: int) -> None:
+    logging.getLogger("sparkcrawl").warning(
+        f"executors have no room for parsers of {needed_mib} MiB, so large pages may fail: raise "
+        f"spark.executor.memoryOverhead to {needed_mib + _BESIDE_PARSER_MIB + _INTERPRETER_MIB}m "
+        "for each core"
+    )

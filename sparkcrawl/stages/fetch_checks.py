@@ -1,16 +1,14 @@
 """Finds out, before any request, whether a fetch can run: its settings, browser and port."""
 
-from contextlib import ExitStack
-
 from sparkcrawl.config import Config, Fetch
-from sparkcrawl.errors import CrawlError, InputError
+from sparkcrawl.errors import InputError
 from sparkcrawl.spark.cluster import driver_addresses, is_local_master
 from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.stages import following
 from sparkcrawl.stages.context import CrawlContext, logger
 from sparkcrawl.stages.fetch import login_cookies
 from sparkcrawl.web.concurrency import Concurrency
-from sparkcrawl.web.coordination import Coordinator, DriverAddress, serving
+from sparkcrawl.web.coordination import Coordinator, answers, serving
 from sparkcrawl.web.fetcher.parsing import check_parse_settings
 from sparkcrawl.web.http.network import check_fetch_settings
 from sparkcrawl.web.http.proxies import Proxies
@@ -32,7 +30,6 @@ def check_fetch(context: CrawlContext) -> None:
     if context.spark.sparkContext.getConf().get("spark.speculation", "false").lower() == "true":
         raise InputError("set spark.speculation=false: a second copy of a task would fetch twice")
     with translate_errors("fetch"):
-        _check_driver_port(context)
         _check_rendering(context)
     _explain_delay(config)
 
@@ -49,8 +46,8 @@ def _explain_delay(config: Config) -> None:
         )
 
 
-def _check_driver_port(context: CrawlContext) -> None:
-    """Calls the driver from each core of a cluster.
+def check_driver_port(context: CrawlContext) -> None:
+    """Calls the driver from each core that a cluster has so far. Only the claim's holder may.
 
     A firewall would otherwise fail each fetch task several times, while those of other machines
     made requests whose answers were then lost.
@@ -58,15 +55,8 @@ def _check_driver_port(context: CrawlContext) -> None:
     spark, port = context.spark.sparkContext, context.config.fetch.driver_port
     if is_local_master(spark.master):
         return
-    with ExitStack() as listening:
-        try:
-            driver = listening.enter_context(
-                serving(Coordinator(0, 0), *driver_addresses(context.spark), port)
-            )
-        except CrawlError:  # it may be held by the run that this one is about to take over from
-            return
-        calls = spark.parallelize([driver] * spark.defaultParallelism)
-        if not all(calls.map(DriverAddress.answers).collect()):
+    with serving(Coordinator(0, 0), *driver_addresses(context.spark), port) as driver:
+        if not all(spark.parallelize([driver] * spark.defaultParallelism).map(answers).collect()):
             raise driver.unreachable()
 
 

@@ -20,6 +20,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Set
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import astuple, dataclass, field, fields, replace
+from functools import lru_cache
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 from typing import Any, Final, Literal, NamedTuple
 from weakref import WeakValueDictionary
@@ -63,16 +64,18 @@ class DriverAddress:
     port: int
     secret: str = field(repr=False)
 
-    def answers(self) -> bool:
-        with suppress(OSError), socket.create_connection((self.host, self.port), CONNECT_SECONDS):
-            return True
-        return False
-
     def unreachable(self) -> CrawlError:
         return CrawlError(
             f"an executor cannot reach the driver at {self.host}:{self.port}, so it made no "
             "request: open a port to the executors, and name it in fetch.driver_port"
         )
+
+
+@lru_cache(maxsize=1)  # or each of a worker's tasks would wait for a silent firewall in turn
+def answers(driver: DriverAddress) -> bool:
+    with suppress(OSError), socket.create_connection((driver.host, driver.port), CONNECT_SECONDS):
+        return True
+    return False
 
 
 class TaskAttempt(NamedTuple):

@@ -143,6 +143,8 @@ OVERHEAD = "spark.executor.memoryOverhead"
         ([], "spark.executor.cores 3", ["6g"]),
         (["--conf", f"{OVERHEAD}=3g", "--executor-cores=4"], "", ["3g"]),
         (["--conf", f"{OVERHEAD}Factor=1"], "", []),
+        (["--conf", "spark.kubernetes.memoryOverheadFactor=1"], "", []),
+        (["--properties-file", "conf/spark-defaults.conf"], f"{OVERHEAD}Factor 1", []),
         ([], f"{OVERHEAD} 9g", []),
     ],
 )
@@ -153,6 +155,13 @@ def test_python_gets_memory_for_each_core_unless_an_overhead_is_set(
     pairs = values(fake.given(*profile, *options, "--", "status", CRAWL), "--conf")
     assert [it.partition("=")[2] for it in pairs if it.startswith(f"{OVERHEAD}=")] == asked
     assert ("spark.executor.cores=4" in pairs) == ("--executor-cores" in " ".join(options))
+
+
+@pytest.mark.parametrize("own", ["", "/my/python"])
+def test_pods_get_the_images_python_unless_the_defaults_name_another(fake, own):
+    (fake.home / "conf" / "spark-defaults.conf").write_text(own and f"spark.pyspark.python {own}")
+    python = own or "/opt/sparkcrawl/environment/bin/python"
+    assert f"spark.pyspark.python={python}" in fake.given(*K8S, "--", "status", CRAWL)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
+import re
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
 from pyspark import SparkConf
 
 from sparkcrawl.config import Config
+from sparkcrawl.spark import sizing
 from sparkcrawl.spark.sizing import fitted_parser, within_overhead
 
 FOUR_CORES = {"executor.memory": "10g", "executor.cores": "4"}
@@ -20,6 +23,7 @@ FOUR_CORES = {"executor.memory": "10g", "executor.cores": "4"}
         ("yarn", FOUR_CORES | {"executor.pyspark.memory": "1g", "task.cpus": "2"}, 874),
         ("k8s://https://127.0.0.1:1", FOUR_CORES, 874),
         ("k8s://https://127.0.0.1:1", FOUR_CORES | {"executor.memoryOverhead": "8g"}, 1000),
+        ("k8s://https://127.0.0.1:1", {"kubernetes.memoryOverheadFactor": "1"}, 874),
     ],
 )
 def test_a_task_gets_at_most_its_share_of_the_overhead(spark, master, settings, mib):
@@ -38,6 +42,18 @@ def test_a_task_gets_at_most_its_share_of_the_overhead(spark, master, settings, 
 )
 def test_a_parser_gets_what_its_container_has_room_for(spark, master, settings, mib):
     assert fitted_parser(session_on(master, settings), Config().parsing).memory_mb == mib
+
+
+@pytest.mark.parametrize(
+    ("overhead", "wanted", "advice"),
+    [("2g", 2048, None), ("1g", 2048, "1574m"), ("2g", 8000, "8550m"), ("1g", 400, None)],
+)
+def test_a_cut_that_may_cost_pages_is_told_once(spark, caplog, overhead, wanted, advice):
+    sizing._warn_of_little_overhead.cache_clear()
+    session = session_on("yarn", {"executor.memoryOverhead": overhead})
+    for _ in range(2):
+        fitted_parser(session, replace(Config().parsing, memory_mb=wanted))
+    assert re.findall(r"memoryOverhead to (\w+)", caplog.text) == [advice] * bool(advice)
 
 
 def session_on(master, settings):

@@ -98,7 +98,7 @@ class Sandbox:
             ours.send(self._setup)
             problem = ours.recv() if ours.poll(START_TIMEOUT) else "it did not answer"
         except (EOFError, OSError):
-            problem = "it ended at once; is parse.memory_mb too low?"
+            problem = "it ended at once; is parse.memory_mb or the executor's overhead too low?"
         if problem:
             raise CrawlError(f"cannot start the parser's process: {problem}")
         return ours
@@ -131,8 +131,11 @@ def serve(descriptor: int) -> None:
         _cap_memory(max(settings.memory_mb, _LEAST_MB) * 2**20)
         try:
             parser = Parser(settings, policy, agent)
-        except (InputError, OSError) as error:  # the model is unpacked in a temporary file
+        except InputError as error:
             connection.send(str(error))
+            return
+        except OSError as error:
+            connection.send(f"{error}; the language model needs 65 MB in TMPDIR while it loads")
             return
         collect_garbage_rarely()
         connection.send(None)

@@ -103,7 +103,7 @@ def test_a_parser_with_no_room_to_unpack_the_language_model_names_the_cause():
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (32 * 2**20, before[1]))
     try:
-        with pytest.raises(CrawlError, match="File too large"):
+        with pytest.raises(CrawlError, match=r"File too large.*TMPDIR"):
             pages([content_row(b"fine")])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
