@@ -36,6 +36,8 @@ def spark(spark, s3):
     for name, value in s3.settings().items():
         session.conf.set(name, value)
     yield session
+    # Hadoop keeps a bucket's client, which would send the next module to this one's server.
+    spark._jvm.org.apache.hadoop.fs.FileSystem.closeAll()
     shared.setClassLoader(loader)
 
 
