@@ -82,7 +82,9 @@ def test_what_todays_parser_reads_anew_is_no_change_by_the_site(
     )
     assert modified == ([edited] if signature == "text" else [edited, restyled])
     assert rows(crawl, "crawldb", "status", where=f"url = '{same}'") == ["not_modified"]
-    (found,) = crawl.changes(2).where("change != 'added'").collect()
+    # The home page has gained an anchor text since it was stored.
+    by_its_site = "change != 'added' AND NOT columns <=> array('anchors')"
+    (found,) = crawl.changes(2).where(by_its_site).collect()
     assert (found.url, found.change, "text" in found.columns) == (edited, "changed", True)
 
 
