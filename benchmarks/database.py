@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from benchmarks import fixtures
 from benchmarks.fixtures import CAP_RULE, TOP_N, Web
-from benchmarks.meter import Cost, Meter, expect, mean, measured, run_cold
+from benchmarks.meter import Cost, expect, mean, measured, run_cold
 from benchmarks.results import stage_results
 from sparkcrawl import Crawl
 from sparkcrawl.spark.launch import spark_session
@@ -50,13 +50,13 @@ def consecutive_rounds(web: Web, folder: Path, count: int) -> list[Round]:
     return [Round(starting + first.cost, first.pages), *later]
 
 
-def one_round(crawl: Crawl, web: Web, meter: Meter = measured) -> Round:
+def one_round(crawl: Crawl, web: Web) -> Round:
     """Generate, the fetch's metrics, update and any compaction that falls due."""
-    with meter() as generating:
+    with measured() as generating:
         expect(crawl.generate()["urls"], TOP_N, "the segment's size")
-    measuring = stage_results(crawl._context, web, meter)
+    measuring = stage_results(crawl._context, web)
     pages = state_of(crawl.path).segments[0].parts["pages"]
-    with meter() as updating:
+    with measured() as updating:
         crawl.update()
     log, _ = open_crawl(None, crawl.path, None)
     log.append(lambda state: replace(state, segments=(), unindexed=()))  # no index is run

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from multiprocessing import get_context
 from typing import Any, TypeVar
@@ -31,9 +31,6 @@ class Cost:
             max(self.peak_gib, other.peak_gib),
             self.notes | other.notes,
         )
-
-
-Meter = Callable[[], AbstractContextManager[Cost]]
 
 
 def mean(costs: Sequence[Cost]) -> Cost:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from benchmarks.fixtures import URLS_PER_HOST, Web
-from benchmarks.meter import Cost, Meter
+from benchmarks.meter import Cost, measured
 from sparkcrawl.spark import sql
 from sparkcrawl.stages.context import CrawlContext
 from sparkcrawl.stages.fetch import close_fetch
@@ -12,7 +12,7 @@ from sparkcrawl.store import schema
 LINKS_PER_PAGE = 9
 
 
-def stage_results(context: CrawlContext, web: Web, meter: Meter) -> Cost:
+def stage_results(context: CrawlContext, web: Web) -> Cost:
     """Makes the open segment fetched and parsed. Gives the cost of its fetch metrics."""
     with context.claim("benchmark"), context.transaction() as txn:
         (segment,) = txn.state.segments
@@ -26,7 +26,7 @@ def stage_results(context: CrawlContext, web: Web, meter: Meter) -> Cost:
         rows = txn._stamped("pages", listed.selectExpr(*same, *parsed))
         pages = txn._parts.plain(rows, txn._new_folder("pages"))  # in no buckets, as a fetch's are
         txn.swap("pages", new=pages)
-        with meter() as cost:
+        with measured() as cost:
             close_fetch(context, txn, segment.with_parts(fetches=fetches))
         counts = {"links": segment.urls * LINKS_PER_PAGE, "may_stand_in": 0}
         done = txn.state.segment(segment.number).with_parts(pages=pages).after("parse", **counts)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import database, fixtures
 from benchmarks.fixtures import EVEN
-from benchmarks.meter import Cost, in_own_process, measured, run_cold
+from benchmarks.meter import Cost, in_own_process, run_cold
 from benchmarks.results import stage_results
 from benchmarks.whole import sites
 from sparkcrawl import Crawl
@@ -60,7 +60,7 @@ def _up_to_second_update(folder: Path) -> None:
         crawl = Crawl(spark, folder / "crawl", database.SETTINGS)
         database.one_round(crawl, EVEN)
         crawl.generate()
-        stage_results(crawl._context, EVEN, measured)
+        stage_results(crawl._context, EVEN)
 
 
 def _on_and_off(crawl: Path, command: str) -> Figures:
