@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.integration.deploy.software import dependencies, project
-from tests.support.installs import python_environment
+from tests.support.installs import uv_pip
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("wheels")]
 
@@ -34,12 +34,10 @@ def requirements():
 
 def resolve(wanted, platform, python, *options):
     target, macos = PLATFORMS[platform]
-    uv = [python_environment("uv", "uv") / "uv", "--quiet", "--system-certs", "pip", "compile", "-"]
+    uv = [*uv_pip(), "compile", "-", "--python", sys.executable]
     where = ["--python-platform", target, "--python-version", python]
-    # Otherwise uv downloads each Python, which it needs only to build a source.
-    interpreter = ["--python", sys.executable, "--no-python-downloads"]
     result = subprocess.run(
-        [*uv, *where, *interpreter, "--no-header", "--no-annotate", *options],
+        [*uv, *where, "--no-header", "--no-annotate", *options],
         input="\n".join(wanted),
         env=os.environ | ({"MACOSX_DEPLOYMENT_TARGET": macos} if macos else {}),
         capture_output=True,

@@ -75,6 +75,12 @@ def python_environment(name, *requirements):
     return installed(name, requirements, install) / "bin"
 
 
+def uv_pip():
+    """The command `uv pip`. Left to itself, uv would download any Python that it is asked about."""
+    uv = python_environment("uv", "uv") / "uv"
+    return [uv, "--quiet", "--system-certs", "--no-python-downloads", "pip"]
+
+
 def python_packages(name, *requirements):
     """A folder for PYTHONPATH, which adds these packages to the running environment."""
 

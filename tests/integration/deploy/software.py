@@ -10,6 +10,7 @@ from tests.support.installs import (
     maven_jars,
     python_environment,
     run,
+    uv_pip,
 )
 
 # The Hadoop client inside the newest pyspark; server and connector must match it.
@@ -78,8 +79,7 @@ def lowest_versions():
 
     def install(folder):
         run(sys.executable, "-m", "venv", "--without-pip", folder)
-        uv = [python_environment("uv", "uv") / "uv", "--quiet", "--system-certs"]
-        uv += ["--no-python-downloads", "pip"]
+        uv = uv_pip()
         into = ["--python", folder / "bin" / "python"]
         run(*uv, "install", *into, "--resolution", "lowest-direct", *wanted)
         frozen = run(*uv[:1], "pip", "freeze", *into, capture_output=True, text=True).stdout
