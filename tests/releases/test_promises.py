@@ -83,7 +83,7 @@ def test_what_todays_parser_reads_anew_is_no_change_by_the_site(
     assert modified == ([edited] if signature == "text" else [edited, restyled])
     assert rows(crawl, "crawldb", "status", where=f"url = '{same}'") == ["not_modified"]
     # The home page has gained an anchor text since it was stored.
-    by_its_site = "change != 'added' AND NOT columns <=> array('anchors')"
+    by_its_site = f"change != 'added' AND NOT (url = '{same}' AND columns <=> array('anchors'))"
     (found,) = crawl.changes(2).where(by_its_site).collect()
     assert (found.url, found.change, "text" in found.columns) == (edited, "changed", True)
 
