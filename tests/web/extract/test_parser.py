@@ -100,3 +100,9 @@ def test_a_page_that_is_one_pre_has_a_language_unless_it_is_code():
     code = "if (the_queue.is_empty()) { return server.send(message, with_options); } // for now\n"
     found = [parse(f"<pre>{line * 9}</pre>").detected_language for line in (manual, code)]
     assert found == ["en", None]
+
+
+def test_code_with_long_comments_has_no_language():
+    comment = "# The daemon reads each message from the queue, and hands it to the next server.\n"
+    source = comment * 2 + "send(queue[0], options={'retries': limits.most});\n" * 3
+    assert parse(f"<pre>{source * 8}</pre>").detected_language is None

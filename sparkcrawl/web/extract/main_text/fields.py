@@ -104,8 +104,7 @@ def _has_prose(text: str, prose: str) -> bool:
     """
     if len(prose) * _MOSTLY_CODE > len(text):
         return True
-    sample = _sample(text)
-    return len(_CODE_SIGN.findall(sample)) > len(sample.split()) * _SIGNS_PER_WORD
+    return len(_CODE_SIGN.findall(text)) > len(text.split()) * _SIGNS_PER_WORD
 
 
 def _choose(body: LexborNode, extraction: Extraction, is_discussion: bool) -> Box:
