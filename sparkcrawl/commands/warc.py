@@ -144,7 +144,8 @@ def _import(context: CrawlContext, txn: Transaction, archives: Sequence[Archive]
 def _read(context: CrawlContext, txn: Transaction, archives: Sequence[Archive]) -> TableParts:
     logger.info("warc import: reading")
     latest = max(context.clock.now().timestamp(), time.time()) + DAY
-    job = ReadJob(archives, context.policy, context.config.fetch.max_body, latest)
+    fetch = context.config.fetch
+    job = ReadJob(archives, context.policy, fetch.agent, fetch.max_body, latest)
     txn.expect(0)
     txn.reader.sizer.include(schema.CATALOG["captures"])
     with task_rows(context.spark, archives, task_slots(context.spark)) as rows:

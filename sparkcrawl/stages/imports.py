@@ -19,6 +19,7 @@ from sparkcrawl.stages.changes import HAS_CONTENT
 from sparkcrawl.stages.generate import inherited
 from sparkcrawl.stages.refusals import IS_REFUSAL, MISSING
 from sparkcrawl.stages.schedule import STANDS_FOR_NONE, default_interval
+from sparkcrawl.stages.screen import OPTS_OUT
 from sparkcrawl.store import schema
 from sparkcrawl.store.schema import CAPTURES
 
@@ -171,7 +172,7 @@ def held_copies(
     Its time is that of the last answer. If requests have failed since, it is that of the copy.
     """
     rows = crawldb.join(hashed(urls), URL_KEY, how="left_semi")
-    opts_out = "noindex OR exists(optouts, it -> NOT startswith(it, 'robots.txt:')) AS may_opt_out"
+    opts_out = f"noindex OR {OPTS_OUT} AS may_opt_out"
     page = pages.selectExpr(*URL_KEY, "segment", "fetched_at AS copied_at", opts_out)
     rows = hashed(rows).join(page, URL_KEY, how="left")
     body = stored.selectExpr(*URL_KEY, "segment", "id AS source", "body_hash")

@@ -104,3 +104,22 @@ def test_target_of_a_robots_redirect_has_its_block_recorded_and_obeyed(spark, tm
     assert web.paths("rules.test", robots=True) == ["/all"]
     assert web.paths("c.test", robots=True) == ["/robots.txt"]
     assert rows(crawl, "hostinfo", "key", where="signal = 'retry_after'") == ["rules.test"]
+
+
+@pytest.mark.slow
+def test_opt_out_in_a_cut_body_keeps_the_old_copy_out_of_exports(spark, tmp_path):
+    noai = '<meta name="robots" content="noai">'
+    heads = {"new": ("", noai), "never": ("", ""), "always": (noai, noai)}
+    with Web() as web:
+        crawl = crawl_of(spark, tmp_path / "crawl", web)
+        for name, (head, _) in heads.items():
+            web.page(f"http://{name}.test/", text=f"Whole {name}", head=head)
+        crawl.crawl([f"http://{name}.test/" for name in heads], rounds=1)
+        for name, (_, head) in heads.items():
+            cut = f"HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\n{html(text='Cut', head=head)}"
+            web.reply(f"http://{name}.test/", None, body=cut.encode())
+        crawl.recrawl()
+        crawl.crawl(rounds=1)
+    crawl.export("documents", tmp_path / "out", "jsonl")
+    assert [row.text for row in spark.read.json(str(tmp_path / "out")).collect()] == ["Whole never"]
+    assert rows(crawl, "documents", "text") == ["Cut", "Whole always", "Whole never"]

@@ -20,7 +20,7 @@ from sparkcrawl.bridges.warc.records import Record, plain_digest, read_records
 from sparkcrawl.config import MAX_SITEMAP_BYTES
 from sparkcrawl.store import schema
 from sparkcrawl.web.dates import micros, parse_date
-from sparkcrawl.web.extract.signals import SIGNAL_HEADERS
+from sparkcrawl.web.extract.signals import page_refusals
 from sparkcrawl.web.fetcher import outcomes
 from sparkcrawl.web.fetcher.context import TableBatch
 from sparkcrawl.web.fetcher.job import FetchItem, Row
@@ -53,12 +53,6 @@ _WHOLE_PAGE: Final = re.compile(
     rb"(?is)[^<{\[]{0,64}+(?:<!--.{0,999}?-->\s*+)?<(?:!doctype h|html)"
 )
 
-_SIGN_OF_REFUSAL: Final = (
-    r"\b(?:noai|noimageai|noml|noindex|tdm-reservation|ai-\w+=no|train-ai=n)\b"
-)
-_REFUSING_HEADER: Final = re.compile(_SIGN_OF_REFUSAL, re.IGNORECASE)
-_REFUSING_TAG: Final = re.compile(rf"(?i)<meta\s[^<>]{{0,300}}?{_SIGN_OF_REFUSAL}".encode())
-
 # Common Crawl, Browsertrix and our export store a decoded body, and rename its old headers.
 _RENAMED: Final = re.compile(r"x-(?:crawler|orig)-(content-(?:encoding|length)|transfer-encoding)")
 _CREDENTIAL: Final = re.compile(r"(?:.*-)?(?:cookie2?|authorization|authentication-info)")
@@ -75,6 +69,7 @@ _IDS_OF_A_TASK: Final = 2**40
 class ReadJob:
     archives: Sequence[Archive]
     policy: UrlPolicy
+    agent: str
     max_body: int
     latest: float  # a capture with a later date would win for ever, and is skipped
 
@@ -168,6 +163,8 @@ def _capture(record: Record, request: bytes, job: ReadJob) -> Row:
         return row | _revisit(record, result, job.policy)
     if result.is_success and not result.failure:
         row |= _body(record, recorded, result)
+        if result.broken:
+            row["may_opt_out"] = bool(page_refusals(result.headers, result.body, job.agent, at))
     return row | (_rules(site_file, parts, result) if site_file else _outcome(item, result, job))
 
 
@@ -252,19 +249,10 @@ def _body(record: Record, recorded: Recorded, result: FetchResult) -> Row:
         "body_hash": outcomes.body_hash(result.body),
         "truncated": result.truncated,
         "broken": result.broken,
-        "may_opt_out": result.broken and _may_opt_out(result),
         "payload_digest": digest
         or f"sha1:{hashlib.sha1(recorded.payload, usedforsecurity=False).hexdigest()}",
         "record_id": record.fields.get("warc-record-id"),
     }
-
-
-def _may_opt_out(result: FetchResult) -> bool:
-    """Looks for the words alone. If this capture is chosen, the parser says what they mean."""
-    headers = (
-        f"{name}: {result.headers[name]}" for name in SIGNAL_HEADERS if name in result.headers
-    )
-    return any(map(_REFUSING_HEADER.search, headers)) or bool(_REFUSING_TAG.search(result.body))
 
 
 def _revisit(record: Record, result: FetchResult, policy: UrlPolicy) -> Row:

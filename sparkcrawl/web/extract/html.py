@@ -172,8 +172,8 @@ def _read_description(node: LexborNode, tag: str, extraction: Extraction) -> Non
             extraction.title = node.text()
         case "title" if (icon := node.parent) and icon.tag == "svg":
             icon.attrs["aria-label"] = node.text()
-        case "meta":
-            _read_meta(node.attributes, extraction)
+        case "meta" if named := named_content(node.attributes):
+            extraction.meta.append(named)
         case "script" if kind := node.attrs.get("type"):
             if kind.startswith("math/tex"):
                 write_script(node)
@@ -217,11 +217,11 @@ def _names_a_page(relations: Sequence[str], media_type: str) -> bool:
     return is_navigation and bool(_PAGE_TYPE.search(media_type))
 
 
-def _read_meta(attributes: dict[str, str | None], extraction: Extraction) -> None:
+def named_content(attributes: dict[str, str | None]) -> tuple[str, str] | None:
+    """Returns a meta tag's name and content, if it has both."""
     name = attributes.get("name") or attributes.get("http-equiv") or attributes.get("property")
     content = attributes.get("content")
-    if name and content:
-        extraction.meta.append((name.strip().lower(), content))
+    return (name.strip().lower(), content) if name and content else None
 
 
 def _anchor(node: LexborNode) -> str | None:

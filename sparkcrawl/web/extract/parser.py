@@ -140,10 +140,8 @@ class Parser:
         meta = extraction.sent_meta + extraction.meta  # a script cannot take a directive back
         page.robots = signals.robots_directives(response.headers, meta, self._agent)
         page.optouts = signals.optouts(response.headers, meta, page.robots)
-        page.noindex = "noindex" in page.robots or "none" in page.robots
+        page.noindex = signals.is_noindex(page.robots, response.fetched_at)
         page.unavailable_after = signals.unavailable_after(page.robots)
-        if page.unavailable_after and response.fetched_at is not None:
-            page.noindex |= page.unavailable_after.timestamp() <= response.fetched_at
 
     def _refresh(self, response: Response, extraction: Extraction, base: str) -> Refresh | None:
         """Returns the page's refresh, if it leads to another URL."""

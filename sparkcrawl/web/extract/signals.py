@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 
 import pcre2
 from selectolax.lexbor import LexborHTMLParser
 
 from sparkcrawl.web.dates import parse_date
-from sparkcrawl.web.extract.media import encode_query
+from sparkcrawl.web.extract.html import named_content
+from sparkcrawl.web.extract.media import HTML, XHTML, encode_query, media_type
 from sparkcrawl.web.extract.records import Extraction, Refresh, Response
 from sparkcrawl.web.robots import MAX_SIGNAL_LENGTH, POLICY, RESERVATION, refusals
 from sparkcrawl.web.urls.normalize import absolute
@@ -18,6 +20,9 @@ _PREFERENCES = ("content-usage", "content-signal")
 SIGNAL_HEADERS = (_ROBOTS_TAG, RESERVATION, POLICY, *_PREFERENCES)
 
 Meta = Sequence[tuple[str, str]]
+
+# A rule for another company's bot does not address us, and a TDM policy only states terms.
+NOT_BINDING = ("robots.txt:", POLICY)
 
 _AI_DIRECTIVES = {"noai", "noimageai", "noml"}
 # In X-Robots-Tag, any other word before a colon names an agent.
@@ -36,6 +41,14 @@ _EXPIRY = re.compile(
     |(?:gmt|utc?|z|[a-z]{1,2}[sde]t)\b(?![ \t]*:)))*+)""",
     re.VERBOSE,
 )
+
+_META_REST = rb"(?>[^<>]{0,999}?(?:no(?:ai|im|in|ml|ne)|unavailable_|tdm-res|content-(?:us|si)))"
+_MAY_REFUSE = pcre2.compile(rb"(?i)<meta" + _META_REST)
+# A comment or a script is matched too, so that a tag inside it is passed over.
+_REFUSING_TAG = re.compile(
+    rb"(?is)<!--.*?(?:-->|\Z)|<script.*?(?:</script|\Z)|(<meta%s[^<>]{0,999}+>)" % _META_REST
+)
+_MAX_REFUSING_TAGS = 20
 
 _REFRESH = re.compile(
     r"""\s*+(?=[\d.])(\d*+)[\d.]*+[\s;,]+(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""",
@@ -61,6 +74,14 @@ def unavailable_after(directives: Sequence[str]) -> datetime | None:
     return min(filter(None, times), default=None)
 
 
+def is_noindex(directives: Sequence[str], at: float | None = None) -> bool:
+    """Returns whether a page asks not to be shown. With a time, `unavailable_after` counts too."""
+    if "noindex" in directives or "none" in directives:
+        return True
+    expiry = unavailable_after(directives)
+    return expiry is not None and at is not None and expiry.timestamp() <= at
+
+
 def optouts(headers: Mapping[str, str], meta: Meta, directives: Sequence[str]) -> list[str]:
     """Returns the page's opt-outs from AI and text mining."""
     found = [directive for directive in directives if directive in _AI_DIRECTIVES]
@@ -73,6 +94,27 @@ def optouts(headers: Mapping[str, str], meta: Meta, directives: Sequence[str]) -
             preferences = ("".join(item.split()) for item in re.split("[,\n]", value.lower()))
             found += refusals(name, preferences)
     return _distinct(found)
+
+
+def page_refusals(headers: Mapping[str, str], body: bytes, agent: str, at: float) -> list[str]:
+    """Returns a response's `noindex`, and the opt-outs that bind us, without parsing its body.
+
+    The fetcher and an import need them to choose which copy of a page the parser gets.
+    """
+    is_html = media_type(headers.get("content-type", ""), body) in (HTML, XHTML)
+    meta = _refusing_meta(body) if is_html else []
+    directives = robots_directives(headers, meta, agent)
+    found = [it for it in optouts(headers, meta, directives) if not it.startswith(NOT_BINDING)]
+    return [*found, "noindex"] if is_noindex(directives, at) else found
+
+
+def _refusing_meta(body: bytes) -> Meta:
+    markup = body.replace(b"\0", b"")  # which makes ASCII of the tags in UTF-16
+    if not _MAY_REFUSE.search(markup):
+        return []
+    tags = dict.fromkeys(found[1] for found in _REFUSING_TAG.finditer(markup) if found[1])
+    tree = LexborHTMLParser(b"".join(islice(tags, _MAX_REFUSING_TAGS)).decode("latin-1"))
+    return list(filter(None, (named_content(tag.attributes) for tag in tree.css("meta"))))
 
 
 def _isolate_dates(directives: str) -> str:

@@ -136,9 +136,9 @@ class Downloader:
         content = outcomes.content_row(item, result, optouts)
         if self._renderer and (redirect := await self._renderer.apply(item, result, row, content)):
             return row | redirect
+        row["signals"] = outcomes.stored_signals(result, optouts, self._context.job.settings.agent)
         row = outcomes.mark_doubtful(item, row, content, result)
         if row["outcome"] == "fetched":
-            row["signals"] = outcomes.stored_signals(result.headers, optouts)
             self._on_content(item, content)
         return row
 

@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Final
 
 from sparkcrawl.web.dates import micros
-from sparkcrawl.web.extract.signals import SIGNAL_HEADERS
+from sparkcrawl.web.extract.signals import SIGNAL_HEADERS, page_refusals
 from sparkcrawl.web.fetcher.job import FetchItem, Row
 from sparkcrawl.web.http.result import (
     CUT_BODY,
@@ -19,6 +19,7 @@ from sparkcrawl.web.robots import POLICY, RESERVATION
 from sparkcrawl.web.urls.policy import UrlPolicy
 
 _SITE: Final = "site"  # the name under which the opt-outs of robots.txt and tdmrep.json are stored
+_PAGE: Final = "page"  # and that for what the page's own headers and tags refuse
 _MAX_SIGNAL_HEADER: Final = 1000
 
 MAX_VALIDATOR_LENGTH = 1024
@@ -111,7 +112,8 @@ def stored_as(item: FetchItem, content: Row) -> tuple[str, Row]:
 def mark_doubtful(item: FetchItem, row: Row, content: Row, result: FetchResult) -> Row:
     """Amends the row of a fetched page whose body was cut short, or whose rendering failed.
 
-    Such an answer stores no validator, and it counts as a failure if the stored copy is better.
+    Such an answer stores no validator. It counts as a failure if the stored copy is better, unless
+    its `signals` refuse something that the stored copy allows.
     """
     if result.broken:
         reason, size = CUT_BODY, len(result.body)
@@ -120,9 +122,15 @@ def mark_doubtful(item: FetchItem, row: Row, content: Row, result: FetchResult) 
     else:
         return row
     row = row | {"reason": reason, "etag": None, "last_modified": None}
-    if size < (item.least_size or 0) or (result.broken and not size):
-        return row | {"outcome": "failed", "size": None}
+    is_worse = size < (item.least_size or 0) or (result.broken and not size)
+    refuses_more = item.least_size and _refused(row["signals"]) - _refused(item.signals)
+    if is_worse and not refuses_more:
+        return row | {"outcome": "failed", "size": None, "signals": None}
     return row | {"doubtful_size": size}
+
+
+def _refused(signals: str | None) -> set[str]:
+    return set(json.loads(signals or "{}").get(_PAGE, ()))
 
 
 def fetchlist_row(item: FetchItem, key: str, mode: str, partition: int) -> Row:
@@ -175,12 +183,14 @@ def _validator(value: str | None) -> str | None:
     return None
 
 
-def stored_signals(headers: Mapping[str, str], site_optouts: Sequence[str]) -> str | None:
-    """Returns, as CrawlDb stores them, the opt-outs from outside a page's body, or None.
+def stored_signals(result: FetchResult, site_optouts: Sequence[str], agent: str) -> str | None:
+    """Returns, as CrawlDb stores them, the opt-outs that came with a page, or None.
 
-    They are stored because they can change while the page answers 304.
+    They are stored because they can change while the page answers 304, or only in part.
     """
-    found = _signals_by_name(headers, site_optouts)
+    found: dict[str, object] = {**_signals_by_name(result.headers, site_optouts)}
+    if refusals := page_refusals(result.headers, result.body, agent, result.started):
+        found[_PAGE] = refusals
     return json.dumps(found) if found else None
 
 

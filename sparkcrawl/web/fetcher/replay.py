@@ -74,8 +74,8 @@ def _response(capture: Row, job: ReplayJob) -> tuple[FetchItem, Row, Row | None]
     content |= {it: capture[it] for it in ("payload_digest", "rendered_html", "render_reason")}
     content["body_hash"] = capture["body_hash"]
     row = outcomes.fetches_row(item, result, job.policy)
+    row["signals"] = outcomes.stored_signals(result, optouts, job.agent)
     row = outcomes.mark_doubtful(item, row, content, result)
-    row["signals"] = outcomes.stored_signals(result.headers, optouts)
     if job.renders and content["rendered_html"] is None:  # a 304 would keep it unrendered
         row |= {"etag": None, "last_modified": None}
     return item, row, content

@@ -228,6 +228,45 @@ def test_cut_body_fails_where_our_copy_is_better(web, body, least_size, outcome)
     assert len(result.content) == (outcome == "fetched")
 
 
+NOAI, NOINDEX = "<meta name=robots content=noai>", '<META content="NoIndex" name="robots"/>'
+
+
+def html(head="", header="", encoding="utf-8", length=None):
+    body = head.encode(encoding)
+    lines = f"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: {length or len(body)}"
+    return f"{lines}\r\n{header}\r\n".encode() + body
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "outcome"),
+    [
+        ({}, {"head": NOAI}, "fetched"),
+        ({}, {"head": NOINDEX, "encoding": "utf-16"}, "fetched"),
+        ({}, {"head": "<meta name=sparkcrawl content=none>"}, "fetched"),
+        ({}, {"head": "<meta name=tdm-reservation content=1>"}, "fetched"),
+        ({}, {"head": "<meta name=content-usage content='train-ai=n'>"}, "fetched"),
+        ({}, {"head": "<meta name=robots content='unavailable_after: 2001-01-01'>"}, "fetched"),
+        ({}, {"header": "X-Robots-Tag: noai\r\n"}, "fetched"),
+        ({"head": NOAI}, {"head": NOAI + NOINDEX}, "fetched"),
+        ({"head": f"<!-- {NOAI} -->"}, {"head": NOAI}, "fetched"),
+        ({"head": NOAI}, {"head": NOAI}, "failed"),
+        ({"header": "X-Robots-Tag: noai\r\n"}, {"head": NOAI}, "failed"),
+        ({}, {"head": f"<script>add('{NOAI}')</script><!-- {NOINDEX}"}, "failed"),
+        ({}, {"head": "<!--" * 200 + "<meta" + "noai" * 500}, "failed"),
+        ({}, {"head": "<meta name=googlebot content=noindex>"}, "failed"),
+        ({}, {"head": "<meta name=tdm-reservation content=0>"}, "failed"),
+        ({}, {"header": "TDM-Policy: http://a.test/terms\r\n"}, "failed"),
+    ],
+)
+def test_cut_body_replaces_a_better_copy_only_if_it_refuses_more(web, before, now, outcome):
+    web.reply(URL, None, body=html(**{"head": "<p>Whole"} | before))
+    stored = {"signals": get(web).fetches[0].signals, "least_size": 10**9}
+    web.reply(URL, None, body=html(**now, length=9000))
+    result = get(web, row=stored)
+    assert result.outcomes == [(outcome, "cut_body")]
+    assert len(result.content) == (outcome == "fetched")
+
+
 def page(server):
     server.send_headers(1, [(":status", "200")])
     server.send_data(1, b"the page", end_stream=True)
