@@ -35,6 +35,8 @@ _IS_COOKIE: Final = "it.key LIKE 'set-cookie%'"
 _TEXT_HASH: Final = """md5(concat(nvl(title, ''), chr(10),
     translate(text, concat(' ', chr(9), chr(10), chr(12), chr(13)), '')))"""
 _LACKS_TEXT_HASH: Final = "text_hash IS NULL AND text IS NOT NULL"
+_REFUSALS: Final = """concat(nvl(filter(optouts, it -> it NOT LIKE 'robots.txt:%'), array()),
+    if(noindex, array('noindex'), array()))"""
 
 # For each table, SQL that is true of the rows that must change.
 _IS_OUTDATED: Final = {
@@ -61,6 +63,7 @@ def migrate(txn: "Transaction", schedule: Schedule) -> None:
     for name, is_outdated in _IS_OUTDATED.items():
         values = _new_values(name, txn.read(name), state, schedule)
         txn.rewrite(name, is_outdated, partial(_assigned, values=values))
+    _record_refusals(txn)
     txn.change(lambda state: replace(state, unmigrated=None, takedowns=takedowns))
 
 
@@ -87,6 +90,20 @@ def taken_down(log: "CommitLog", state: State) -> tuple[str, ...]:
     if state.takedowns is not None:
         return state.takedowns
     return _removed_in_hostdb(log, state) if state.total("takedowns") else ()
+
+
+def _record_refusals(txn: "Transaction") -> None:
+    """Copies what each stored page refuses into `signals`, which a cut body is compared with."""
+    from sparkcrawl.spark.optimizer import hashed
+
+    key = ["host", "url"]
+    pages = txn.read("pages").selectExpr(*key, f"{_REFUSALS} AS page").where("size(page) > 0")
+    values = {"signals": "if(page IS NULL, signals, to_json(struct(page)))"}
+
+    def recorded(rows: "DataFrame") -> "DataFrame":
+        return _assigned(rows.join(hashed(pages), key, how="left"), values).select(*rows.columns)
+
+    txn.rewrite("crawldb", pages.select(*key), recorded)
 
 
 def _new_values(name: str, rows: "DataFrame", state: State, schedule: Schedule) -> dict[str, str]:

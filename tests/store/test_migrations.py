@@ -15,7 +15,9 @@ from sparkcrawl import InputError
 from sparkcrawl.store.schema import PUBLIC_TABLES
 from sparkcrawl.web.extract.records import text_hash
 from tests.releases.record import unpacked
+from tests.support.crawls import crawl_of, day, rows
 from tests.support.deaths import survives
+from tests.support.web import Web, html
 
 COOKIE = "id=hunter2"
 
@@ -46,22 +48,26 @@ def write_nothing(crawl):
     assert crawl.recrawl("false") == {"urls": 0}
 
 
-def with_a_cookie(crawl):
-    """Gives stored responses a `Set-Cookie`, which the first release kept."""
+def edited(crawl, table_name, column, value):
+    """Sets a column in the stored files to what `value` gives for each row."""
     record = commit(crawl)
-    segments = (each["parts"]["content"] for each in record["segments"])
-    for part in itertools.chain(record["tables"]["content"]["parts"], *segments):
+    segments = (each["parts"].get(table_name, ()) for each in record["segments"])
+    for part in itertools.chain(record["tables"][table_name]["parts"], *segments):
         for name in part["files"]:
             path = Path(crawl.path, part["folder"], name)
             table = pq.ParquetFile(path).read()
-            field = table.schema.field("headers")
-            rows = table["headers"].to_pylist()
-            headers = [list((dict(row) | {"set-cookie": COOKIE}).items()) for row in rows]
-            place = table.schema.get_field_index("headers")
-            pq.write_table(table.set_column(place, field, pa.array(headers, field.type)), path)
+            field, place = table.schema.field(column), table.schema.get_field_index(column)
+            values = pa.array(map(value, table.to_pylist()), field.type)
+            pq.write_table(table.set_column(place, field, values), path)
             part["files"][name] = path.stat().st_size
     max(Path(crawl.path).glob("_log/*.json")).write_text(json.dumps(record))
     return crawl
+
+
+def with_a_cookie(crawl):
+    """Gives stored responses a `Set-Cookie`, which the first release kept."""
+    cookie = {"set-cookie": COOKIE}
+    return edited(crawl, "content", "headers", lambda row: dict(row["headers"]) | cookie)
 
 
 @pytest.mark.slow
@@ -113,6 +119,26 @@ def test_stored_cookies_are_hidden_and_then_scrubbed(spark, tmp_path):
 
     write_nothing(crawl)
     assert COOKIE not in str(stored(crawl, "content", "headers"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_copy_that_opts_out_outlasts_a_cut_body_that_says_the_same(spark, tmp_path, version):
+    old = unpacked(spark, tmp_path, version)
+    reserved, free = rows(old, "documents", "url", where="host = 'a.test'")[:2]
+    edited(old, "pages", "optouts", lambda row: ["noai"] * (row["url"] == reserved))
+    cut = html(title="Cut", head="<meta name=robots content=noai>")
+    with Web() as web:
+        crawl = crawl_of(spark, old.path, web, now=day(1))
+        crawl.crawl(rounds=1)
+        for url in reserved, free:
+            web.reply(
+                url, None, body=f"HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\n{cut}".encode()
+            )
+        crawl.recrawl(f"url IN {reserved, free}")
+        crawl.crawl(rounds=1)
+    outcomes = rows(crawl, "fetches", "url", "outcome", where="reason = 'cut_body'")
+    assert dict(outcomes) == {reserved: "failed", free: "fetched"}
 
 
 @pytest.mark.slow
