@@ -19,9 +19,9 @@ from sparkcrawl.stages.changes import HAS_CONTENT
 from sparkcrawl.stages.generate import inherited
 from sparkcrawl.stages.refusals import IS_REFUSAL, MISSING
 from sparkcrawl.stages.schedule import STANDS_FOR_NONE, default_interval
-from sparkcrawl.stages.screen import OPTS_OUT
 from sparkcrawl.store import schema
 from sparkcrawl.store.schema import CAPTURES
+from sparkcrawl.web.extract.signals import SIGNAL_HEADERS
 
 # A row for each capture that is of a page, and for each stored page that must be read again.
 CHOICES: Final = schema.extended(
@@ -55,7 +55,7 @@ _SCORE: Final = "float(1)"  # as a seed's
 # What a revisit takes over from the capture that has its body.
 _COPY: Final = (
     *("source", "body_hash", "broken", "rules", "site_file", "at"),
-    *("etag", "last_modified", "new_headers", "keeps_headers"),
+    *("etag", "last_modified", "new_headers", "keeps_headers", "body_said"),
 )
 _NAMES: Final = """array(payload_digest, record_id, concat(url, ' ', unix_seconds(at)),
     if(site_file IS NULL, NULL, url))"""
@@ -84,7 +84,7 @@ def with_originals(captures: DataFrame, stored: DataFrame) -> DataFrame:
 
     A revisit names its original. A 304 need not, and then confirms its URL's latest earlier copy.
     """
-    own = assign(captures, source="id", is_own="true")
+    own = assign(captures, source="id", is_own="true", body_said="said")
     rows = own.unionByName(assign(stored, source="id"), allowMissingColumns=True)
     rows = rows.drop("headers", "body", "rendered_html")
     copy = f"struct({', '.join(_COPY)})"
@@ -119,6 +119,7 @@ def _with_copy(rows: DataFrame, condition: str) -> DataFrame:
         **{name: f"copy.{name}" for name in ("source", "body_hash", "broken", "rules")},
         **{name: f"nvl({name}, copy.{name})" for name in ("etag", "last_modified")},
         "outcome": "'fetched'",
+        "body_said": "copy.body_said",
         "new_headers": _amended("copy.new_headers"),
         "keeps_headers": "keeps_headers AND copy.keeps_headers IS NOT FALSE",
     }
@@ -163,6 +164,11 @@ def new_site_files(captures: DataFrame, robots: DataFrame, segment: int) -> Data
 
 # Pages.
 
+# A revisit refuses what a copy of its body did, unless its own headers may have taken that back.
+_REFUSALS: Final = f"""array_union(said.refusals, flatten(filter(
+    collect_set(body_said) OVER ({_BY_URL}, body_hash),
+    it -> it.headers IN ('', said.headers) OR keeps_headers AND said.headers = '').refusals))"""
+
 
 def held_copies(
     urls: DataFrame, crawldb: DataFrame, pages: DataFrame, stored: DataFrame, config: Config
@@ -172,16 +178,19 @@ def held_copies(
     Its time is that of the last answer. If requests have failed since, it is that of the copy.
     """
     rows = crawldb.join(hashed(urls), URL_KEY, how="left_semi")
-    opts_out = f"noindex OR {OPTS_OUT} AS may_opt_out"
-    page = pages.selectExpr(*URL_KEY, "segment", "fetched_at AS copied_at", opts_out)
+    page = pages.selectExpr(*URL_KEY, "segment", "fetched_at AS copied_at")
     rows = hashed(rows).join(page, URL_KEY, how="left")
     body = stored.selectExpr(*URL_KEY, "segment", "id AS source", "body_hash")
     rows = hashed(rows).join(body, [*URL_KEY, "segment"], how="left")
     is_given_up = f"status = 'gone' AND NOT {one_of('reason', (*MISSING, 'http_410'))}"
     has_failed = f"(on_hold OR retries > 0 AND ({_HAS_CONTENT} OR {is_given_up})) IS TRUE"
     has_page = f"({_HAS_CONTENT} OR {STANDS_FOR_NONE} OR status = 'parse_failed')"
+    headers = ", ".join(f"get_json_object(signals, '$.{name}')" for name in SIGNAL_HEADERS)
+    said = f"""struct(concat_ws('', {headers}) AS headers,
+        nvl(from_json(signals, 'page array<string>').page, array()) AS refusals)"""
     return rows.selectExpr(
-        *(*URL_KEY, "domain", "source", "body_hash", "may_opt_out", "true AS is_held"),
+        *(*URL_KEY, "domain", "source", "body_hash", "true AS is_held"),
+        *(f"{said} AS said", f"{said} AS body_said"),
         # A row from Nutch has a time, but no page.
         f"""CASE WHEN status = 'unfetched' OR ({has_page} AND copied_at IS NULL) THEN NULL
             WHEN {has_failed} THEN copied_at ELSE last_fetch END AS at""",
@@ -220,15 +229,19 @@ def choose(captures: DataFrame, held: DataFrame, ruled: DataFrame, bodies: DataF
         # the crawl's own, if its body is no longer there to compare.
         tie="if(outcome = 'fetched', nvl(hex(body_hash), '~'), '')",
         known=f"first(known, true) OVER ({_BY_URL})",
-        may_opt_out=f"max(may_opt_out) OVER ({_BY_URL}, at)",  # alike in a capture and its copy
+        refusals=_REFUSALS,
     )
     # At `failed_at`, update has read this very capture as a wall.
     is_out = "skipped IS NOT NULL OR at IS NULL OR at <=> known.failed_at"
-    whole = f"if({is_out} OR broken, NULL, struct(at, tie, outcome = 'fetched' AS is_page))"
-    rows = assign(rows, is_out=is_out, whole=f"max({whole}) OVER ({_BY_URL})")
-    is_worse = "(broken AND may_opt_out IS NOT TRUE AND whole.is_page) IS TRUE"
-    order = f"is_out, {is_worse}, at DESC, tie DESC, is_held DESC, http_status, location, id"
-    rows = assign(rows, place=f"row_number() OVER ({_BY_URL} ORDER BY {order})")
+    whole = "struct(at, tie, outcome = 'fetched' AS is_page, refusals)"
+    newest = f"max(if({is_out} OR broken, NULL, {whole})) OVER ({_BY_URL})"
+    rows = assign(rows, is_out=is_out, whole=newest)
+    # A part loses to a whole page unless it refuses more. Of the later parts, the strictest wins.
+    is_worse = "(broken AND whole.is_page AND size(array_except(refusals, whole.refusals)) = 0)"
+    strictness = "if(broken AND (at >= whole.at) IS NOT FALSE, size(refusals), 0)"
+    ranked = f"""OVER ({_BY_URL} ORDER BY is_out, {is_worse} IS TRUE, {strictness} DESC,
+        at DESC, tie DESC, is_held DESC, http_status, location, id)"""
+    rows = assign(rows, place=f"row_number() {ranked}", taken_at=f"first(at) {ranked}")
 
     rows = rows.join(hashed(ruled.select(*URL_KEY, "allowed", "optouts")), URL_KEY, how="left")
     latest = bodies.withColumnRenamed("body_hash", "stored_hash")
@@ -241,7 +254,7 @@ def choose(captures: DataFrame, held: DataFrame, ruled: DataFrame, bodies: DataF
     rows = assign(
         rows.where(f"NOT is_held OR {is_outdated}"),
         skipped=f"""CASE WHEN skipped IS NOT NULL THEN skipped
-            WHEN {is_worse} AND at > whole.at THEN 'cut_body'
+            WHEN broken AND at > taken_at THEN 'cut_body'
             WHEN NOT ({is_taken}) THEN 'superseded'
             WHEN NOT allowed AND known.status = 'denied' THEN 'robots' END""",
         outcome="if(NOT allowed, 'denied', outcome)",

@@ -35,7 +35,7 @@ PAGE_COLUMNS: Final = {
 }
 
 _IS_NOT_BINDING: Final = " OR ".join(f"startswith(it, '{it}')" for it in signals.NOT_BINDING)
-OPTS_OUT: Final = f"exists(optouts, it -> NOT ({_IS_NOT_BINDING}))"
+_OPTS_OUT: Final = f"exists(optouts, it -> NOT ({_IS_NOT_BINDING}))"
 
 _SIGNALS: Final = schema.columns(
     host=schema.TEXT,
@@ -96,7 +96,7 @@ class PageScreen:
         if self._table != "content":
             own = self._reader.table(self._state, self._parsed_table)
             both = own.select(*URL_KEY, "optouts").union(pages.select(*URL_KEY, "optouts"))
-            return both.where(OPTS_OUT)
+            return both.where(_OPTS_OUT)
         stored, repeats = (
             distinct(self._state.table(name).parts, self._latest.table(name).parts)
             for name in RESPONSE_TABLES
@@ -134,7 +134,7 @@ def _forbidden_by_operator(urls: DataFrame, policy: UrlPolicy) -> DataFrame:
 def _refused_by_site(urls: DataFrame, robots: DataFrame, agent: str) -> DataFrame:
     """Returns the URLs that the latest robots.txt forbids, or that it or tdmrep.json opts out."""
     ruled = apply_rules(urls, newest_files(robots), agent)
-    return ruled.where(f"NOT allowed OR {OPTS_OUT}").select(*URL_KEY)
+    return ruled.where(f"NOT allowed OR {_OPTS_OUT}").select(*URL_KEY)
 
 
 def _refused_responses(
@@ -155,7 +155,7 @@ def _refused_responses(
         .union(parsed.select(*columns))
         .union(_header_signals(content, config.fetch.agent))
     )
-    refuses = f"(noindex OR unavailable_after <= {instant(now)} OR {OPTS_OUT}) IS TRUE"
+    refuses = f"(noindex OR unavailable_after <= {instant(now)} OR {_OPTS_OUT}) IS TRUE"
     latest = f"first({refuses}) OVER (PARTITION BY host, url ORDER BY segment DESC, {refuses} DESC)"
     return assign(said, refused=f"{refuses} OR {latest}").where("refused").select(*RESPONSE)
 

@@ -315,7 +315,8 @@ CAPTURES: Final = columns(
     body_hash=BYTES,
     truncated=BOOL,
     broken=BOOL,
-    may_opt_out=BOOL,  # of a broken one, which then counts although there is a whole copy
+    # The values of its signal headers, joined, and `signals.page_refusals`.
+    said=pa.struct(columns(headers=TEXT, refusals=TEXTS)),
     payload_digest=TEXT,
     record_id=TEXT,
     # Of a revisit, whose body is another capture's:

@@ -20,7 +20,7 @@ from sparkcrawl.bridges.warc.records import Record, plain_digest, read_records
 from sparkcrawl.config import MAX_SITEMAP_BYTES
 from sparkcrawl.store import schema
 from sparkcrawl.web.dates import micros, parse_date
-from sparkcrawl.web.extract.signals import page_refusals
+from sparkcrawl.web.extract.signals import SIGNAL_HEADERS, page_refusals
 from sparkcrawl.web.fetcher import outcomes
 from sparkcrawl.web.fetcher.context import TableBatch
 from sparkcrawl.web.fetcher.job import FetchItem, Row
@@ -158,13 +158,15 @@ def _capture(record: Record, request: bytes, job: ReadJob) -> Row:
     row |= {
         "etag": result.headers.get("etag"),
         "last_modified": result.headers.get("last-modified"),
+        "said": {
+            "headers": "".join(result.headers.get(name, "") for name in SIGNAL_HEADERS),
+            "refusals": page_refusals(result.headers, result.body, job.agent, at),
+        },
     }
     if result.status == 304 or (record.type == "revisit" and result.is_success):
         return row | _revisit(record, result, job.policy)
     if result.is_success and not result.failure:
         row |= _body(record, recorded, result)
-        if result.broken:
-            row["may_opt_out"] = bool(page_refusals(result.headers, result.body, job.agent, at))
     return row | (_rules(site_file, parts, result) if site_file else _outcome(item, result, job))
 
 

@@ -63,6 +63,10 @@ def media_type(content_type: str, body: bytes) -> str:
     return _ALIASES.get(found[1], found[1])
 
 
+def is_web_page(content_type: str, body: bytes) -> bool:
+    return media_type(content_type, body) in (HTML, XHTML)
+
+
 def is_html(body: bytes) -> bool:
     return root_element(opening(body))[0] == "html"
 

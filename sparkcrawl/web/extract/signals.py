@@ -10,7 +10,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from sparkcrawl.web.dates import parse_date
 from sparkcrawl.web.extract.html import named_content
-from sparkcrawl.web.extract.media import HTML, XHTML, encode_query, media_type
+from sparkcrawl.web.extract.media import encode_query, is_web_page
 from sparkcrawl.web.extract.records import Extraction, Refresh, Response
 from sparkcrawl.web.robots import MAX_SIGNAL_LENGTH, POLICY, RESERVATION, refusals
 from sparkcrawl.web.urls.normalize import absolute
@@ -96,13 +96,15 @@ def optouts(headers: Mapping[str, str], meta: Meta, directives: Sequence[str]) -
     return _distinct(found)
 
 
-def page_refusals(headers: Mapping[str, str], body: bytes, agent: str, at: float) -> list[str]:
+def page_refusals(
+    headers: Mapping[str, str], body: bytes, agent: str, at: float, rendered: str | None = None
+) -> list[str]:
     """Returns a response's `noindex`, and the opt-outs that bind us, without parsing its body.
 
     The fetcher and an import need them to choose which copy of a page the parser gets.
     """
-    is_html = media_type(headers.get("content-type", ""), body) in (HTML, XHTML)
-    meta = _refusing_meta(body) if is_html else []
+    sent = _refusing_meta(body) if is_web_page(headers.get("content-type", ""), body) else []
+    meta = [*sent, *_refusing_meta(rendered.encode(errors="ignore"))] if rendered else sent
     directives = robots_directives(headers, meta, agent)
     found = [it for it in optouts(headers, meta, directives) if not it.startswith(NOT_BINDING)]
     return [*found, "noindex"] if is_noindex(directives, at) else found

@@ -136,7 +136,8 @@ class Downloader:
         content = outcomes.content_row(item, result, optouts)
         if self._renderer and (redirect := await self._renderer.apply(item, result, row, content)):
             return row | redirect
-        row["signals"] = outcomes.stored_signals(result, optouts, self._context.job.settings.agent)
+        agent, rendered = self._context.job.settings.agent, content.get("rendered_html")
+        row["signals"] = outcomes.stored_signals(result, optouts, agent, rendered)
         row = outcomes.mark_doubtful(item, row, content, result)
         if row["outcome"] == "fetched":
             self._on_content(item, content)

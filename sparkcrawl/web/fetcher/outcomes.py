@@ -183,13 +183,15 @@ def _validator(value: str | None) -> str | None:
     return None
 
 
-def stored_signals(result: FetchResult, site_optouts: Sequence[str], agent: str) -> str | None:
+def stored_signals(
+    result: FetchResult, site_optouts: Sequence[str], agent: str, rendered: str | None
+) -> str | None:
     """Returns, as CrawlDb stores them, the opt-outs that came with a page, or None.
 
     They are stored because they can change while the page answers 304, or only in part.
     """
     found: dict[str, object] = {**_signals_by_name(result.headers, site_optouts)}
-    if refusals := page_refusals(result.headers, result.body, agent, result.started):
+    if refusals := page_refusals(result.headers, result.body, agent, result.started, rendered):
         found[_PAGE] = refusals
     return json.dumps(found) if found else None
 

@@ -22,8 +22,7 @@ from weakref import WeakValueDictionary
 
 from sparkcrawl.config import Fetch, Urls
 from sparkcrawl.errors import InputError
-from sparkcrawl.web.extract import media
-from sparkcrawl.web.extract.media import decode
+from sparkcrawl.web.extract.media import decode, is_web_page
 from sparkcrawl.web.fetcher import outcomes
 from sparkcrawl.web.fetcher.context import FetchContext
 from sparkcrawl.web.fetcher.job import FetchItem, Row
@@ -125,7 +124,8 @@ class KeyRenderer:
         `KeyClosedError` if time runs out or the site blocks us meanwhile.
         """
         always = self._context.job.settings.render == "always" or "#" in item.url
-        if not (always or looks_like_shell(result.body)) or not _is_html(result):
+        is_wanted = always or looks_like_shell(result.body)
+        if not (is_wanted and is_web_page(result.headers.get("content-type", ""), result.body)):
             return None
         # A shell answers 304 whatever its scripts would now draw.
         fetched["etag"] = fetched["last_modified"] = None
@@ -171,11 +171,6 @@ class KeyRenderer:
         if location.get("location") in (None, item.url):
             return None
         return location | {"outcome": "redir_temp", "reason": "script", "size": None}
-
-
-def _is_html(result: FetchResult) -> bool:
-    found = media.media_type(result.headers.get("content-type", ""), result.body)
-    return found in (media.HTML, media.XHTML)
 
 
 class Subrequests:

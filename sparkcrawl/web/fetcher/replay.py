@@ -74,7 +74,7 @@ def _response(capture: Row, job: ReplayJob) -> tuple[FetchItem, Row, Row | None]
     content |= {it: capture[it] for it in ("payload_digest", "rendered_html", "render_reason")}
     content["body_hash"] = capture["body_hash"]
     row = outcomes.fetches_row(item, result, job.policy)
-    row["signals"] = outcomes.stored_signals(result, optouts, job.agent)
+    row["signals"] = outcomes.stored_signals(result, optouts, job.agent, capture["rendered_html"])
     row = outcomes.mark_doubtful(item, row, content, result)
     if job.renders and content["rendered_html"] is None:  # a 304 would keep it unrendered
         row |= {"etag": None, "last_modified": None}

@@ -66,11 +66,11 @@ def test_a_cut_body_is_known_as_one(cut):
     assert row["broken"] and row["truncated"] and BODY.startswith(row["body"])
 
 
-@pytest.mark.parametrize(("robot", "counts"), [(b"sparkcrawl", True), (b"googlebot", False)])
-def test_a_cut_body_opts_out_only_by_a_tag_that_addresses_us(robot, counts):
+@pytest.mark.parametrize(("robot", "said"), [(b"sparkcrawl", ["noindex"]), (b"googlebot", [])])
+def test_a_cut_body_opts_out_only_by_a_tag_that_addresses_us(robot, said):
     body = b"<meta name=%s content=noindex>" % robot + BODY
     (row,) = read(response(URL, body, WARC_Truncated="length"))
-    assert row["may_opt_out"] is counts
+    assert row["said"]["refusals"] == said
 
 
 def test_a_body_past_our_own_limit_is_truncated_as_in_a_fetch():

@@ -204,6 +204,25 @@ def test_pages_whose_cdn_is_down_are_doubtful_and_no_duplicates(web, fault):
 
 
 @slow
+def test_a_failed_rendering_replaces_the_copy_only_if_a_script_adds_a_new_opt_out(web):
+    adds = script("document.head.innerHTML += '<meta name=robots content=noai>'")
+    heads = {"new": ("", adds), "never": ("", ""), "always": (adds, adds)}
+    urls = {name: f"http://{name}.test/" for name in heads}
+    for name, (head, _) in heads.items():
+        web.reply(urls[name], 200, {}, f"{head}<p>Whole")
+    before = run_tasks(web, list(urls.values()), render="always").fetches
+    for name, (_, head) in heads.items():
+        web.reply(urls[name], 200, {}, f"{head}<p>Part<script src=/app.js></script>")
+        web.reply(f"{urls[name]}app.js", 500)
+    known = [url_row(url, least_size=10**9, signals=before[url].signals) for url in urls.values()]
+
+    done = run_tasks(web, known, render="always")
+
+    assert {row.reason for row in done.fetches.values()} == {"render_request_failed"}
+    assert {url: page.optouts for url, page in done.pages.items()} == {urls["new"]: ["noai"]}
+
+
+@slow
 def test_a_tracker_that_never_answers_leaves_no_doubt(web):
     web.reply("http://a.test/", 200, {}, showing("/data") + "<script src=//b.test/t.js></script>")
     web.reply("http://a.test/data", 200, {}, "Roses")
