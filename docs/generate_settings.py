@@ -12,7 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from sparkcrawl.config import DAY, HOUR, MINUTE, Config, Field
+from sparkcrawl.config import Config, Field
+from sparkcrawl.values import DAY, HOUR, MINUTE
 
 ROOT = Path(__file__).parent.parent
 LONG_LIST = 5  # entries; a longer default stands below its table, and not in the template

@@ -3,8 +3,8 @@
 import time
 from datetime import UTC, datetime, timedelta
 
-from sparkcrawl.config import Seconds, convert
 from sparkcrawl.errors import InputError
+from sparkcrawl.values import Seconds, convert
 
 # The end of a block that lasts until an operator lifts it. No time that a user gives is as late.
 UNTIL_LIFTED = datetime(2200, 1, 1, tzinfo=UTC)

@@ -13,9 +13,10 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from sparkcrawl.config import Config, Field, InlineTable, SettingPath, convert, is_none, name_of
+from sparkcrawl.config import Config, Field, SettingPath, name_of
 from sparkcrawl.errors import InputError
 from sparkcrawl.textfiles import decode_file
+from sparkcrawl.values import InlineTable, convert, is_none
 
 T = TypeVar("T")
 

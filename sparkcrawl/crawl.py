@@ -516,7 +516,7 @@ class Crawl:
         `status` lists the open segments. One whose pages have replaced earlier ones for good is
         refused.
         """
-        from sparkcrawl.stages.generate import drop_segment
+        from sparkcrawl.commands.upkeep import drop_segment
 
         return self._once("drop", drop_segment, segment)
 

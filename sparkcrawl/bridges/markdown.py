@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, Final
 from urllib.parse import unquote
 
-from sparkcrawl.config import parse_truth
+from sparkcrawl.values import parse_truth
 
 FRONT_MATTER: Final = (
     *("url", "title", "description", "author", "published_at", "fetched_at"),

@@ -1,4 +1,4 @@
-"""The commands that look after what is stored: recrawl, refilter, check and vacuum."""
+"""The commands that look after what is stored: recrawl, refilter, check, vacuum and drop."""
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ from pyspark.sql.types import BooleanType
 from sparkcrawl.clock import Span, to_seconds
 from sparkcrawl.config import Urls
 from sparkcrawl.errors import InputError, StorageError
-from sparkcrawl.results import Repeatable
+from sparkcrawl.results import DropSummary, Repeatable
 from sparkcrawl.spark import sql
 from sparkcrawl.spark.failures import translate_errors
 from sparkcrawl.spark.optimizer import at, first_of_each, hashed
@@ -280,3 +280,30 @@ def _expire_content(context: CrawlContext, keep_seconds: float) -> None:
         expire(txn, " AND ".join((is_old, *(f"segment != {number}" for number in waiting))))
         if parts_of_responses(txn.state) != before:
             context.commit(txn, "expire content", {"keep_content": keep_seconds})
+
+
+def drop_segment(context: CrawlContext, number: int) -> DropSummary:
+    """Drops an open segment, so that its URLs can be picked again at once.
+
+    What it fetched stays in `fetches` and `content`.
+    """
+    with context.transaction() as txn:
+        waiting = [each.number for each in txn.state.segments if each.waits_for("update")]
+        if number not in waiting:
+            choices = ", ".join(map(str, waiting)) or "none"
+            raise InputError(
+                f"segment {number} is not open, or is updated already; open: {choices}"
+            )
+        segment = txn.state.segment(number)
+        if pages := segment.parts.get("pages"):
+            if "index" in segment.done or any(
+                p not in txn.state.table("pages").parts for p in pages
+            ):
+                raise InputError(
+                    f"segment {number} has replaced earlier pages for good: update it, or roll back"
+                )
+            txn.swap("pages", old=pages)
+        # Its robots.txt files go too. Otherwise no later update would see that one has changed.
+        txn.swap("robots", old=segment.parts.get("robots", ()))
+        txn.change(lambda state: state.without_segment(number))
+        return context.commit(txn, "drop", DropSummary(segment=number, urls=segment.urls))

@@ -19,7 +19,6 @@ from pyspark.sql import DataFrame
 from sparkcrawl.bridges.warc.captures import ReadJob, read_captures
 from sparkcrawl.bridges.warc.files import Archive, find_archives, task_rows
 from sparkcrawl.commands.rounds import check_after_fetch
-from sparkcrawl.config import DAY
 from sparkcrawl.errors import InputError
 from sparkcrawl.results import RoundSummary
 from sparkcrawl.spark.optimizer import hashed
@@ -39,6 +38,7 @@ from sparkcrawl.stages.update import is_imported
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import SCRATCH, Transaction
+from sparkcrawl.values import DAY
 from sparkcrawl.web.fetcher.replay import ReplayJob, replay
 
 _REPLAYED: Final = ("fetches", "content", "repeats", "pages")

@@ -24,7 +24,6 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.config import DAY
 from sparkcrawl.errors import CrawlError, StorageError
 from sparkcrawl.metrics.depth import DepthHistory, depth_metrics
 from sparkcrawl.metrics.latency import latency_by_host
@@ -53,6 +52,7 @@ from sparkcrawl.store import schema
 from sparkcrawl.store.heartbeat import beating
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.values import DAY
 from sparkcrawl.web.coordination import Coordinator, DriverAddress, TaskAttempt, TaskCounts, serving
 from sparkcrawl.web.fetcher.job import INPUT, TABLES, FetchJob, RenderJob
 from sparkcrawl.web.http.cookies import Cookie, read_cookie_file

@@ -19,11 +19,10 @@ from typing import Final, NamedTuple
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
-from sparkcrawl.config import DAY, Config, Depth, Generate, Scope
-from sparkcrawl.errors import InputError
+from sparkcrawl.config import Config, Depth, Generate, Scope
 from sparkcrawl.metrics.depth import DepthHistory, depth_metrics
 from sparkcrawl.metrics.rounds import record
-from sparkcrawl.results import DropSummary, DryRunSummary, GeneratedSegment, GenerateSummary
+from sparkcrawl.results import DryRunSummary, GeneratedSegment, GenerateSummary
 from sparkcrawl.spark.optimizer import at, hashed, parameter
 from sparkcrawl.spark.sizing import task_slots
 from sparkcrawl.spark.sql import NO_LIMIT, ORIGIN, URL_KEY, assign, number, one_of, text
@@ -44,6 +43,7 @@ from sparkcrawl.store.schema import HOST_RANKS
 from sparkcrawl.store.state import Segment, State, TableParts
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.store.views import KEY_BY_MODE
+from sparkcrawl.values import DAY
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS
 from sparkcrawl.web.politeness import FORGIVEN_AFTER
 from sparkcrawl.web.urls.policy import OPERATORS_RULES
@@ -639,34 +639,7 @@ def _resolve(context: CrawlContext, txn: Transaction, now: datetime) -> int:
     return int(found["unresolved"])
 
 
-# Commands that write no segment: dropping one, and reporting on a selection.
-
-
-def drop_segment(context: CrawlContext, number: int) -> DropSummary:
-    """Drops an open segment, so that its URLs can be picked again at once.
-
-    What it fetched stays in `fetches` and `content`.
-    """
-    with context.transaction() as txn:
-        waiting = [each.number for each in txn.state.segments if each.waits_for("update")]
-        if number not in waiting:
-            choices = ", ".join(map(str, waiting)) or "none"
-            raise InputError(
-                f"segment {number} is not open, or is updated already; open: {choices}"
-            )
-        segment = txn.state.segment(number)
-        if pages := segment.parts.get("pages"):
-            if "index" in segment.done or any(
-                p not in txn.state.table("pages").parts for p in pages
-            ):
-                raise InputError(
-                    f"segment {number} has replaced earlier pages for good: update it, or roll back"
-                )
-            txn.swap("pages", old=pages)
-        # Its robots.txt files go too. Otherwise no later update would see that one has changed.
-        txn.swap("robots", old=segment.parts.get("robots", ()))
-        txn.change(lambda state: state.without_segment(number))
-        return context.commit(txn, "drop", DropSummary(segment=number, urls=segment.urls))
+# Reports on a selection, which write no segment.
 
 
 class Backlog(NamedTuple):

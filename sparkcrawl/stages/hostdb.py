@@ -12,7 +12,6 @@ from typing import Any, Final
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.config import DAY
 from sparkcrawl.spark.optimizer import DOMAIN_OF_GROUP, at, hashed
 from sparkcrawl.spark.sql import ORIGIN, assign, one_of
 from sparkcrawl.stages.changes import IS_NAMED, IS_SEED, LIVE
@@ -24,6 +23,7 @@ from sparkcrawl.store.state import Notice, State
 from sparkcrawl.store.tables import TableReader, derived
 from sparkcrawl.store.transaction import Transaction
 from sparkcrawl.store.views import NOT_ASKED, THROTTLED, host_columns, notices_of_host
+from sparkcrawl.values import DAY
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS
 
 # Health: what a round's requests say of each host.

@@ -15,10 +15,11 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.config import DAY, Fetch, Partition
+from sparkcrawl.config import Fetch, Partition
 from sparkcrawl.spark.optimizer import at, hashed, parameter
 from sparkcrawl.spark.sql import assign
 from sparkcrawl.store import schema
+from sparkcrawl.values import DAY
 
 _WORD = 0xFFFFFFFF
 _POSITIVE = 0x7FFFFFFF

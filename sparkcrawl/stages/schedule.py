@@ -11,11 +11,12 @@ from typing import Final
 
 from pyspark.sql import DataFrame
 
-from sparkcrawl.config import DAY, Schedule
+from sparkcrawl.config import Schedule
 from sparkcrawl.spark.optimizer import at
 from sparkcrawl.spark.sql import NO_LIMIT, assign, number, one_of
 from sparkcrawl.stages.changes import HAS_CONTENT, HELD, NO_PAGE
 from sparkcrawl.stages.refusals import MISSING, WITHHELD
+from sparkcrawl.values import DAY
 
 LOST: Final = ("gone", "denied", "parse_failed")
 

@@ -13,7 +13,6 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcrawl.config import DAY
 from sparkcrawl.spark.optimizer import at, first_of_each, hashed
 from sparkcrawl.spark.sql import URL_KEY, assign, one_of
 from sparkcrawl.stages import refusals
@@ -33,6 +32,7 @@ from sparkcrawl.stages.refusals import (
 from sparkcrawl.store import schema
 from sparkcrawl.store.state import Segment, Shutout, TableParts
 from sparkcrawl.store.transaction import Transaction
+from sparkcrawl.values import DAY
 
 # A row of `shutouts`, with what else the round's update needs to know of the host.
 DECISIONS: Final = schema.extended(

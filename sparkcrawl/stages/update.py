@@ -13,7 +13,7 @@ from typing import Final
 
 from pyspark.sql import DataFrame
 
-from sparkcrawl.config import DAY, Schedule, Scope
+from sparkcrawl.config import Schedule, Scope
 from sparkcrawl.metrics.notices import host_notices, notice_lines, notices, warning_lines
 from sparkcrawl.metrics.rounds import prefixed, record
 from sparkcrawl.results import UpdateSummary
@@ -44,6 +44,7 @@ from sparkcrawl.store import schema
 from sparkcrawl.store.schema import CATALOG
 from sparkcrawl.store.state import Segment
 from sparkcrawl.store.transaction import SCRATCH, Transaction, withhold
+from sparkcrawl.values import DAY
 from sparkcrawl.web.traps import FRUITFUL
 
 # Sitemaps that list each other as changed "now" would keep each other due for ever. So a sitemap's

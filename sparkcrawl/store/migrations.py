@@ -12,9 +12,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
-from sparkcrawl.config import DAY, Schedule
+from sparkcrawl.config import Schedule
 from sparkcrawl.store.dialects import SPARK, Dialect
 from sparkcrawl.store.state import State
+from sparkcrawl.values import DAY
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -94,14 +95,12 @@ def taken_down(log: "CommitLog", state: State) -> tuple[str, ...]:
 
 def _record_refusals(txn: "Transaction") -> None:
     """Copies what each stored page refuses into `signals`, which a cut body is compared with."""
-    from sparkcrawl.spark.optimizer import hashed
-
     key = ["host", "url"]
     pages = txn.read("pages").selectExpr(*key, f"{_REFUSALS} AS page").where("size(page) > 0")
     values = {"signals": "if(page IS NULL, signals, to_json(struct(page)))"}
 
     def recorded(rows: "DataFrame") -> "DataFrame":
-        return _assigned(rows.join(hashed(pages), key, how="left"), values).select(*rows.columns)
+        return _assigned(rows.join(pages, key, how="left"), values).select(*rows.columns)
 
     txn.rewrite("crawldb", pages.select(*key), recorded)
 

@@ -28,7 +28,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final, Protocol
 
-from sparkcrawl.config import DAY, MINUTE, Fetch
+from sparkcrawl.config import Fetch
+from sparkcrawl.values import DAY, MINUTE
 from sparkcrawl.web.concurrency import Window
 from sparkcrawl.web.dates import http_date, micros
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS, THROTTLING, FetchResult

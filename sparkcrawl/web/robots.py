@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
-from sparkcrawl.config import DAY
+from sparkcrawl.values import DAY
 
 logger = logging.getLogger(__name__)
 

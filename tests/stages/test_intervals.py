@@ -1,10 +1,11 @@
 import pytest
 
-from sparkcrawl.config import DAY, Schedule
+from sparkcrawl.config import Schedule
 from sparkcrawl.stages.schedule import due_at
 from sparkcrawl.store import schema
 from sparkcrawl.store.migrations import upgraded_rows
 from sparkcrawl.store.state import State, Unmigrated
+from sparkcrawl.values import DAY
 from tests.support.crawls import START, day
 from tests.support.frames import frame, record
 

@@ -3,9 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sparkcrawl.config import DAY, Schedule
+from sparkcrawl.config import Schedule
 from sparkcrawl.stages.update import merge
 from sparkcrawl.store import schema
+from sparkcrawl.values import DAY
 from tests.support.crawls import START, day
 from tests.support.frames import frame, place, record
 

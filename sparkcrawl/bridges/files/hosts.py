@@ -25,9 +25,9 @@ from sparkcrawl.bridges.files.entries import (
     unwrap,
 )
 from sparkcrawl.bridges.files.forms import open_listing
-from sparkcrawl.config import parse_truth
 from sparkcrawl.errors import InputError
 from sparkcrawl.store.schema import BOOL, DOUBLE, TEXT
+from sparkcrawl.values import parse_truth
 from sparkcrawl.web.urls.domains import is_address
 from sparkcrawl.web.urls.normalize import clean_host
 

@@ -32,12 +32,12 @@ from sparkcrawl.bridges.files.entries import (
 )
 from sparkcrawl.bridges.files.forms import line_entries, open_listing
 from sparkcrawl.bridges.files.records import record_entries
-from sparkcrawl.config import parse_duration, parse_truth
 from sparkcrawl.errors import InputError, StorageError
 from sparkcrawl.results import RejectedSeed
 from sparkcrawl.spark.cluster import open_filesystem
 from sparkcrawl.store.filesystem import is_local, is_web_address, locate
 from sparkcrawl.store.schema import DOUBLE, LONG, SEEDS, TEXT
+from sparkcrawl.values import parse_duration, parse_truth
 from sparkcrawl.web.urls.batch import check_batch
 from sparkcrawl.web.urls.policy import MAX_HREF_LENGTH, Target, UrlPolicy
 

@@ -13,7 +13,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Final, Literal
 
-from sparkcrawl.config import parse_truth
+from sparkcrawl.values import parse_truth
 from sparkcrawl.web.dates import exact_day, exact_time
 from sparkcrawl.web.extract.records import storable
 

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
-from sparkcrawl.config import HOUR
+from sparkcrawl.values import HOUR
 from sparkcrawl.web.extract.media import decode, media_type
 from sparkcrawl.web.http.result import PRIVATE_ADDRESS, FetchResult
 from sparkcrawl.web.render import detection, posts
