@@ -55,8 +55,10 @@ def measured(pid: int | None = None) -> Iterator[Cost]:
         with suppress(psutil.Error):
             for process in (root, *root.children(recursive=True)):
                 with suppress(psutil.Error):
+                    # Until it has started its program, a new process shows its parent's memory.
+                    if process is root or process.pid in cpu:
+                        resident += process.memory_info().rss
                     cpu[process.pid] = sum(process.cpu_times()[:2])
-                    resident += process.memory_info().rss
         cost.peak_gib = max(cost.peak_gib, resident / 2**30)
 
     def watch() -> None:
