@@ -6,7 +6,7 @@ become a fetched segment in one commit. Parse, update and index then treat it as
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -111,6 +111,13 @@ def _import(context: CrawlContext, txn: Transaction, archives: Sequence[Archive]
     expect_changes(txn, rows, urls=txn.state.total("urls") + rows, new_pages=rows)
     captures = txn.reader.scan("captures", parts)
     stored = imports.as_captures(txn.read("content"))
+
+    def with_bodies(wanted: DataFrame, groups: Groups) -> DataFrame:
+        sources = captures
+        if any(group["is_stored"] for group in groups):
+            sources = captures.unionByName(stored, allowMissingColumns=True)
+        return imports.with_bodies(wanted, sum(group["rows"] for group in groups), sources)
+
     with context.caching() as keep:
         whole = assign(captures, source="id")
         if any(group["outcome"] in imports.REVISITS for group in read):
@@ -118,7 +125,7 @@ def _import(context: CrawlContext, txn: Transaction, archives: Sequence[Archive]
         robots: TableParts = ()
         if any(group["site_file"] for group in read):
             robots = txn.append("robots", imports.new_site_files(whole, txn.read("robots"), number))
-        choices = txn.write(SCRATCH, _choices(context, txn, whole, stored, robots, rows))
+        choices = _choose(context, txn, whole, stored, robots, rows, with_bodies)
     chosen = _counts(txn, choices, imports.CHOICES, "skipped", "is_held", "is_new", "is_stored")
     counts = _summary(len(archives), read, chosen, txn.reader.count(robots))
 
@@ -128,9 +135,7 @@ def _import(context: CrawlContext, txn: Transaction, archives: Sequence[Archive]
         apply_changes(txn, changes, now, for_index=False, deduplicate=False)
     taken = [group for group in chosen if not group["skipped"]]
     if (urls := sum(group["rows"] for group in taken)) or robots:
-        if any(group["is_stored"] for group in taken):
-            captures = captures.unionByName(stored, allowMissingColumns=True)
-        responses = imports.with_bodies(decided.where("skipped IS NULL"), urls, captures)
+        responses = with_bodies(decided.where("skipped IS NULL"), taken)
         written = _replay(context, txn, responses, number) | {"robots": robots, "fetchlist": ()}
         segment = Segment(number, now.timestamp(), urls, 0, config.partition.mode)
         seconds = time.monotonic() - started
@@ -144,8 +149,7 @@ def _import(context: CrawlContext, txn: Transaction, archives: Sequence[Archive]
 def _read(context: CrawlContext, txn: Transaction, archives: Sequence[Archive]) -> TableParts:
     logger.info("warc import: reading")
     latest = max(context.clock.now().timestamp(), time.time()) + DAY
-    fetch = context.config.fetch
-    job = ReadJob(archives, context.policy, fetch.agent, fetch.max_body, latest)
+    job = ReadJob(archives, context.policy, context.config.fetch.max_body, latest)
     txn.expect(0)
     txn.reader.sizer.include(schema.CATALOG["captures"])
     with task_rows(context.spark, archives, task_slots(context.spark)) as rows:
@@ -160,15 +164,16 @@ def _read_task(
     return read_captures(batches, job, task.partitionId())
 
 
-def _choices(
+def _choose(
     context: CrawlContext,
     txn: Transaction,
     captures: DataFrame,
     stored: DataFrame,
     robots: TableParts,
     count: int,
-) -> DataFrame:
-    """Returns `imports.CHOICES`. New site files apply to the pages that are stored already too."""
+    with_bodies: Callable[[DataFrame, Groups], DataFrame],
+) -> TableParts:
+    """Writes `imports.CHOICES`. New site files apply to the pages that are stored already too."""
     pages = captures.where("site_file IS NULL AND url IS NOT NULL")
     urls, crawldb = pages.select(*URL_KEY), txn.read("crawldb")
     if robots:
@@ -176,12 +181,18 @@ def _choices(
         covered = crawldb.join(hashed(hosts), "host", how="left_semi")
         urls = urls.union(covered.where(one_of("status", HAS_CONTENT)).select(*URL_KEY))
         count += pages_stored(txn.state)
-    urls = urls.distinct()
+    urls, agent = urls.distinct(), context.config.fetch.agent
     ruled = txn.reader.files((), RULED)
     if txn.state.table("robots").parts:
-        ruled = apply_rules(urls, newest_files(txn.read("robots")), context.config.fetch.agent)
+        ruled = apply_rules(urls, newest_files(txn.read("robots")), agent)
     held = imports.held_copies(urls, crawldb, txn.read("pages"), stored, context.config)
-    return imports.choose(pages, held, ruled, latest_bodies(txn, urls, count))
+    with context.caching() as keep:
+        candidates = keep(imports.candidates(pages, held))
+        rivals = txn.write(SCRATCH, imports.rivals(candidates))
+        groups = _counts(txn, rivals, imports.RIVALS, "is_stored")
+        responses = with_bodies(txn.reader.files(rivals, imports.RIVALS), groups)
+        refusals, bodies = imports.refusals_of(responses, agent), latest_bodies(txn, urls, count)
+        return txn.write(SCRATCH, imports.choose(candidates, refusals, ruled, bodies))
 
 
 def _replay(

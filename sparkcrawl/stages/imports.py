@@ -5,9 +5,11 @@ and `choose` picks one capture for each URL. What the crawl holds already compet
 capture, so that the order of files and imports does not matter.
 """
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Final
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -21,7 +23,9 @@ from sparkcrawl.stages.refusals import IS_REFUSAL, MISSING
 from sparkcrawl.stages.schedule import STANDS_FOR_NONE, default_interval
 from sparkcrawl.store import schema
 from sparkcrawl.store.schema import CAPTURES
-from sparkcrawl.web.extract.signals import SIGNAL_HEADERS
+from sparkcrawl.web.extract.signals import page_refusals
+from sparkcrawl.web.fetcher.job import Row
+from sparkcrawl.web.fetcher.parsing import small_batches
 
 # A row for each capture that is of a page, and for each stored page that must be read again.
 CHOICES: Final = schema.extended(
@@ -43,6 +47,14 @@ CHOICES: Final = schema.extended(
     body_segment=schema.INT,
 )
 
+# A row for each capture of a page that has several copies, of which one at least is cut.
+RIVALS: Final = schema.columns(
+    **{name: CAPTURES.field(name).type for name in ("id", "at", "new_headers", "keeps_headers")},
+    source=schema.LONG,
+    is_stored=schema.BOOL,
+)
+_REFUSALS: Final = schema.columns(id=schema.LONG, refusals=schema.TEXTS)
+
 REVISITS: Final = ("revisit", "not_modified")  # the outcomes of captures that have no body
 
 _OF_A_RENDERING: Final = ("rendered_html", "render_reason")
@@ -55,7 +67,7 @@ _SCORE: Final = "float(1)"  # as a seed's
 # What a revisit takes over from the capture that has its body.
 _COPY: Final = (
     *("source", "body_hash", "broken", "rules", "site_file", "at"),
-    *("etag", "last_modified", "new_headers", "keeps_headers", "body_said"),
+    *("etag", "last_modified", "new_headers", "keeps_headers"),
 )
 _NAMES: Final = """array(payload_digest, record_id, concat(url, ' ', unix_seconds(at)),
     if(site_file IS NULL, NULL, url))"""
@@ -84,7 +96,7 @@ def with_originals(captures: DataFrame, stored: DataFrame) -> DataFrame:
 
     A revisit names its original. A 304 need not, and then confirms its URL's latest earlier copy.
     """
-    own = assign(captures, source="id", is_own="true", body_said="said")
+    own = assign(captures, source="id", is_own="true")
     rows = own.unionByName(assign(stored, source="id"), allowMissingColumns=True)
     rows = rows.drop("headers", "body", "rendered_html")
     copy = f"struct({', '.join(_COPY)})"
@@ -119,7 +131,6 @@ def _with_copy(rows: DataFrame, condition: str) -> DataFrame:
         **{name: f"copy.{name}" for name in ("source", "body_hash", "broken", "rules")},
         **{name: f"nvl({name}, copy.{name})" for name in ("etag", "last_modified")},
         "outcome": "'fetched'",
-        "body_said": "copy.body_said",
         "new_headers": _amended("copy.new_headers"),
         "keeps_headers": "keeps_headers AND copy.keeps_headers IS NOT FALSE",
     }
@@ -164,11 +175,6 @@ def new_site_files(captures: DataFrame, robots: DataFrame, segment: int) -> Data
 
 # Pages.
 
-# A revisit refuses what a copy of its body did, unless its own headers may have taken that back.
-_REFUSALS: Final = f"""array_union(said.refusals, flatten(filter(
-    collect_set(body_said) OVER ({_BY_URL}, body_hash),
-    it -> it.headers IN ('', said.headers) OR keeps_headers AND said.headers = '').refusals))"""
-
 
 def held_copies(
     urls: DataFrame, crawldb: DataFrame, pages: DataFrame, stored: DataFrame, config: Config
@@ -185,12 +191,10 @@ def held_copies(
     is_given_up = f"status = 'gone' AND NOT {one_of('reason', (*MISSING, 'http_410'))}"
     has_failed = f"(on_hold OR retries > 0 AND ({_HAS_CONTENT} OR {is_given_up})) IS TRUE"
     has_page = f"({_HAS_CONTENT} OR {STANDS_FOR_NONE} OR status = 'parse_failed')"
-    headers = ", ".join(f"get_json_object(signals, '$.{name}')" for name in SIGNAL_HEADERS)
-    said = f"""struct(concat_ws('', {headers}) AS headers,
-        nvl(from_json(signals, 'page array<string>').page, array()) AS refusals)"""
     return rows.selectExpr(
         *(*URL_KEY, "domain", "source", "body_hash", "true AS is_held"),
-        *(f"{said} AS said", f"{said} AS body_said"),
+        "xxhash64(url) | shiftleft(1L, 63) AS id",  # of no capture; nulls would skew a join
+        "from_json(signals, 'page array<string>').page AS held_refusals",
         # A row from Nutch has a time, but no page.
         f"""CASE WHEN status = 'unfetched' OR ({has_page} AND copied_at IS NULL) THEN NULL
             WHEN {has_failed} THEN copied_at ELSE last_fetch END AS at""",
@@ -214,22 +218,50 @@ def _link_context(config: Config) -> str:
     return f"struct({', '.join(fields)})"
 
 
-def choose(captures: DataFrame, held: DataFrame, ruled: DataFrame, bodies: DataFrame) -> DataFrame:
+def candidates(captures: DataFrame, held: DataFrame) -> DataFrame:
+    return captures.drop("headers", "body").unionByName(held, allowMissingColumns=True)
+
+
+def rivals(candidates: DataFrame) -> DataFrame:
+    """Returns `RIVALS`. Only of these does the choice depend on what they refuse."""
+    copies = candidates.where("outcome = 'fetched' AND skipped IS NULL AND at IS NOT NULL")
+    is_rival = f"any(broken) OVER ({_BY_URL}) AND count(*) OVER ({_BY_URL}) > 1"
+    rows = assign(copies, is_rival=is_rival, is_stored="source < 0")
+    return rows.where("is_rival AND is_held IS NULL").select(*RIVALS.names)
+
+
+def refusals_of(responses: DataFrame, agent: str) -> DataFrame:
+    """Returns `_REFUSALS` for rivals that have their bodies, as `with_bodies` gives them."""
+
+    def refused(it: Row) -> list[str]:
+        headers, time = dict(it["headers"]), it["at"].timestamp()
+        return page_refusals(headers, it["body"], agent, time, it["rendered_html"])
+
+    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in small_batches(batches):
+            rows = [{"id": it["id"], "refusals": refused(it)} for it in batch.to_pylist()]
+            yield pa.RecordBatch.from_pylist(rows, _REFUSALS)
+
+    return responses.mapInArrow(task, sql.ddl(_REFUSALS))
+
+
+def choose(
+    candidates: DataFrame, refusals: DataFrame, ruled: DataFrame, bodies: DataFrame
+) -> DataFrame:
     """Returns `CHOICES`, in which all but each URL's newest capture are `skipped`.
 
     `ruled` says what the newest robots.txt allows, and `bodies` has `repeats.latest_bodies`.
     """
-    rows = captures.drop("headers", "body").unionByName(held, allowMissingColumns=True)
     refusal = "if(location IS NULL, reason, 'redirect_to_login')"
     rows = assign(
-        rows,
+        candidates.join(hashed(refusals), "id", how="left"),
         skipped=f"nvl(skipped, if({IS_REFUSAL}, {refusal}, NULL))",
         is_held="is_held IS TRUE",
         # Of captures with the same time a page wins, and of two pages always the same one. So does
         # the crawl's own, if its body is no longer there to compare.
         tie="if(outcome = 'fetched', nvl(hex(body_hash), '~'), '')",
         known=f"first(known, true) OVER ({_BY_URL})",
-        refusals=_REFUSALS,
+        refusals="coalesce(refusals, held_refusals, array())",
     )
     # At `failed_at`, update has read this very capture as a wall.
     is_out = "skipped IS NOT NULL OR at IS NULL OR at <=> known.failed_at"
@@ -281,7 +313,7 @@ def new_records(choices: DataFrame, config: Config, now: datetime) -> DataFrame:
 
 
 def with_bodies(taken: DataFrame, count: int, sources: DataFrame) -> DataFrame:
-    """Returns the rows that `replay` reads. Unless they are very many, no body is shuffled."""
+    """Gives captures their headers and bodies. Unless they are very many, no body is shuffled."""
     bodies = sources.selectExpr(
         *("id AS source", "http_status AS body_status", "headers", "body", "body_hash"),
         *("truncated", "broken", "payload_digest"),

@@ -315,8 +315,6 @@ CAPTURES: Final = columns(
     body_hash=BYTES,
     truncated=BOOL,
     broken=BOOL,
-    # The values of its signal headers, joined, and `signals.page_refusals`.
-    said=pa.struct(columns(headers=TEXT, refusals=TEXTS)),
     payload_digest=TEXT,
     record_id=TEXT,
     # Of a revisit, whose body is another capture's:

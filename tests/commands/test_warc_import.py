@@ -169,19 +169,22 @@ def test_a_cut_capture_wins_only_if_it_refuses_more(spark, tmp_path, imports):
     header, other = {"X-Robots-Tag": "noai"}, {"X-Robots-Tag": "noarchive"}
     whole = {name: {"head": noai} for name in ("same", "more", "revisited", "stricter")}
     whole |= {name: {"headers": header} for name in ("header", "again", "304")}
-    whole |= {"both": {"head": noai, "headers": other}, "twice": {}}
+    whole |= {name: {"head": noai, "headers": other} for name in ("both", "relabelled")}
+    whole |= {"twice": {}, "spelt": {}, "other": {}}
     cut = dict.fromkeys([*whole, "moved"], noai) | {"more": noai + noml, "twice": "", "back": ""}
+    cut |= {"spelt": noai.replace("noai", "&#110;oai"), "other": noai.replace("robots", "otherbot")}
     days = {
         "1": [
             *(page(f"{A}/{name}", f"Whole {name}", 1, **said) for name, said in whole.items()),
             response(f"{A}/back", day=1, status=404),
+            page(f"{A}/old", "Whole moved", 1, head=noai),
         ],
         "2": [
             revisit(f"{A}/revisited", body_of("Whole revisited", head=noai), 2),
             revisit(f"{A}/both", body_of("Whole both", head=noai), 2, other),
             revisit(f"{A}/again", body_of("Whole again"), 2),  # which withdraws the opt-out
+            revisit(f"{A}/relabelled", body_of("Whole relabelled", head=noai), 2),
             not_modified(f"{A}/304", 2, None),
-            page(f"{A}/old", "Whole moved", 1, head=noai),
             revisit(f"{A}/moved", body_of("Whole moved", head=noai), 2),
             *(page(f"{A}/{it}", f"First {it}", 2, head=noai, **CUT) for it in ("twice", "back")),
             page(f"{A}/stricter", "First stricter", 2, head=noai + noml, **CUT),
@@ -192,13 +195,14 @@ def test_a_cut_capture_wins_only_if_it_refuses_more(spark, tmp_path, imports):
     crawl = crawl_of(spark, tmp_path / "crawl", None, now=day())
     for names in imports:
         crawl.warc_import([files[name] for name in names])
-    kept = "same", "revisited", "header", "304", "both", "moved"
-    assert dict(rows(crawl, "pages", "title", "optouts")) == {
+    kept = "same", "revisited", "header", "304", "both", "relabelled", "moved"
+    assert dict(rows(crawl, "pages", "title", "optouts", where=f"url != '{A}/old'")) == {
         **{f"Whole {name}": ["noai"] for name in kept},
-        **{title: ["noai"] for title in ("Cut again", "First twice", "First back")},
+        "Whole other": [],
+        **{title: ["noai"] for title in ("Cut again", "Cut spelt", "First twice", "First back")},
         **{title: ["noai", "noml"] for title in ("Cut more", "First stricter")},
     }
-    assert crawl.warc_import(files["3"])["skipped"] == {"cut_body": 9, "superseded": 2}
+    assert crawl.warc_import(files["3"])["skipped"] == {"cut_body": 11, "superseded": 3}
 
 
 def answer(path, headers):

@@ -20,7 +20,6 @@ from sparkcrawl.bridges.warc.records import Record, plain_digest, read_records
 from sparkcrawl.config import MAX_SITEMAP_BYTES
 from sparkcrawl.store import schema
 from sparkcrawl.web.dates import micros, parse_date
-from sparkcrawl.web.extract.signals import SIGNAL_HEADERS, page_refusals
 from sparkcrawl.web.fetcher import outcomes
 from sparkcrawl.web.fetcher.context import TableBatch
 from sparkcrawl.web.fetcher.job import FetchItem, Row
@@ -69,7 +68,6 @@ _IDS_OF_A_TASK: Final = 2**40
 class ReadJob:
     archives: Sequence[Archive]
     policy: UrlPolicy
-    agent: str
     max_body: int
     latest: float  # a capture with a later date would win for ever, and is skipped
 
@@ -158,10 +156,6 @@ def _capture(record: Record, request: bytes, job: ReadJob) -> Row:
     row |= {
         "etag": result.headers.get("etag"),
         "last_modified": result.headers.get("last-modified"),
-        "said": {
-            "headers": "".join(result.headers.get(name, "") for name in SIGNAL_HEADERS),
-            "refusals": page_refusals(result.headers, result.body, job.agent, at),
-        },
     }
     if result.status == 304 or (record.type == "revisit" and result.is_success):
         return row | _revisit(record, result, job.policy)

@@ -42,7 +42,10 @@ _EXPIRY = re.compile(
     re.VERBOSE,
 )
 
-_META_REST = rb"(?>[^<>]{0,999}?(?:no(?:ai|im|in|ml|ne)|unavailable_|tdm-res|content-(?:us|si)))"
+_REFUSING_WORD = rb"no(?:ai|im|in|ml|ne)|unavailable_|tdm-res|content-(?:us|si)"
+# A character reference may spell a letter of one. Those of quotes are common, and are left out.
+_SPELT_LETTER = rb"&#0*+(?:45|[6-9]\d|1[0-2]\d)(?!\d)|&#x0*+(?:2d|[4-7][\da-f])(?![\da-f])"
+_META_REST = rb"(?>[^<>]{0,999}?(?:%s|%s))" % (_REFUSING_WORD, _SPELT_LETTER)
 _MAY_REFUSE = pcre2.compile(rb"(?i)<meta" + _META_REST)
 # A comment or a script is matched too, so that a tag inside it is passed over.
 _REFUSING_TAG = re.compile(

@@ -18,7 +18,7 @@ SECRET = "s3cr3t-s3ss10n"
 
 def read(*records, max_body=10_000, latest=math.inf):
     policy = UrlPolicy(Urls(), deny=["denied.test"], taken_down=["down.test"])
-    return list(of_file("a.warc", records, ReadJob((), policy, "sparkcrawl", max_body, latest)))
+    return list(of_file("a.warc", records, ReadJob((), policy, max_body, latest)))
 
 
 def request(line=b"GET / HTTP/1.1", **fields):
@@ -64,13 +64,6 @@ def test_a_renamed_header_gets_its_name_back_and_a_zipped_file_stays_zipped():
 def test_a_cut_body_is_known_as_one(cut):
     (row,) = read(cut)
     assert row["broken"] and row["truncated"] and BODY.startswith(row["body"])
-
-
-@pytest.mark.parametrize(("robot", "said"), [(b"sparkcrawl", ["noindex"]), (b"googlebot", [])])
-def test_a_cut_body_opts_out_only_by_a_tag_that_addresses_us(robot, said):
-    body = b"<meta name=%s content=noindex>" % robot + BODY
-    (row,) = read(response(URL, body, WARC_Truncated="length"))
-    assert row["said"]["refusals"] == said
 
 
 def test_a_body_past_our_own_limit_is_truncated_as_in_a_fetch():
