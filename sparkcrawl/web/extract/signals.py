@@ -43,15 +43,19 @@ _EXPIRY = re.compile(
 )
 
 _REFUSING_WORD = rb"no(?:ai|im|in|ml|ne)|unavailable_|tdm-res|content-(?:us|si)"
-# A character reference may spell a letter of one. Those of quotes are common, and are left out.
-_SPELT_LETTER = rb"&#0*+(?:45|[6-9]\d|1[0-2]\d)(?!\d)|&#x0*+(?:2d|[4-7][\da-f])(?![\da-f])"
+# A character reference may spell a letter, `-` or `_` of one. Others are common, and are left out.
+_SPELT_LETTER = (
+    rb"&#0*+(?:45|6[5-9]|[78]\d|9[057-9]|1[01]\d|12[0-2])(?!\d)"
+    rb"|&#x0*+(?:2d|5f|[46][1-9a-f]|[57][\da])(?![\da-f])"
+)
 _META_REST = rb"(?>[^<>]{0,999}?(?:%s|%s))" % (_REFUSING_WORD, _SPELT_LETTER)
 _MAY_REFUSE = pcre2.compile(rb"(?i)<meta" + _META_REST)
 # A comment or a script is matched too, so that a tag inside it is passed over.
 _REFUSING_TAG = re.compile(
     rb"(?is)<!--.*?(?:-->|\Z)|<script.*?(?:</script|\Z)|(<meta%s[^<>]{0,999}+>)" % _META_REST
 )
-_MAX_REFUSING_TAGS = 20
+_MAX_REFUSING_TAGS = 2000  # a paper has a tag for each citation, and any may have such a word
+_MAX_REFUSALS = 100  # CrawlDb stores them
 
 _REFRESH = re.compile(
     r"""\s*+(?=[\d.])(\d*+)[\d.]*+[\s;,]+(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""",
@@ -110,7 +114,7 @@ def page_refusals(
     meta = [*sent, *_refusing_meta(rendered.encode(errors="ignore"))] if rendered else sent
     directives = robots_directives(headers, meta, agent)
     found = [it for it in optouts(headers, meta, directives) if not it.startswith(NOT_BINDING)]
-    return [*found, "noindex"] if is_noindex(directives, at) else found
+    return found[:_MAX_REFUSALS] + (["noindex"] if is_noindex(directives, at) else [])
 
 
 def _refusing_meta(body: bytes) -> Meta:

@@ -229,6 +229,7 @@ def test_cut_body_fails_where_our_copy_is_better(web, body, least_size, outcome)
 
 
 NOAI, NOINDEX = "<meta name=robots content=noai>", '<META content="NoIndex" name="robots"/>'
+CITATIONS = "".join(f"<meta name=cites content='Nonequilibrium {n}'>" for n in range(150))
 
 
 def html(head="", header="", encoding="utf-8", length=None):
@@ -250,6 +251,8 @@ def html(head="", header="", encoding="utf-8", length=None):
         ({}, {"head": "<meta name=content-usage content='train-ai=n'>"}, "fetched"),
         ({}, {"head": "<meta name=robots content='unavailable_after: 2001-01-01'>"}, "fetched"),
         ({}, {"header": "X-Robots-Tag: noai\r\n"}, "fetched"),
+        ({}, {"head": CITATIONS + NOAI}, "fetched"),
+        ({"head": CITATIONS + NOAI}, {"head": NOAI}, "failed"),
         ({"head": NOAI}, {"head": NOAI + NOINDEX}, "fetched"),
         ({"head": f"<!-- {NOAI} -->"}, {"head": NOAI}, "fetched"),
         ({"head": NOAI}, {"head": NOAI}, "failed"),
